@@ -1,0 +1,1 @@
+"""Slack: what comes in (commands, messages, clicks) and what goes out (cards)."""

@@ -1,0 +1,1 @@
+"""The work and the rules for it. Nothing in here knows Slack."""

@@ -1,0 +1,1 @@
+"""The server copilot: how its commands are rated, approved and run."""
