@@ -1,0 +1,51 @@
+"""The Debian image under Aval's own: from a registry, or else made from Debian's packages."""
+
+import shutil
+import subprocess
+import tempfile
+
+from bot.images import engine
+from runners.errors import Problem
+
+SUITE = "bookworm"
+PYTHON_VERSION = "3.11"
+OFFICIAL = f"debian:{SUITE}-slim"
+BOOTSTRAPPED = f"aval-base:{SUITE}"
+
+WITHOUT_DOCUMENTATION = [
+    f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "info", "locale", "man")
+] + ["--dpkgopt=path-include=/usr/share/doc/*/copyright"]
+
+
+def base_image() -> str:
+    """The name of a base image that the engine holds, after getting one if need be."""
+    for image in (OFFICIAL, BOOTSTRAPPED):
+        if engine.exists(image):
+            return image
+    print(f"Pulling {OFFICIAL}...", flush=True)
+    failure = engine.failure_of("pull", OFFICIAL, timeout=300)
+    if failure is None:
+        return OFFICIAL
+    print(f"No registry gave it: {failure}", flush=True)
+    _bootstrap()
+    return BOOTSTRAPPED
+
+
+def _bootstrap() -> None:
+    if not shutil.which("mmdebstrap"):
+        raise Problem(
+            f"{OFFICIAL} could not be pulled, and mmdebstrap, which builds it from Debian's packages, is missing.",
+            f"Run `sudo apt install mmdebstrap debian-archive-keyring`, or bring in {OFFICIAL} with `docker load`.",
+        )
+    print(f"Building {BOOTSTRAPPED} from Debian's packages (about a minute)...", flush=True)
+    # Through a file: from a pipe, Docker would keep whatever a failing mmdebstrap had written so far.
+    with tempfile.TemporaryDirectory(prefix="aval-base-") as folder:
+        archive = f"{folder}/root.tar"
+        try:
+            subprocess.run(["mmdebstrap", "--variant=minbase", *WITHOUT_DOCUMENTATION, SUITE, archive], check=True)
+            subprocess.run(["docker", "import", archive, BOOTSTRAPPED], check=True)
+        except subprocess.CalledProcessError as error:
+            raise Problem(
+                f"`{error.cmd[0]}` could not make the base image; its reason is above.",
+                "Check that apt can reach Debian's packages, and that you are root or have the `uidmap` package.",
+            ) from error

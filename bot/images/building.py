@@ -1,0 +1,74 @@
+"""Builds an image from its folder here, unless the engine already holds one made from the same files."""
+
+import hashlib
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Literal, get_args
+
+from bot.images import base, engine
+from runners.errors import Problem
+
+ImageName = Literal["coder", "sample-server"]
+IMAGES: tuple[ImageName, ...] = get_args(ImageName)
+
+INPUTS_LABEL = "aval.inputs"
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+
+
+def build(name: ImageName, force: bool = False) -> str:
+    """Make sure that `aval-<name>` is current, showing progress, and return its tag. `force` reuses no layer."""
+    if name not in IMAGES:
+        raise Problem(f"There is no image called {name!r}.", f"Choose one of: {', '.join(IMAGES)}.")
+    engine.require_engine()
+    tag, source = f"aval-{name}", Path(__file__).parent / name
+    inputs = fingerprint(source)
+    if not force and engine.label(tag, INPUTS_LABEL) == inputs:
+        return tag
+
+    options = ["--tag", tag, "--label", f"{INPUTS_LABEL}={inputs}", "--build-arg", f"BASE={base.base_image()}"]
+    options += ["--force-rm", *_network()]
+    if force:
+        options.append("--no-cache")
+    print(f"Building {tag} (a few minutes, the first time)...", flush=True)
+    with tempfile.TemporaryDirectory(prefix="aval-image-") as folder:
+        context = shutil.copytree(source, Path(folder, "context"))
+        if (context / "requirements.txt").exists():
+            _download_wheels(context)
+        if subprocess.run(["docker", "build", *options, context]).returncode:
+            raise Problem(
+                f"{tag} could not be built; Docker's reason is above.",
+                "Check the free disk space and that Debian's packages can be reached, then try again.",
+            )
+    return tag
+
+
+def fingerprint(folder: Path) -> str:
+    """A hash of the names and contents of the files in a folder."""
+    digest = hashlib.sha256()
+    for file in sorted(path for path in folder.rglob("*") if path.is_file()):
+        digest.update(f"{file.relative_to(folder).as_posix()}\0".encode())
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _network() -> list[str]:
+    """Let apt reach its packages as the host does. Docker keeps proxy arguments out of the image."""
+    proxies = [f"--build-arg={name}" for name in PROXY_VARIABLES if name in os.environ]
+    return ["--network=host", *proxies]
+
+
+def _download_wheels(context: Path) -> None:
+    """Download on the host, whose pip knows the index and the certificates; a container knows neither."""
+    python = sys.executable if importlib.util.find_spec("pip") else "python3"  # pipx and uv leave pip out
+    target = [f"--python-version={base.PYTHON_VERSION}", f"--platform=manylinux2014_{engine.architecture()}"]
+    files = ["--only-binary=:all:", "--requirement=requirements.txt", "--dest=wheels"]
+    if subprocess.run([python, "-m", "pip", "download", *target, *files], cwd=context).returncode:
+        raise Problem(
+            "The image's Python tools could not be downloaded; pip's reason is above.",
+            "Check that `python3 -m pip download pytest` works on this machine, then try again.",
+        )
