@@ -1,0 +1,8 @@
+"""A strict Slack on loopback: the playground's workspace, and the one that the tests talk to."""
+
+from bot.playground.slack.errors import Impossible
+from bot.playground.slack.model import Channel, File, Message, View
+from bot.playground.slack.people import Person
+from bot.playground.slack.server import Slack
+
+__all__ = ["Channel", "File", "Impossible", "Message", "Person", "Slack", "View"]

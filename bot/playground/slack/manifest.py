@@ -1,0 +1,34 @@
+"""What the app's manifest entitles it to."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+PACKAGE = Path(__file__).parents[2]
+
+
+@dataclass
+class Manifest:
+    name: str
+    scopes: set[str]
+    events: set[str]
+    commands: dict[str, dict[str, Any]]
+    has_home: bool
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> Self:
+        """Read `path`, or else Aval's own manifest: inside the package in a wheel, beside it in a checkout."""
+        if path is None:
+            packaged = PACKAGE / "manifest.yml"
+            path = packaged if packaged.exists() else PACKAGE.parent / "manifest.yml"
+        document = yaml.safe_load(path.read_text(encoding="utf-8"))
+        features = document["features"]
+        return cls(
+            name=features["bot_user"]["display_name"],
+            scopes=set(document["oauth_config"]["scopes"]["bot"]),
+            events=set(document["settings"].get("event_subscriptions", {}).get("bot_events", [])),
+            commands={command["command"]: command for command in features.get("slash_commands", [])},
+            has_home=features.get("app_home", {}).get("home_tab_enabled", False),
+        )

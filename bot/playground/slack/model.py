@@ -1,0 +1,226 @@
+"""The things in a workspace: channels, files, messages and views."""
+
+import mimetypes
+import secrets
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from bot.playground.slack import markup
+from bot.playground.slack.blocks import Json, controls
+from bot.playground.slack.markup import Names
+
+TEAM_ID = "TPLAYGROUND"
+APP_ID = "AAVAL"
+BOT_ID = "BAVAL"
+BOT_USER_ID = "UAVAL"
+SLACKBOT = "USLACKBOT"
+
+Value = str | list[str] | None
+"""What a control holds: typed text, an option's value, or the values of the ticked boxes."""
+
+
+def new_id(prefix: str) -> str:
+    return prefix + secrets.token_hex(5).upper()
+
+
+@dataclass
+class Channel:
+    id: str
+    name: str
+    member: bool = True
+    """Whether the bot is in it. Every person is."""
+    private: bool = False
+    archived: bool = False
+    user: str | None = None
+    """For a direct message, the person who has it with the bot."""
+
+    @property
+    def kind(self) -> str:
+        return "im" if self.user else "group" if self.private else "channel"
+
+    def scope(self, access: str) -> str:
+        return f"{'im' if self.user else self.kind + 's'}:{access}"
+
+    def to_json(self) -> Json:
+        if self.user:
+            return {"id": self.id, "is_im": True, "is_archived": False, "user": self.user}
+        return {
+            "id": self.id,
+            "name": self.name,
+            "is_channel": True,
+            "is_im": False,
+            "is_private": self.private,
+            "is_archived": self.archived,
+            "is_member": self.member,
+        }
+
+
+@dataclass
+class File:
+    id: str
+    name: str
+    title: str
+    user: str
+    url: str
+    content: bytes = field(default=b"", repr=False)
+    snippet_type: str | None = None
+
+    @property
+    def mimetype(self) -> str:
+        guess = mimetypes.guess_type(self.name)[0] or "application/octet-stream"
+        if self.snippet_type:
+            return "text/plain"
+        if guess.startswith("image/") or b"\0" in self.content:
+            return guess
+        try:
+            self.content.decode()
+        except UnicodeDecodeError:
+            return guess
+        return "text/plain"
+
+    def to_json(self) -> Json:
+        return {
+            "id": self.id,
+            "name": self.name,
+            "title": self.title,
+            "user": self.user,
+            "mimetype": self.mimetype,
+            "filetype": self.snippet_type or self.name.rpartition(".")[2].lower(),
+            "mode": "snippet" if self.mimetype == "text/plain" else "hosted",
+            "size": len(self.content),
+            "url_private": self.url,
+            "url_private_download": self.url,
+            "permalink": self.url,
+        }
+
+
+@dataclass(eq=False)
+class Message:
+    """A message, updated in place."""
+
+    channel: str
+    ts: str
+    user: str
+    names: Names = field(repr=False)
+    text: str = ""
+    blocks: list[Json] = field(default_factory=list, repr=False)
+    attachments: list[Json] = field(default_factory=list, repr=False)
+    files: list[File] = field(default_factory=list)
+    thread_ts: str | None = None
+    """The root's `ts`, for a reply."""
+    metadata: Json | None = None
+    visible_to: str | None = None
+    """For an ephemeral message, the id of the one person who sees it."""
+    bot_id: str | None = None
+    subtype: str | None = None
+    edited: str | None = None
+
+    @property
+    def root_ts(self) -> str:
+        return self.thread_ts or self.ts
+
+    @property
+    def shown(self) -> str:
+        """All the text that a reader sees. With blocks, `text` is only the notification."""
+        body = self.blocks or [{"type": "mrkdwn", "text": self.text}]
+        parts = [markup.flatten(node, self.names) for node in (*body, *self.attachments)]
+        return "\n".join(filter(None, [*parts, *(file.title for file in self.files)]))
+
+    @property
+    def buttons(self) -> list[str]:
+        return _buttons(self.blocks)
+
+    @property
+    def mentions(self) -> list[str]:
+        return markup.pinged(self.text, self.blocks)
+
+    def copy(self) -> Self:
+        """The message as a client that gets no more updates would keep showing it."""
+        return replace(self)
+
+    def to_json(self, *, with_metadata: bool = True) -> Json:
+        typed = markup.as_rich_text(self.text) if self.text and not self.bot_id and self.subtype != "tombstone" else []
+        optional = {
+            "user": None if self.subtype == "bot_message" else self.user,
+            "username": self.names.get(self.user) if self.subtype == "bot_message" else None,
+            "subtype": self.subtype,
+            "bot_id": self.bot_id,
+            "app_id": APP_ID if self.bot_id == BOT_ID else None,
+            "thread_ts": self.thread_ts,
+            "blocks": self.blocks or typed,
+            "attachments": self.attachments,
+            "files": [file.to_json() for file in self.files],
+            "metadata": self.metadata if with_metadata else None,
+            "edited": self.edited and {"user": self.user, "ts": self.edited},
+        }
+        return {"type": "message", "ts": self.ts, "text": self.text} | {k: v for k, v in optional.items() if v}
+
+
+@dataclass(eq=False)
+class View:
+    """A modal or a home tab, updated in place."""
+
+    view: Json
+    names: Names = field(repr=False)
+    id: str = field(default_factory=lambda: new_id("V"))
+    hash: str = field(default_factory=secrets.token_hex)
+    entered: dict[tuple[str, str], Value] = field(default_factory=dict)
+    """What the person changed, by block and action id. As in Slack, it outlives updates that keep those ids."""
+
+    @property
+    def blocks(self) -> list[Json]:
+        return list(self.view["blocks"])
+
+    @property
+    def title(self) -> str:
+        return markup.flatten(self.view.get("title", {}), self.names)
+
+    @property
+    def text(self) -> str:
+        return markup.flatten({"blocks": self.blocks}, self.names)
+
+    @property
+    def buttons(self) -> list[str]:
+        return _buttons(self.blocks)
+
+    def update(self, view: Json) -> None:
+        self.view, self.hash = view, secrets.token_hex()
+        kept = {(block["block_id"], element["action_id"]) for block, element in controls(self.blocks)}
+        self.entered = {key: value for key, value in self.entered.items() if key in kept}
+
+    def value(self, block: Json, element: Json) -> Value:
+        return self.entered.get((block["block_id"], element["action_id"]), _initial(element))
+
+    def to_json(self) -> Json:
+        values: dict[str, Json] = {}
+        for block, element in controls(self.blocks):
+            if element["type"] not in ("button", "overflow"):
+                state = state_of(element, self.value(block, element))
+                values.setdefault(block["block_id"], {})[element["action_id"]] = state
+        ids = {"id": self.id, "hash": self.hash, "team_id": TEAM_ID, "app_id": APP_ID, "bot_id": BOT_ID}
+        return {**self.view, **ids, "state": {"values": values}}
+
+
+def state_of(element: Json, value: Value) -> Json:
+    """How Slack reports a control that holds `value`."""
+    kind = element["type"]
+    if kind == "button":
+        return {key: element[key] for key in ("type", "text", "value", "style", "url") if key in element}
+    if kind == "plain_text_input":
+        return {"type": kind, "value": value or None}
+    values = value if isinstance(value, list) else [value]
+    chosen = [option for option in element["options"] if option["value"] in values]
+    if kind == "checkboxes":
+        return {"type": kind, "selected_options": chosen}
+    return {"type": kind, "selected_option": chosen[0] if chosen else None}
+
+
+def _initial(element: Json) -> Value:
+    if element["type"] == "checkboxes":
+        return [option["value"] for option in element.get("initial_options", [])]
+    value: Value = element.get("initial_value") or element.get("initial_option", {}).get("value")
+    return value
+
+
+def _buttons(blocks: list[Json]) -> list[str]:
+    return [markup.flatten(element, {}) for _, element in controls(blocks) if element["type"] == "button"]

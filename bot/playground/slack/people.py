@@ -1,0 +1,316 @@
+"""A person at Slack's client: typing, clicking and filling in modals."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from bot.playground.slack import markup
+from bot.playground.slack.blocks import Json, accept_view, controls
+from bot.playground.slack.delivery import NoAck
+from bot.playground.slack.errors import Impossible, Violation
+from bot.playground.slack.handles import Origin
+from bot.playground.slack.model import APP_ID, SLACKBOT, TEAM_ID, Channel, Message, Value, View, state_of
+
+if TYPE_CHECKING:
+    from bot.playground.slack.workspace import Workspace
+
+MODAL_STACK = 3
+NO_FIELD = ""
+"""The key of an error that belongs to a whole modal."""
+
+
+@dataclass(eq=False)
+class Person:
+    workspace: "Workspace" = field(repr=False)
+    id: str
+    name: str
+    team_id: str = TEAM_ID
+    guest: bool = False
+    modals: list[View] = field(default_factory=list, repr=False)
+    """The open modals; the last one is on top."""
+    home: View | None = field(default=None, repr=False)
+
+    @property
+    def dm(self) -> str:
+        return f"D{self.id[1:]}"
+
+    @property
+    def handle(self) -> str:
+        return self.name.lower().replace(" ", ".")
+
+    @property
+    def email(self) -> str:
+        return f"{self.handle}@example.com"
+
+    @property
+    def is_outsider(self) -> bool:
+        return self.team_id != TEAM_ID
+
+    def sees(self, message: Message) -> bool:
+        return message.visible_to in (None, self.id) and self.workspace.channels[message.channel].user in (
+            None,
+            self.id,
+        )
+
+    def to_json(self) -> Json:
+        """As in Slack, `is_stranger` does not give away an outsider who shares a channel: `team_id` does."""
+        has_email = "users:read.email" in self.workspace.manifest.scopes and not self.is_outsider
+        email = {"email": self.email} if has_email else {}
+        return {
+            "id": self.id,
+            "team_id": self.team_id,
+            "name": self.handle,
+            "real_name": self.name,
+            "deleted": False,
+            "is_bot": False,
+            "is_restricted": self.guest,
+            "is_ultra_restricted": False,
+            "profile": {"display_name": self.name, "real_name": self.name, **email},
+        }
+
+    async def say(
+        self,
+        text: str,
+        channel: str = "CGENERAL",
+        thread: Message | None = None,
+        files: Mapping[str, bytes] | None = None,
+    ) -> Message:
+        """Send a message, and wait for the first attempt to deliver it. A `thread` decides the channel."""
+        place = self._channel(thread.channel if thread else channel)
+        if not text.strip() and not files:
+            raise Impossible("There is nothing to send.")
+        message = self.workspace.post(
+            place.id,
+            self.id,
+            text=markup.mark_up(text, self.workspace.names),
+            thread_ts=thread.root_ts if thread else None,
+            files=[self.workspace.add_file(name, self.id, content) for name, content in (files or {}).items()],
+            subtype="file_share" if files else None,
+        )
+        await self.workspace.announce(message)
+        return message
+
+    async def edit(self, message: Message, text: str) -> None:
+        if message.user != self.id:
+            raise Impossible("People can edit only their own messages.")
+        marked = markup.mark_up(text, self.workspace.names)
+        await self.workspace.revise(message, text=marked, edited=self.workspace.timestamp())
+
+    async def command(self, line: str, channel: str = "CGENERAL") -> None:
+        """Run a slash command, and wait for its ack."""
+        name, text = [*line.split(maxsplit=1), "", ""][:2]
+        declared = self.workspace.manifest.commands.get(name)
+        if declared is None:
+            raise Impossible(f"{name} is not a command. Try {', '.join(self.workspace.manifest.commands)}.")
+        if self.is_outsider:
+            raise Impossible("People from another organisation cannot use this workspace's commands.")
+        place, origin = self._channel(channel), Origin(self.id, channel)
+        payload = {
+            "command": name,
+            "text": markup.mark_up(text, self.workspace.names) if declared.get("should_escape") else text,
+            "team_id": TEAM_ID,
+            "api_app_id": APP_ID,
+            "channel_id": place.id,
+            "channel_name": "directmessage" if place.user else place.name,
+            "user_id": self.id,
+            "user_name": self.handle,
+            "is_enterprise_install": "false",
+            "trigger_id": self.workspace.handles.trigger_id(self),
+            "response_url": self.workspace.handles.response_url(origin),
+        }
+        try:
+            if ack := await self.workspace.delivery.request("slash_commands", payload):
+                self.workspace.handles.respond(origin, ack)
+        except NoAck:
+            self._notice(channel, f"{name} failed because the app did not respond.")
+        except Violation as violation:
+            self.workspace.reject("ack", ack, violation)
+            self._notice(channel, f"{name} failed with the error {violation.code}.")
+
+    async def click(self, surface: Message | View, label: str) -> None:
+        """Click a button or an overflow menu's option, and agree to its confirmation."""
+        for block, element in controls(surface.blocks):
+            if element["type"] == "button" and _label(element) == label:
+                return await self.act(surface, block, element, None)
+            if element["type"] == "overflow" and label in (options := _options(element)):
+                return await self.act(surface, block, element, options[label])
+        raise Impossible(f"There is no button {label!r}, only {surface.buttons}.\n{self.workspace.describe()}")
+
+    async def choose(self, surface: Message | View, label: str) -> None:
+        """Pick an option of a select or of radio buttons, or toggle a checkbox."""
+        for block, element in controls(surface.blocks):
+            if label in (options := _options(element)):
+                value: Value = options[label]
+                if element["type"] == "checkboxes":
+                    view = surface if isinstance(surface, View) else View({}, {})
+                    value = sorted(set(view.value(block, element) or []) ^ {options[label]})
+                return await self.act(surface, block, element, value)
+        raise Impossible(f"There is no option {label!r}.\n{self.workspace.describe()}")
+
+    async def act(self, surface: Message | View, block: Json, element: Json, value: Value) -> None:
+        """Use one control, and wait for the ack."""
+        if isinstance(surface, View):
+            surface.entered[block["block_id"], element["action_id"]] = value
+        if block["type"] == "input" and not block.get("dispatch_action"):
+            return
+        ids = {"block_id": block["block_id"], "action_id": element["action_id"]}
+        action = {**state_of(element, value), **ids, "action_ts": self.workspace.timestamp()}
+        try:
+            await self._interact("block_actions", actions=[action], **self._container(surface))
+        except NoAck:
+            if isinstance(surface, Message):
+                self._notice(surface.channel, "The app did not respond to that click.", surface.thread_ts)
+
+    async def modal(self, containing: str = "", timeout: float = 30) -> View:
+        """Wait until a modal is on top, with `containing` in its title or text."""
+
+        def look() -> View | None:
+            return next((top for top in self.modals[-1:] if containing in f"{top.title}\n{top.text}"), None)
+
+        try:
+            return await self.workspace.until(look, timeout)
+        except TimeoutError:
+            seen = [modal.text for modal in self.modals]
+            raise TimeoutError(f"No modal with {containing!r}; open: {seen}\n{self.workspace.describe()}") from None
+
+    async def submit(self, values: Mapping[str, Value] | None = None) -> dict[str, str]:
+        """Fill in inputs by their labels and submit the modal. Returns the errors, by label too."""
+        modal = await self.modal()
+        inputs = {_label(block["label"]): block for block in modal.blocks if block["type"] == "input"}
+        for label, value in (values or {}).items():
+            if label not in inputs:
+                raise Impossible(f"There is no input {label!r}, only {list(inputs)}.")
+            element = inputs[label]["element"]
+            modal.entered[inputs[label]["block_id"], element["action_id"]] = _entry(element, value)
+        labels = {block["block_id"]: label for label, block in inputs.items()}
+        return {labels.get(id, id): error for id, error in (await self.send_modal(modal)).items()}
+
+    async def send_modal(self, modal: View) -> dict[str, str]:
+        """Submit a modal as it is filled in. Returns the errors by block id."""
+        if "submit" not in modal.view:
+            raise Impossible("This modal has nothing to submit.")
+        if errors := _incomplete(modal):
+            return errors
+        try:
+            ack = await self._interact("view_submission", view=modal.to_json(), response_urls=[])
+            return self._after_submission(modal, ack)
+        except Violation as violation:
+            self.workspace.reject("ack", ack, violation)
+            return {NO_FIELD: f"The app's answer was refused: {violation.code}."}
+        except NoAck:
+            return {NO_FIELD: "The app did not respond. Try again."}
+
+    async def close_modal(self) -> None:
+        if not self.modals:
+            return
+        modal = self.modals.pop()
+        if cleared := bool(modal.view.get("clear_on_close")):
+            self.modals.clear()
+        self.workspace.changed()
+        if modal.view.get("notify_on_close"):
+            with contextlib.suppress(NoAck):
+                await self._interact("view_closed", view=modal.to_json(), is_cleared=cleared)
+
+    async def open_home(self) -> None:
+        if "app_home_opened" in self.workspace.manifest.events:
+            event = {"type": "app_home_opened", "user": self.id, "channel": self.dm, "tab": "home"}
+            await self.workspace.delivery.publish(event | {"event_ts": self.workspace.timestamp()})
+
+    def push_modal(self, view: Json) -> View:
+        if len(self.modals) >= MODAL_STACK:
+            raise Violation("push_limit_reached")
+        self.modals.append(View(view, self.workspace.names))
+        self.workspace.changed()
+        return self.modals[-1]
+
+    def _after_submission(self, modal: View, ack: Json) -> dict[str, str]:
+        match ack.get("response_action"):
+            case "errors":
+                errors = dict(ack.get("errors") or {})
+                inputs = {block["block_id"] for block in modal.blocks if block["type"] == "input"}
+                if not errors or errors.keys() - inputs:
+                    raise Violation("invalid_errors", "errors must be keyed by the ids of input blocks")
+                return errors
+            case "update":
+                modal.update(accept_view(ack.get("view"), "modal"))
+            case "push":
+                self.push_modal(accept_view(ack.get("view"), "modal"))
+            case "clear":
+                self.modals.clear()
+            case _:
+                self.modals[:] = [other for other in self.modals if other is not modal]
+        self.workspace.changed()
+        return {}
+
+    async def _interact(self, kind: str, **details: object) -> Json:
+        payload = {
+            "type": kind,
+            "api_app_id": APP_ID,
+            "team": {"id": TEAM_ID, "domain": "playground"},
+            "user": {"id": self.id, "username": self.handle, "name": self.handle, "team_id": self.team_id},
+            "enterprise": None,
+            "is_enterprise_install": False,
+            "trigger_id": self.workspace.handles.trigger_id(self),
+        }
+        return await self.workspace.delivery.request("interactive", payload | details)
+
+    def _container(self, surface: Message | View) -> Json:
+        if isinstance(surface, View):
+            if surface not in (*self.modals[-1:], self.home):
+                raise Impossible(f"{self.name} does not have that view open.")
+            return {"container": {"type": "view", "view_id": surface.id}, "view": surface.to_json()}
+        if not self.sees(surface):
+            raise Impossible(f"{self.name} cannot see that message.")
+        ephemeral = bool(surface.visible_to)
+        container = {"type": "message", "message_ts": surface.ts, "channel_id": surface.channel}
+        thread = {"thread_ts": surface.thread_ts} if surface.thread_ts else {}
+        return {
+            "container": {**container, **thread, "is_ephemeral": ephemeral},
+            "channel": {"id": surface.channel, "name": self.workspace.channels[surface.channel].name},
+            "state": {"values": {}},
+            "response_url": self.workspace.handles.response_url(Origin(self.id, surface.channel, surface)),
+            # Slack does not store ephemeral messages, so it cannot send them back.
+            **({} if ephemeral else {"message": surface.to_json()}),
+        }
+
+    def _channel(self, id: str) -> Channel:
+        channel = self.workspace.channels.get(id)
+        if channel is None or channel.archived or channel.user not in (None, self.id):
+            raise Impossible(f"{self.name} cannot write in {id}.")
+        return channel
+
+    def _notice(self, channel: str, text: str, thread_ts: str | None = None) -> None:
+        self.workspace.post(channel, SLACKBOT, text=text, visible_to=self.id, thread_ts=thread_ts)
+
+
+def _label(node: Json) -> str:
+    return markup.flatten(node, {})
+
+
+def _options(element: Json) -> dict[str, str]:
+    return {_label(option["text"]): option["value"] for option in element.get("options", [])}
+
+
+def _entry(element: Json, given: Value) -> Value:
+    """What an input holds once a person has typed `given`, or picked the options with those labels."""
+    if element["type"] == "plain_text_input" or given is None:
+        return given
+    options = _options(element)
+    labels = [given] if isinstance(given, str) else given
+    if unknown := [label for label in labels if label not in options]:
+        raise Impossible(f"There is no option {unknown[0]!r}, only {list(options)}.")
+    return [options[label] for label in labels] if element["type"] == "checkboxes" else options[labels[0]]
+
+
+def _incomplete(modal: View) -> dict[str, str]:
+    """The errors that Slack's client finds without asking the app."""
+    errors = {}
+    for block, element in controls(modal.blocks):
+        value = modal.value(block, element)
+        shortest, longest = element.get("min_length", 0), element.get("max_length", 3000)
+        if block["type"] == "input" and not value and not block.get("optional"):
+            errors[block["block_id"]] = "Please complete this required field."
+        elif value and not shortest <= len(value) <= longest:
+            errors[block["block_id"]] = f"Enter between {shortest} and {longest} characters."
+    return errors

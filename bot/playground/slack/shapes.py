@@ -1,0 +1,386 @@
+"""Block Kit's shapes and limits, for the blocks and elements that the playground can draw."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Filled = Annotated[str, Field(min_length=1)]
+Identifier = Annotated[str, Field(min_length=1, max_length=255)]
+Url = Annotated[str, Field(max_length=3000, pattern=r"^[a-zA-Z][a-zA-Z0-9+.-]*:\S+$")]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Plain(Shape):
+    type: Literal["plain_text"]
+    text: Annotated[str, Field(min_length=1, max_length=3000)]
+    emoji: bool = True
+
+
+class Mrkdwn(Shape):
+    type: Literal["mrkdwn"]
+    text: Annotated[str, Field(min_length=1, max_length=3000)]
+    verbatim: bool = False
+
+
+Text = Annotated[Plain | Mrkdwn, Field(discriminator="type")]
+
+
+def limit(length: int, **texts: Plain | Mrkdwn | None) -> None:
+    for name, text in texts.items():
+        if text and len(text.text) > length:
+            raise ValueError(f"{name} has {len(text.text)} characters; the limit is {length}")
+
+
+class Confirm(Shape):
+    title: Plain
+    text: Text
+    confirm: Plain
+    deny: Plain
+    style: Literal["primary", "danger"] = "primary"
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        limit(100, title=self.title)
+        limit(300, text=self.text)
+        limit(30, confirm=self.confirm, deny=self.deny)
+        return self
+
+
+class Option(Shape):
+    text: Text
+    value: Annotated[str, Field(min_length=1, max_length=150)]
+    description: Text | None = None
+    url: Url | None = None
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        limit(75, text=self.text, description=self.description)
+        return self
+
+
+class MenuOption(Option):
+    text: Plain
+
+
+class Control(Shape):
+    action_id: Identifier | None = None
+    confirm: Confirm | None = None
+
+
+class Button(Control):
+    type: Literal["button"]
+    text: Plain
+    value: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
+    url: Url | None = None
+    style: Literal["primary", "danger"] | None = None
+    accessibility_label: Annotated[str, Field(max_length=75)] | None = None
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        limit(75, text=self.text)
+        return self
+
+
+class Overflow(Control):
+    type: Literal["overflow"]
+    options: Annotated[list[MenuOption], Field(min_length=1, max_length=5)]
+
+
+class Select(Control):
+    type: Literal["static_select"]
+    options: Annotated[list[MenuOption], Field(min_length=1, max_length=100)]
+    initial_option: MenuOption | None = None
+    placeholder: Plain | None = None
+    focus_on_load: bool = False
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        limit(150, placeholder=self.placeholder)
+        if self.initial_option and self.initial_option not in self.options:
+            raise ValueError("initial_option must equal one of the options")
+        return self
+
+
+class RadioButtons(Control):
+    type: Literal["radio_buttons"]
+    options: Annotated[list[Option], Field(min_length=1, max_length=10)]
+    initial_option: Option | None = None
+    focus_on_load: bool = False
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        if self.initial_option and self.initial_option not in self.options:
+            raise ValueError("initial_option must equal one of the options")
+        return self
+
+
+class Checkboxes(Control):
+    type: Literal["checkboxes"]
+    options: Annotated[list[Option], Field(min_length=1, max_length=10)]
+    initial_options: Annotated[list[Option], Field(min_length=1)] | None = None
+    focus_on_load: bool = False
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        if any(option not in self.options for option in self.initial_options or []):
+            raise ValueError("initial_options must be among the options")
+        return self
+
+
+class DispatchConfig(Shape):
+    trigger_actions_on: list[Literal["on_enter_pressed", "on_character_entered"]]
+
+
+class TextInput(Shape):
+    type: Literal["plain_text_input"]
+    action_id: Identifier | None = None
+    initial_value: Annotated[str, Field(max_length=3000)] | None = None
+    placeholder: Plain | None = None
+    multiline: bool = False
+    min_length: Annotated[int, Field(ge=0, le=3000)] = 0
+    max_length: Annotated[int, Field(ge=1, le=3000)] = 3000
+    dispatch_action_config: DispatchConfig | None = None
+    focus_on_load: bool = False
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        limit(150, placeholder=self.placeholder)
+        return self
+
+
+class FileReference(Shape):
+    id: Filled | None = None
+    url: Url | None = None
+
+
+class Image(Shape):
+    type: Literal["image"]
+    alt_text: Annotated[str, Field(min_length=1, max_length=2000)]
+    image_url: Url | None = None
+    slack_file: FileReference | None = None
+
+    @model_validator(mode="after")
+    def has_one_source(self) -> Self:
+        if (self.image_url is None) == (self.slack_file is None):
+            raise ValueError("needs either image_url or slack_file")
+        return self
+
+
+class Style(Shape):
+    bold: bool = False
+    italic: bool = False
+    strike: bool = False
+    code: bool = False
+
+
+class Span(Shape):
+    style: Style | None = None
+
+
+class TextSpan(Span):
+    type: Literal["text"]
+    text: Filled
+
+
+class LinkSpan(Span):
+    type: Literal["link"]
+    url: Url
+    text: Filled | None = None
+    unsafe: bool = False
+
+
+class UserSpan(Span):
+    type: Literal["user"]
+    user_id: Filled
+
+
+class GroupSpan(Span):
+    type: Literal["usergroup"]
+    usergroup_id: Filled
+
+
+class ChannelSpan(Span):
+    type: Literal["channel"]
+    channel_id: Filled
+
+
+class BroadcastSpan(Span):
+    type: Literal["broadcast"]
+    range: Literal["here", "channel", "everyone"]
+
+
+class EmojiSpan(Span):
+    type: Literal["emoji"]
+    name: Filled
+    unicode: Filled | None = None
+
+
+class DateSpan(Span):
+    type: Literal["date"]
+    timestamp: int
+    format: Filled
+    fallback: Filled | None = None
+    url: Url | None = None
+
+
+AnySpan = TextSpan | LinkSpan | UserSpan | GroupSpan | ChannelSpan | BroadcastSpan | EmojiSpan | DateSpan
+Spans = Annotated[list[Annotated[AnySpan, Field(discriminator="type")]], Field(min_length=1)]
+
+
+class RichSection(Shape):
+    type: Literal["rich_text_section"]
+    elements: Spans
+
+
+class RichQuote(Shape):
+    type: Literal["rich_text_quote"]
+    elements: Spans
+    border: Literal[0, 1] = 0
+
+
+class RichPreformatted(Shape):
+    type: Literal["rich_text_preformatted"]
+    elements: Annotated[list[Annotated[TextSpan | LinkSpan, Field(discriminator="type")]], Field(min_length=1)]
+    border: Literal[0, 1] = 0
+    language: Filled | None = None
+
+
+class RichList(Shape):
+    type: Literal["rich_text_list"]
+    style: Literal["bullet", "ordered"]
+    elements: Annotated[list[RichSection], Field(min_length=1)]
+    indent: Annotated[int, Field(ge=0, le=8)] = 0
+    offset: Annotated[int, Field(ge=0)] = 0
+    border: Literal[0, 1] = 0
+
+
+RichPart = Annotated[RichSection | RichQuote | RichPreformatted | RichList, Field(discriminator="type")]
+Choice = Select | RadioButtons | Checkboxes
+
+
+class Block(Shape):
+    block_id: Identifier | None = None
+
+
+class Section(Block):
+    type: Literal["section"]
+    text: Text | None = None
+    fields: Annotated[list[Text], Field(min_length=1, max_length=10)] | None = None
+    accessory: Annotated[Button | Overflow | Choice | Image, Field(discriminator="type")] | None = None
+    expand: bool = False
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        if not self.text and not self.fields:
+            raise ValueError("needs text or fields")
+        for text in self.fields or []:
+            limit(2000, field=text)
+        return self
+
+
+class Header(Block):
+    type: Literal["header"]
+    text: Plain
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        limit(150, text=self.text)
+        return self
+
+
+class Divider(Block):
+    type: Literal["divider"]
+
+
+class Context(Block):
+    type: Literal["context"]
+    elements: Annotated[
+        list[Annotated[Plain | Mrkdwn | Image, Field(discriminator="type")]], Field(min_length=1, max_length=10)
+    ]
+
+
+class Actions(Block):
+    type: Literal["actions"]
+    elements: Annotated[
+        list[Annotated[Button | Overflow | Choice, Field(discriminator="type")]], Field(min_length=1, max_length=25)
+    ]
+
+    @model_validator(mode="after")
+    def has_distinct_ids(self) -> Self:
+        ids = [element.action_id for element in self.elements if element.action_id]
+        if len(ids) != len(set(ids)):
+            raise ValueError("each action_id may appear once in a block")
+        return self
+
+
+class ImageBlock(Block, Image):
+    title: Plain | None = None
+
+
+class RichText(Block):
+    type: Literal["rich_text"]
+    elements: Annotated[list[RichPart], Field(min_length=1)]
+
+
+class Input(Block):
+    type: Literal["input"]
+    label: Plain
+    element: Annotated[TextInput | Choice, Field(discriminator="type")]
+    hint: Plain | None = None
+    optional: bool = False
+    dispatch_action: bool = False
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        limit(2000, label=self.label, hint=self.hint)
+        return self
+
+
+AnyBlock = Annotated[
+    Section | Header | Divider | Context | Actions | ImageBlock | RichText | Input, Field(discriminator="type")
+]
+
+
+class Surface(Shape):
+    blocks: list[AnyBlock]
+
+    @model_validator(mode="after")
+    def has_distinct_ids(self) -> Self:
+        ids = [block.block_id for block in self.blocks if block.block_id]
+        if len(ids) != len(set(ids)):
+            raise ValueError("each block_id may appear once")
+        return self
+
+
+class MessageSurface(Surface):
+    blocks: Annotated[list[AnyBlock], Field(max_length=50)]
+
+
+class ViewSurface(Surface):
+    blocks: Annotated[list[AnyBlock], Field(max_length=100)]
+    callback_id: Annotated[str, Field(max_length=255)] = ""
+    external_id: Annotated[str, Field(max_length=255)] = ""
+    private_metadata: Annotated[str, Field(max_length=3000)] = ""
+
+
+class Home(ViewSurface):
+    type: Literal["home"]
+
+
+class Modal(ViewSurface):
+    type: Literal["modal"]
+    title: Plain
+    submit: Plain | None = None
+    close: Plain | None = None
+    clear_on_close: bool = False
+    notify_on_close: bool = False
+
+    @model_validator(mode="after")
+    def fits(self) -> Self:
+        limit(24, title=self.title, submit=self.submit, close=self.close)
+        if not self.submit and any(isinstance(block, Input) for block in self.blocks):
+            raise ValueError("a modal with inputs needs submit")
+        return self
