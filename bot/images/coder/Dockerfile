@@ -14,12 +14,12 @@ COPY wheels /tmp/wheels
 RUN rm /usr/lib/python3*/EXTERNALLY-MANAGED \
     && pip install --no-index --no-cache-dir --ignore-installed --root-user-action=ignore /tmp/wheels/*.whl \
     && rm -r /tmp/wheels \
-    && useradd --uid 1000 --create-home --shell /bin/bash coder
+    && useradd --uid 1000 --create-home --shell /bin/bash aval
 
 ENV LANG=C.UTF-8 \
-    PATH=/home/coder/.local/bin:${PATH} \
+    PATH=/home/aval/.local/bin:${PATH} \
     PIP_DISABLE_PIP_VERSION_CHECK=1 \
     NPM_CONFIG_UPDATE_NOTIFIER=false
 USER 1000:1000
-WORKDIR /home/coder
+WORKDIR /home/aval
 CMD ["bash"]
