@@ -1,0 +1,30 @@
+# make try    the playground; ARGS are passed to `aval try`, as in ARGS="--port 8000"
+# make test   the tests; ARGS are passed to pytest
+# make lint   style, types and import rules
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: try test lint images
+
+try: $(INSTALLED)
+	@exec $(BIN)/python scripts/playground.py $(ARGS)
+
+test: $(INSTALLED)
+	@if docker version >/dev/null 2>&1; then $(BIN)/python -m bot.images; \
+	else echo "No Docker engine answers, so the tests that need one cannot run."; fi
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+images: $(INSTALLED)
+	@$(BIN)/python -m bot.images
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@PYTHON="$(PYTHON)" scripts/make-venv
+	@touch $@
