@@ -1,0 +1,81 @@
+"""A run while a worker has it: its writes, its progress and its Stop flag."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from enum import StrEnum, auto
+from typing import Any, TypeVar
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from runners.services import Services
+from storage import runs
+from storage.models import Run, RunState, Thread
+
+T = TypeVar("T")
+
+
+class Outcome(StrEnum):
+    ANSWER = auto()
+    QUESTION = auto()
+    DECLINED = auto()
+    CHANGESET = auto()
+    PLAN = auto()
+    ACCOUNT = auto()
+    NOTHING = auto()
+
+
+class Stopped(Exception):
+    """A person stopped the run."""
+
+
+class Waiting(Exception):
+    """The run needs a person. It is already marked as waiting, and their decision wakes it."""
+
+
+class Displaced(Exception):
+    """Another worker has the run now, so this one must do no more."""
+
+
+class ActiveRun:
+    def __init__(self, services: Services, run: Run, thread: Thread) -> None:
+        self.services, self.run, self.thread = services, run, thread
+        self.stop = asyncio.Event()
+        self.progress = ""
+        if run.stopped_by:
+            self.stop.set()
+
+    def report(self, progress: str) -> None:
+        """Says what is going on. The worker stores only the latest, a few times a second."""
+        self.progress = progress
+
+    @asynccontextmanager
+    async def write(self) -> AsyncIterator[AsyncSession]:
+        """A transaction that only goes through while the run is still this worker's."""
+        async with self.services.db.write() as session:
+            run = await session.get_one(Run, self.run.id)
+            if run.epoch != self.run.epoch or run.state != RunState.RUNNING:
+                raise Displaced
+            if run.stopped_by:
+                self.stop.set()
+            yield session
+
+    async def finish(self, session: AsyncSession, outcome: Outcome, text: str = "") -> None:
+        await runs.end(session, await session.get_one(Run, self.run.id), RunState.DONE, outcome, text)
+
+    def check_stop(self) -> None:
+        if self.stop.is_set():
+            raise Stopped
+
+    async def unless_stopped(self, work: Coroutine[Any, Any, T]) -> T:
+        """Awaits something slow, which Stop cancels."""
+        task, stopped = asyncio.create_task(work), asyncio.create_task(self.stop.wait())
+        try:
+            await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            stopped.cancel()
+            if task.cancel():
+                await asyncio.wait([task])
+        if task.cancelled():
+            raise Stopped
+        return task.result()

@@ -1,0 +1,1 @@
+"""The one model loop, which the coder and the copilot share."""

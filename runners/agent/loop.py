@@ -1,0 +1,123 @@
+"""The loop: answer the model's tool calls, tell it what people said, ask it again, until it ends its turn."""
+
+from pydantic import ValidationError
+
+from runners.active import ActiveRun
+from runners.agent.inputs import from_aval
+from runners.agent.model import Reply, TooLong
+from runners.agent.tools import Agent, Ending, ToolResult
+from runners.agent.transcript import Transcript
+from runners.errors import Problem
+from storage import runs
+from storage.models import Json, ModelCall
+
+MAX_SETBACKS = 3
+# Replies that are thrown away whole, with what the model is then told and what people are told if it keeps happening.
+SETBACKS = {
+    "max_tokens": (
+        "Your reply hit the output limit and was discarded. Nothing was run. Go on in smaller steps.",
+        Problem(
+            "The model's replies keep hitting the output limit.", "Ask for less at once, or raise `model.max_tokens`."
+        ),
+    ),
+    "schema_enforcement_failed": (
+        "Your tool call did not fit its schema and was discarded. Nothing was run. Try again.",
+        Problem("The model keeps making tool calls that do not fit their schema.", "Try again, or use another model."),
+    ),
+    "empty": (
+        "Your reply was empty. Go on, or say what you found.",
+        Problem("The model keeps replying with nothing.", "Try again, or put the request another way."),
+    ),
+    "model_context_window_exceeded": (
+        "",
+        Problem("The request does not fit the model's context.", "Start a new thread with less attached."),
+    ),
+}
+
+
+async def converse(active: ActiveRun, agent: Agent) -> Ending:
+    """Safe to call again after a crash or a wait: it goes on from the stored transcript."""
+    transcript = await Transcript.open(active, agent)
+    async with active.services.db.read() as session:
+        turns = (await runs.usage(session, active.thread.id, only=active.run.id)).turns
+    while True:
+        if transcript.open_calls():
+            await _answer_calls(active, agent, transcript)
+            if ending := transcript.ending():
+                return ending
+        await transcript.hear()
+        if ending := transcript.ending():
+            return ending
+        turns += 1
+        if turns > active.services.model.settings.max_turns:
+            raise Problem(f"The model used all {turns - 1} turns of one run without finishing.", "Retry lets it go on.")
+        await _ask_model(active, transcript)
+        if ending := transcript.ending():
+            return ending
+
+
+async def _answer_calls(active: ActiveRun, agent: Agent, transcript: Transcript) -> None:
+    for entry, call in transcript.open_calls():
+        if entry.run_id != active.run.id:
+            result = ToolResult("Interrupted: the run ended here. Check what took effect before you repeat it.", True)
+        elif transcript.ending():
+            result = ToolResult("Not run: an earlier call ended your turn.", True)
+        else:
+            result = await _use(agent, call, key=f"{entry.id}:{call['id']}")
+        await transcript.add_result(call, result)
+
+
+async def _use(agent: Agent, call: Json, key: str) -> ToolResult:
+    tools = {tool.tool_name: tool for tool in agent.tools}
+    if call["name"] not in tools:
+        return ToolResult(f"There is no such tool. The tools are: {', '.join(tools)}.", True)
+    try:
+        arguments = tools[call["name"]].model_validate(call["input"])
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        return ToolResult(f"Wrong arguments. {faults}", True)
+    return await agent.use(arguments, key)
+
+
+async def _ask_model(active: ActiveRun, transcript: Transcript) -> None:
+    """Adds one usable reply to the transcript."""
+    for attempt in range(1, MAX_SETBACKS + 1):
+        reply = await _call(active, transcript)
+        if reply.stop_reason == "refusal":
+            raise Problem("The model refused to go on with this request.", "Reply with it put another way.")
+        setback = reply.stop_reason if reply.stop_reason in SETBACKS or reply.content else "empty"
+        if setback not in SETBACKS:
+            async with active.write() as session:
+                transcript.add(session, "assistant", reply.content, _ending_of(reply))
+            return
+        advice, problem = SETBACKS[setback]
+        if attempt == MAX_SETBACKS:
+            raise Problem(problem.cause, problem.next_step)
+        if advice:
+            async with active.write() as session:
+                transcript.add(session, "user", [from_aval(advice)])
+        else:
+            await transcript.compact()
+
+
+async def _call(active: ActiveRun, transcript: Transcript) -> Reply:
+    active.check_stop()
+    active.report("Thinking")
+    spent: list[ModelCall] = []
+    try:
+        reply = await active.unless_stopped(active.services.model.reply(transcript.prompt(), active.report, spent))
+    except TooLong:
+        return Reply([], "model_context_window_exceeded")
+    finally:
+        for call in spent:
+            call.run_id = active.run.id
+        async with active.services.db.write() as session:
+            session.add_all(spent)
+    said_something = any(block["type"] in ("text", "tool_use") for block in reply.content)
+    return reply if said_something else Reply([], reply.stop_reason)
+
+
+def _ending_of(reply: Reply) -> Ending | None:
+    if reply.stop_reason == "pause_turn" or any(block["type"] == "tool_use" for block in reply.content):
+        return None
+    return Ending("answer", "\n\n".join(block["text"].strip() for block in reply.content if block["type"] == "text"))

@@ -1,0 +1,68 @@
+"""What a tool is to the loop: a name, a description and a plain JSON schema, all from one class."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from pydantic import BaseModel
+
+from storage.models import Json
+
+
+class Tool(BaseModel):
+    """Subclasses name their arguments as fields; their docstring is what the model reads."""
+
+    tool_name: ClassVar[str]
+
+    @classmethod
+    def definition(cls) -> Json:
+        schema = cls.model_json_schema()
+        description = " ".join(inspect.cleandoc(schema.pop("description")).split())
+        return {
+            "name": cls.tool_name,
+            "description": description,
+            "input_schema": _plain(schema, schema.get("$defs", {})),
+        }
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How the model ended its turn: with plain text (`answer`), or with the tool of this name."""
+
+    kind: str
+    text: str = ""
+    details: Json | None = None
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    ending: Ending | None = None
+
+
+class Agent(Protocol):
+    """What the coder and the copilot differ in."""
+
+    system: str
+    tools: tuple[type[Tool], ...]
+
+    async def briefing(self) -> str:
+        """What the model needs to know at the start of a conversation."""
+
+    async def use(self, call: Tool, key: str) -> ToolResult:
+        """`key` names this call for good: after a crash or a wait, the same call comes with the same key."""
+
+
+def _plain(schema: Any, definitions: Json) -> Any:
+    """Drops what pydantic adds and some servers reject: references, titles, defaults and nullable unions."""
+    if "$ref" in schema:
+        return _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if "anyOf" in schema:
+        schema = schema["anyOf"][0] | schema
+    plain = {key: schema[key] for key in ("type", "description", "enum", "required") if key in schema}
+    if "items" in schema:
+        plain["items"] = _plain(schema["items"], definitions)
+    if "properties" in schema:
+        plain["properties"] = {name: _plain(field, definitions) for name, field in schema["properties"].items()}
+    return plain

@@ -1,0 +1,124 @@
+"""A thread's conversation with the model, stored as it happens and replayed exactly.
+
+The API binds each thinking block to the system prompt, the tools and every earlier message. So nothing
+here is ever edited, and the prompt and tools are stored too: a conversation outlives an upgrade.
+"""
+
+import itertools
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from runners.active import ActiveRun
+from runners.agent import inputs
+from runners.agent.tools import Agent, Ending, ToolResult
+from storage import threads
+from storage.models import Entry, Json
+
+CACHE = {"type": "ephemeral"}
+RECAP_CHARACTERS = 40_000
+
+
+class Transcript:
+    def __init__(self, active: ActiveRun, agent: Agent, entries: Sequence[Entry]) -> None:
+        self._active, self._agent, self._entries = active, agent, list(entries)
+
+    @classmethod
+    async def open(cls, active: ActiveRun, agent: Agent) -> "Transcript":
+        in_thread = Entry.thread_id == active.thread.id
+        opening = select(func.max(Entry.id)).where(in_thread, Entry.role == "opening").scalar_subquery()
+        async with active.services.db.read() as session:
+            entries = await session.scalars(select(Entry).where(in_thread, Entry.id >= opening).order_by(Entry.id))
+            transcript = cls(active, agent, entries.all())
+        if not transcript._entries:
+            await transcript._begin()
+        return transcript
+
+    def prompt(self) -> Json:
+        """The request's system prompt, tools and messages, with cache marks on the prompt and the newest block."""
+        [opening] = self._entries[0].content
+        messages: list[Json] = [
+            {"role": role, "content": [block for entry in entries for block in entry.content]}
+            for role, entries in itertools.groupby(self._entries[1:], lambda entry: entry.role)
+        ]
+        if messages[-1]["role"] == "user":
+            messages[-1]["content"][-1] = messages[-1]["content"][-1] | {"cache_control": CACHE}
+        system = [inputs.text_block(opening["system"]) | {"cache_control": CACHE}]
+        return {"system": system, "tools": opening["tools"], "messages": messages}
+
+    def open_calls(self) -> list[tuple[Entry, Json]]:
+        """The tool calls of the last reply that have no result yet."""
+        tail = self._since_last_reply()
+        answered = {block.get("tool_use_id") for entry in tail for block in entry.content}
+        calls = [(entry, block) for entry in tail for block in entry.content if block["type"] == "tool_use"]
+        return [(entry, block) for entry, block in calls if block["id"] not in answered]
+
+    def ending(self) -> Ending | None:
+        """How the model ended its turn, if nothing has been said to it since."""
+        for entry in reversed(self._since_last_reply()):
+            if entry.ending:
+                return Ending(**entry.ending)
+            if entry.content[0]["type"] != "tool_result":
+                break
+        return None
+
+    def add(self, session: AsyncSession, role: str, content: list[Json], ending: Ending | None = None) -> None:
+        run = self._active.run
+        entry = Entry(
+            thread_id=run.thread_id, run_id=run.id, role=role, content=content, ending=ending and asdict(ending)
+        )
+        session.add(entry)
+        self._entries.append(entry)
+
+    async def add_result(self, call: Json, result: ToolResult) -> None:
+        block = {"type": "tool_result", "tool_use_id": call["id"], "content": result.text or "(no output)"}
+        async with self._active.write() as session:
+            self.add(session, "user", [block | {"is_error": True} if result.is_error else block], result.ending)
+
+    async def hear(self) -> None:
+        """Takes in what was said since the model's last step."""
+        async with self._active.services.db.read() as session:
+            if not await threads.unread(session, self._active.thread.id):
+                return
+        async with self._active.write() as session:
+            for said in await threads.unread(session, self._active.thread.id):
+                self.add(session, "user", await inputs.blocks_of(session, said, self._active.services.masker))
+                said.read = True
+
+    async def compact(self) -> None:
+        """Opens a new conversation with a recap of this one: all that people asked, and the latest steps."""
+        async with self._active.services.db.read() as session:
+            said = await threads.said_by_people(session, self._active.thread.id)
+        steps = "\n".join(_told(entry.role, block) for entry in self._entries[1:] for block in entry.content)
+        room = min(RECAP_CHARACTERS, len(steps) // 2)
+        asked = inputs.clipped("\n\n".join(each.text for each in said if each.read), RECAP_CHARACTERS)
+        recap = inputs.untrusted("your latest steps", steps[len(steps) - room :])
+        await self._begin(
+            inputs.from_aval(f"The conversation got too long and was cut.\n{recap}\nYou were asked:\n{asked}")
+        )
+
+    async def _begin(self, *more: Json) -> None:
+        briefing = inputs.from_aval(await self._agent.briefing())
+        opening = {"system": self._agent.system, "tools": [tool.definition() for tool in self._agent.tools]}
+        self._entries = []
+        async with self._active.write() as session:
+            self.add(session, "opening", [opening])
+            self.add(session, "user", [briefing, *more])
+
+    def _since_last_reply(self) -> list[Entry]:
+        last = next((i for i in reversed(range(len(self._entries))) if self._entries[i].role == "assistant"), None)
+        return [] if last is None else self._entries[last:]
+
+
+def _told(role: str, block: Json) -> str:
+    match block["type"]:
+        case "text":
+            return f"{role}: {inputs.clipped(block['text'], 2000)}"
+        case "tool_use":
+            return f"call: {block['name']} {inputs.clipped(json.dumps(block['input']), 1000)}"
+        case "tool_result":
+            return f"result: {inputs.clipped(block['content'], 1000)}"
+    return ""

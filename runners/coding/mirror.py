@@ -1,0 +1,146 @@
+"""The review mirror: a bare repository in which trees are built, compared and merged. It is a cache.
+
+A `base` is a commit id, or "" for a repository without commits.
+"""
+
+import io
+import os
+import tempfile
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from runners.coding import git
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+FILE, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
+HISTORY = 20
+DIFF = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
+
+
+class Item(NamedTuple):
+    mode: str
+    oid: str
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How one file differs between two trees. `mode` and `oid` are None for a deleted file."""
+
+    path: str
+    status: str
+    """`A`dded, `M`odified, `D`eleted, `R`enamed, or of another `T`ype."""
+    old_path: str
+    old_mode: str | None
+    mode: str | None
+    oid: str | None
+    added: int
+    removed: int
+
+
+class Mirror:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    async def create(self) -> None:
+        if not (self.folder / "HEAD").exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            await git.run(self.folder, "init", "--quiet", "--bare", "--template=", "--initial-branch=unused")
+
+    async def text(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return (await git.run(self.folder, *arguments, stdin=stdin, env=env)).decode(errors="replace").strip()
+
+    async def has(self, name: str) -> bool:
+        return (await git.attempt(self.folder, "cat-file", "-e", name or EMPTY_TREE)).status == 0
+
+    async def is_ancestor(self, commit: str, of: str) -> bool:
+        return (await git.attempt(self.folder, "merge-base", "--is-ancestor", commit, of)).status == 0
+
+    async def tree_of(self, base: str) -> str:
+        return await self.text("rev-parse", f"{base}^{{tree}}") if base else EMPTY_TREE
+
+    async def items(self, tree: str) -> dict[str, Item]:
+        """Every file of a tree or a base, by path."""
+        listing = git.fields(await git.run(self.folder, "ls-tree", "-rz", tree or EMPTY_TREE))
+        rows = (line.partition("\t") for line in listing)
+        return {path: Item(*about.split()[::2]) for about, _, path in rows}
+
+    async def read(self, oids: Collection[str]) -> dict[str, bytes]:
+        stream = io.BytesIO(
+            await git.run(self.folder, "cat-file", "--batch", stdin="".join(f"{o}\n" for o in oids).encode())
+        )
+        return {oid: stream.read(int(stream.readline().split()[2]) + 1)[:-1] for oid in oids}
+
+    async def store(self, contents: Collection[bytes]) -> list[str]:
+        """Writes blobs, and gives their ids in the same order."""
+        script = b"".join(
+            b"blob\nmark :1\ndata %d\n%b\nget-mark :1\n" % (len(content), content) for content in contents
+        )
+        return (await self.text("fast-import", "--quiet", stdin=script)).split()
+
+    async def build(self, on: str, items: Mapping[str, Item | None]) -> str:
+        """The tree that comes of putting these files into another. None removes a file."""
+        gone = Item("0", "0" * 40)
+        ordered = sorted(items.items(), key=lambda pair: pair[1] is not None)
+        lines = b"".join(os.fsencode(f"{' '.join(item or gone)}\t{path}\0") for path, item in ordered)
+        with tempfile.TemporaryDirectory() as scratch:
+            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            await git.run(self.folder, "read-tree", on or EMPTY_TREE, env=env)
+            await git.run(self.folder, "update-index", "-z", "--index-info", stdin=lines, env=env)
+            return await self.text("write-tree", env=env)
+
+    async def compare(self, old: str, new: str) -> list[Difference]:
+        parts = iter(git.fields(await git.run(self.folder, *DIFF, "-z", "--raw", "--numstat", old or EMPTY_TREE, new)))
+        raw, counts = [], []
+        for part in parts:
+            if part.startswith(":"):
+                old_mode, mode, _, oid, status = part[1:].split()
+                old_path = next(parts)
+                raw.append((next(parts) if status[0] == "R" else old_path, status[0], old_path, old_mode, mode, oid))
+            else:
+                added, removed, path = part.split("\t", 2)
+                counts.append((int(added.strip("-") or 0), int(removed.strip("-") or 0)))
+                if not path:  # a rename: its two paths follow
+                    next(parts), next(parts)
+        return [
+            Difference(path, status, old_path, _unless_zero(old_mode), _unless_zero(mode), _unless_zero(oid), *count)
+            for (path, status, old_path, old_mode, mode, oid), count in zip(raw, counts, strict=True)
+        ]
+
+    async def patch(self, old: str, new: str) -> bytes:
+        return await git.run(self.folder, *DIFF, "--patch", old or EMPTY_TREE, new)
+
+    async def merge(self, ancestor: str, base: str, work: str) -> tuple[str, list[str]]:
+        """Carries what `work` changed in `ancestor` over to `base`. Gives the tree, and the paths in conflict.
+
+        The three get a history of their own, so it does not matter whether the base was force-pushed.
+        """
+        root = await self.commit(await self.tree_of(ancestor), "", "ancestor")
+        sides = [await self.commit(await self.tree_of(side), root, "side") for side in (base, work)]
+        ran = await git.attempt(self.folder, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides)
+        if ran.status not in (0, 1) or not ran.stdout:
+            raise git.GitFailed(f"git merge-tree: {ran.stderr}")
+        tree, *conflicts = git.fields(ran.stdout)
+        return tree, conflicts
+
+    async def commit(self, tree: str, parent: str, message: str, env: Mapping[str, str] | None = None) -> str:
+        parents = ("-p", parent) if parent else ()
+        return await self.text("commit-tree", "--no-gpg-sign", tree, *parents, stdin=message.encode(), env=env)
+
+    async def keep(self, branch: str, base: str, tree: str) -> None:
+        """Commits work to a branch of the mirror, which also keeps its objects from being collected."""
+        await self.text("update-ref", f"refs/heads/{branch}", await self.commit(tree, base, "Work so far"))
+
+    async def pack(self, base: str, tree: str, into: IO[bytes]) -> list[str]:
+        """Writes the objects of a shallow clone of `base`, and those of `tree`. Gives the shallow boundary."""
+        history = await self.text("rev-list", "--parents", f"--max-count={HISTORY}", base) if base else ""
+        parents = {commit: rest for commit, *rest in map(str.split, history.splitlines())}
+        boundary = [commit for commit, rest in parents.items() if not parents.keys() >= set(rest)]
+        wanted = "".join(f"--shallow {commit}\n" for commit in boundary) + f"{base or tree}\n{tree}\n"
+        await git.run(self.folder, "pack-objects", "--revs", "--stdout", "--quiet", stdin=wanted.encode(), into=into)
+        return boundary
+
+
+def _unless_zero(field: str) -> str | None:
+    return field if field.strip("0") else None

@@ -1,0 +1,109 @@
+"""A clone inside a container. Git objects go in and file contents come out; nothing is mounted."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Base64Bytes, BaseModel
+
+from runners.coding.mirror import Mirror
+from runners.errors import Problem
+from runners.remote.channel import far_source
+from runners.remote.client import OUTPUT_CAP, Executor
+from runners.remote.result import Result
+from runners.sandbox.engine import PRIVATE, WORKSPACE
+
+MAX_FILE_BYTES = 5_000_000
+# What can be kept of unfinished work. A changeset's own limits are lower: see paths.py.
+MAX_KEPT_FILES, MAX_KEPT_BYTES = 5000, 50_000_000
+
+GIT_DIR = f"{PRIVATE}/git"
+LITTER = "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .hypothesis/ .coverage *.egg-info/ .venv/ node_modules/"
+# Aval's git directory is apart from the workspace's, so what a coder does with git cannot hide its changes.
+CLONE = f"""
+set -e
+for dir in {GIT_DIR} .git; do
+  git --git-dir=$dir --work-tree=. init -q --template= && mkdir -p $dir/info
+  git --git-dir=$dir config user.name Aval && git --git-dir=$dir config user.email aval@localhost
+  echo '* -text -eol -filter -ident -working-tree-encoding' > $dir/info/attributes
+  (set -f; printf '%s\\n' {LITTER}) > $dir/info/exclude
+  [ -z "$BOUNDARY" ] || echo "$BOUNDARY" > $dir/shallow
+done
+git --git-dir={GIT_DIR} index-pack --stdin > /dev/null
+git --git-dir={GIT_DIR} --work-tree=. read-tree -u --reset "$TREE"
+echo {GIT_DIR}/objects > .git/objects/info/alternates
+git symbolic-ref HEAD refs/heads/work
+cp {GIT_DIR}/index .git/index
+[ -z "$BASE" ] || git reset -q "$BASE"
+"""
+
+
+@dataclass(frozen=True)
+class Change:
+    """What someone wants a path to be. No mode means deleted."""
+
+    path: str
+    mode: str | None
+    content: bytes = b""
+    too_large: bool = False
+
+
+class _File(BaseModel):
+    path: Any  # not `str`, which pydantic would refuse for a name that is not UTF-8
+    mode: Literal["100644", "100755", "120000", "160000"] | None
+    content: Base64Bytes = b""
+    too_large: bool = False
+
+
+class _Collected(BaseModel):
+    files: list[_File]
+    left_out: int
+
+
+class Workspace:
+    def __init__(self, executor: Executor, env: Mapping[str, str] | None = None) -> None:
+        self.executor = executor
+        self.env = dict(env or {})
+
+    async def clone(self, mirror: Mirror, base: str, tree: str) -> None:
+        """HEAD is `base` and the files are `tree`, so `git diff` shows the change so far."""
+        with tempfile.TemporaryFile() as pack:
+            boundary = await mirror.pack(base, tree, pack)
+            env = {"BASE": base, "TREE": tree, "BOUNDARY": "\n".join(boundary)}
+            result = await self.executor.run(CLONE, cwd=WORKSPACE, env=env, stdin=pack, timeout=900)
+        if not result.ok:
+            raise Problem(
+                f"The repository could not be cloned into the container: {result.text.strip()[-500:]}",
+                "The image needs bash, git and python3, and the repository must fit `coders.disk_mb`.",
+            )
+
+    async def bash(self, command: str, timeout: float = 120, cap: int = OUTPUT_CAP) -> Result:
+        return await self.executor.run(command, cwd=WORKSPACE, env=self.env, timeout=timeout, cap=cap)
+
+    async def read(self, path: str, cap: int = MAX_FILE_BYTES) -> Result:
+        return await self.executor.run(["head", "-c", str(cap + 1), "--", path], cwd=WORKSPACE, cap=cap, timeout=20)
+
+    async def write(self, path: str, content: bytes) -> Result:
+        script = 'mkdir -p -- "$(dirname -- "$1")" && cat > "$1"'
+        return await self.executor.run(["bash", "-c", script, "write", path], cwd=WORKSPACE, stdin=content, timeout=20)
+
+    async def is_ignored(self, path: str) -> bool:
+        command = ["git", f"--git-dir={GIT_DIR}", "--work-tree=.", "check-ignore", "-q", "--", path]
+        return (await self.executor.run(command, cwd=WORKSPACE)).ok
+
+    async def collect(self) -> tuple[list[Change], int]:
+        """How the files differ from the cloned tree, and how many more differ than can be kept."""
+        limits = map(str, (MAX_KEPT_FILES, MAX_FILE_BYTES, MAX_KEPT_BYTES))
+        result = await self.executor.run(
+            ["python3", "-I", "-S", "-", GIT_DIR, *limits],
+            cwd=WORKSPACE,
+            stdin=far_source("collect"),
+            cap=MAX_KEPT_BYTES * 3 // 2,
+        )
+        try:
+            collected = _Collected.model_validate(json.loads(result.output))
+        except ValueError as error:
+            raise Problem(f"The coder's files could not be read from its container: {result.text[-300:]}") from error
+        return [Change(str(f.path), f.mode, f.content, f.too_large) for f in collected.files], collected.left_out

@@ -1,0 +1,60 @@
+"""Prints how a container's workspace differs from the tree that was put there, as one JSON document.
+
+Usage: collect GIT_DIR MAX_FILES MAX_FILE_BYTES MAX_BYTES, in the workspace. Aval believes none of it.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import stat
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def listed(git_dir: str, *options: str) -> list[str]:
+    command = ["git", f"--git-dir={git_dir}", "--work-tree=.", "ls-files", "-z", *options]
+    output = subprocess.run(
+        command, check=True, capture_output=True, env={"PATH": os.defpath + ":/usr/local/bin"}
+    ).stdout
+    return [os.fsdecode(name) for name in output.split(b"\0")[:-1]]
+
+
+def described(name: str, submodules: set[str], max_bytes: int) -> dict[str, Any]:
+    path = Path(name)
+    if name.endswith("/") or (name in submodules and path.is_dir()):
+        return {"path": name.rstrip("/"), "mode": "160000"}
+    if not os.path.lexists(path) or any(parent.is_symlink() for parent in path.parents):
+        return {"path": name, "mode": None}
+    about = path.lstat()
+    if stat.S_ISLNK(about.st_mode):
+        return {"path": name, "mode": "120000", "content": base64.b64encode(os.readlink(os.fsencode(name))).decode()}
+    if not stat.S_ISREG(about.st_mode):
+        return {"path": name, "mode": None}
+    entry = {"path": name, "mode": "100755" if about.st_mode & stat.S_IXUSR else "100644"}
+    if about.st_size > max_bytes:
+        return {**entry, "too_large": True}
+    path.chmod(about.st_mode | stat.S_IRUSR)
+    return {**entry, "content": base64.b64encode(path.read_bytes()).decode()}
+
+
+def main(git_dir: str, max_files: int, max_file_bytes: int, max_bytes: int) -> None:
+    submodules = {line.partition("\t")[2] for line in listed(git_dir, "--stage") if line.startswith("160000")}
+    written_into = [name for name in submodules if any(Path(name).glob("*")) and not Path(name, ".git").exists()]
+    names = {*listed(git_dir, "--modified", "--deleted", "--others", "--exclude-standard"), *written_into}
+    files: list[dict[str, Any]] = []
+    size = 0
+    for name in sorted(names, key=lambda name: (name.count("/"), name)):
+        entry = described(name, submodules, max_file_bytes)
+        size += len(entry.get("content", "")) * 3 // 4
+        if len(files) == max_files or size > max_bytes:
+            break
+        files.append(entry)
+    json.dump({"files": files, "left_out": len(names) - len(files)}, sys.stdout)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))

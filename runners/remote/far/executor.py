@@ -1,0 +1,166 @@
+"""Runs commands for Aval, each in a session of its own, with a deadline and a cap on its output.
+
+Both directions carry frames: two 32-bit sizes, a JSON header, and a payload. Aval sends `run` (whose
+payload is the command's input) and `kill`. The executor answers `output`, any number of times, and `exit`.
+
+In a container this is process 1. No command can kill it then, and the container ends with its input.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import signal
+import struct
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+GREETING = b"\0aval-executor 1\n"
+SIZES = struct.Struct(">II")
+CHUNK = 65536
+MARK = "AVAL_COMMAND"
+
+sending = threading.Lock()
+starting = threading.Lock()
+started = threading.Event()
+running: dict[int, Command] = {}
+
+
+def send(header: dict[str, Any], payload: bytes = b"") -> None:
+    encoded = json.dumps(header).encode()
+    with sending:
+        sys.stdout.buffer.write(SIZES.pack(len(encoded), len(payload)) + encoded + payload)
+        sys.stdout.buffer.flush()
+
+
+class Command:
+    def __init__(self, request: dict[str, Any], has_input: bool) -> None:
+        self.id = request["id"]
+        self.deadline = time.monotonic() + request["timeout"]
+        self.head_left, self.tail_size = request["head"], request["tail"]
+        self.tail, self.dropped = b"", 0
+        self.status: int | None = None
+        self.ended_by: str | None = None
+        self.mark = f"{os.getpid()}-{self.id}"
+        with starting:  # or the reaper could see it end before it is listed
+            self.process = subprocess.Popen(
+                request["argv"],
+                cwd=request["cwd"],
+                env={**os.environ, **request["env"], MARK: self.mark},
+                stdin=subprocess.PIPE if has_input else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                bufsize=0,
+            )
+            self.exited, self.exited_signal = os.pipe()
+            running[self.process.pid] = self
+        started.set()
+
+    def feed(self, size: int) -> None:
+        """Passes the payload on as it arrives; what the command does not want is thrown away."""
+        assert self.process.stdin
+        with self.process.stdin as pipe:
+            while size:
+                chunk = sys.stdin.buffer.read(min(size, CHUNK))
+                size = size - len(chunk) if chunk else 0
+                with contextlib.suppress(OSError):
+                    pipe.write(chunk)
+
+    def watch(self) -> None:
+        assert self.process.stdout
+        output = self.process.stdout.fileno()
+        watched = [output, self.exited]
+        while self.status is None:
+            if time.monotonic() > self.deadline:
+                self.kill("deadline")
+            if output in select.select(watched, [], [], 0.2)[0] and not self.relay(output):
+                watched.remove(output)
+        # A process left in the background may hold the pipe open for ever: take only what is there now.
+        os.set_blocking(output, False)
+        with contextlib.suppress(BlockingIOError):
+            self.relay(output, 16 * CHUNK)
+        end = {"id": self.id, "type": "exit", "status": self.status, "ended_by": self.ended_by, "dropped": self.dropped}
+        send(end, self.tail)
+        os.close(self.exited)
+        os.set_blocking(output, True)
+        with self.process.stdout as pipe:
+            while pipe.read(CHUNK):  # so that it does not die of a closed pipe
+                pass
+
+    def relay(self, output: int, size: int = CHUNK) -> bool:
+        chunk = os.read(output, size)
+        head, rest = chunk[: self.head_left], self.tail + chunk[self.head_left :]
+        if head:
+            self.head_left -= len(head)
+            send({"id": self.id, "type": "output"}, head)
+        excess = max(0, len(rest) - self.tail_size)
+        self.tail, self.dropped = rest[excess:], self.dropped + excess
+        return bool(chunk)
+
+    def kill(self, why: str) -> None:
+        """Ends the process group, and whatever left it but still carries the command's mark."""
+        self.ended_by = self.ended_by or why
+        with contextlib.suppress(OSError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        for environment in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if f"{MARK}={self.mark}".encode() in environment.read_bytes().split(b"\0"):
+                    os.kill(int(environment.parent.name), signal.SIGKILL)
+
+
+def reap() -> None:
+    """Collects every child, orphans too, as process 1 must."""
+    while True:
+        started.clear()
+        try:
+            pid, status = os.wait()
+        except ChildProcessError:
+            started.wait()
+            continue
+        with starting:
+            command = running.pop(pid, None)
+        if command:
+            code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+            command.status = command.process.returncode = code
+            os.close(command.exited_signal)
+
+
+def run(request: dict[str, Any], size: int) -> None:
+    try:
+        command = Command(request, size > 0)
+    except (OSError, ValueError) as error:
+        sys.stdin.buffer.read(size)
+        send({"id": request["id"], "type": "exit", "status": 127, "ended_by": None, "dropped": 0}, str(error).encode())
+        return
+    threading.Thread(target=command.watch, daemon=True).start()
+    if size:
+        command.feed(size)
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 only gets signals that it has a handler for
+    threading.Thread(target=reap, daemon=True).start()
+    sys.stdout.buffer.write(GREETING)
+    sys.stdout.buffer.flush()
+    while len(sizes := sys.stdin.buffer.read(SIZES.size)) == SIZES.size:
+        header_size, payload_size = SIZES.unpack(sizes)
+        request = json.loads(sys.stdin.buffer.read(header_size))
+        if request["type"] == "run":
+            run(request, payload_size)
+        for command in list(running.values()):
+            if request["type"] == "kill" and command.id == request["id"]:
+                command.kill("stop")
+    for command in list(running.values()):
+        command.kill("stop")
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,32 @@
+"""What came of a command."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    """The exit status; 128 and more after a signal."""
+    output: bytes
+    """Standard output and error together. Past the cap, its start and its end."""
+    dropped: int = 0
+    ended_by: str | None = None
+    """`deadline` or `stop`, if the command did not end by itself."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and not self.ended_by
+
+    @property
+    def text(self) -> str:
+        return self.output.decode(errors="replace").replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def joined(head: bytes, dropped: int, tail: bytes) -> bytes:
+    """Output whose middle is missing. The cuts fall between words, so that no half of a secret escapes masking."""
+    if not dropped:
+        return head + tail
+    kept_head = head[: max(head.rfind(b"\n"), head.rfind(b" "), len(head) - 200, 0)]
+    kept_tail = tail[next((at + 1 for at, byte in enumerate(tail[:200]) if byte in b" \n"), 200) :]
+    missing = dropped + len(head) + len(tail) - len(kept_head) - len(kept_tail)
+    return kept_head + f"\n[... {missing:,} bytes left out ...]\n".encode() + kept_tail

@@ -1,0 +1,202 @@
+"""Starts locked-down containers. Each lives exactly as long as Aval holds its channel."""
+
+import asyncio
+import contextlib
+import socket
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import docker
+from docker.errors import APIError, DockerException, ImageNotFound
+from docker.types import LogConfig
+from docker.utils.socket import STDOUT, SocketError, frames_iter
+
+from runners.errors import Problem
+from runners.remote.channel import Channel, ChannelLost, bootstrap, far_source
+from runners.remote.client import Executor
+from runners.remote.far.executor import CHUNK, GREETING
+from runners.teams.settings import Coders
+
+T = TypeVar("T")
+
+WORKSPACE = "/workspace"
+HOME = "/home/aval"
+PRIVATE = "/var/aval"
+USER = 1000
+OWNER_LABEL = "aval.worker"
+ENVIRONMENT = {
+    "HOME": HOME,
+    "USER": "aval",
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "CI": "true",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+
+@dataclass(frozen=True)
+class Container:
+    id: str
+    executor: Executor
+
+
+class Engine:
+    def __init__(self, limits: Coders, worker: str) -> None:
+        self.limits = limits
+        self.labels = {OWNER_LABEL: worker}
+
+    @cached_property
+    def client(self) -> docker.DockerClient:
+        """Blocks, as all that is done with it does: use it inside `call`."""
+        return docker.from_env(max_pool_size=64)
+
+    async def call(self, function: Callable[[], T]) -> T:
+        """Runs blocking Docker calls off the event loop, and puts their failures into words."""
+        try:
+            return await asyncio.to_thread(function)
+        except APIError as error:
+            raise Problem(f"Docker refused: {error.explanation}", "Check the image and the Docker engine.") from error
+        except (DockerException, OSError) as error:
+            raise Problem(
+                "The Docker engine does not answer.",
+                "Start Docker on the machine where Aval runs, and check that Aval's user may use it (`docker info`).",
+            ) from error
+
+    async def image_id(self, name: str) -> str:
+        return await self.call(lambda: self._image_id(name))
+
+    @asynccontextmanager
+    async def container(
+        self, image: str, team: str, env: Mapping[str, str] | None = None, network: str | None = None
+    ) -> AsyncIterator[Container]:
+        """A new container, removed on the way out. `network` is a Docker network mode, in place of the team's."""
+        image_id = await self.image_id(image)
+        source = far_source("executor")
+        options = self._options(bootstrap(source), team, env or {})
+        options["network_mode"] = network or await self.call(lambda: self._team_network(team))
+        created = await self.call(lambda: self.client.containers.create(image_id, **options))
+        assert created.id
+        near, far = socket.socketpair()
+        reader, writer = await asyncio.open_connection(sock=near)
+        try:
+            await self.call(lambda: _attach(created, far))
+            try:
+                await self.call(created.start)
+                writer.write(source)
+                await asyncio.wait_for(reader.readuntil(GREETING), 60)
+            except (Problem, EOFError, OSError) as error:
+                detail = error.cause if isinstance(error, Problem) else ""
+                raise Problem(
+                    f"The image `{image}` did not start. {detail}", "It needs bash, git and Python 3.8 or later."
+                ) from error
+            lost = ChannelLost(
+                "The container died in the middle of the task.", "If it ran out of memory, raise `coders.memory_mb`."
+            )
+            with contextlib.closing(Channel(reader, writer, lost)) as channel:
+                yield Container(created.id, Executor(channel))
+        finally:
+            writer.close()
+            with contextlib.suppress(Problem):  # it removes itself too, so it may be gone already
+                await self.call(lambda: created.remove(force=True, v=True))
+
+    async def reap(self) -> None:
+        """Removes what this worker left behind before it started: containers first, then their networks."""
+
+        def remove_all() -> None:
+            ours: dict[str, Any] = {"label": f"{OWNER_LABEL}={self.labels[OWNER_LABEL]}"}
+            for container in self.client.containers.list(all=True, filters=ours, ignore_removed=True):
+                with contextlib.suppress(APIError):
+                    container.remove(force=True, v=True)
+            self.client.networks.prune(filters=ours)
+
+        await self.call(remove_all)
+
+    def _image_id(self, name: str) -> str:
+        try:
+            return str(self.client.images.get(name).id)
+        except ImageNotFound:
+            # Aval's own images are built here. Pulling that name would run whatever a stranger published under it.
+            if name.startswith("aval-"):
+                raise Problem(f"The image `{name}` is not built yet.", "Run `aval image build`.") from None
+        try:
+            return str(self.client.images.pull(name).id)
+        except APIError as error:
+            raise Problem(
+                f"The image `{name}` is not here and could not be pulled: {error.explanation}",
+                "Check its name in aval.toml, or pull it by hand.",
+            ) from error
+
+    def _team_network(self, team: str) -> str:
+        if self.limits.network == "none":
+            return "none"
+        name = f"aval-{self.labels[OWNER_LABEL]}-{team}"
+        with _creating_network:
+            if not any(network.name == name for network in self.client.networks.list(names=[name])):
+                apart = {"com.docker.network.bridge.enable_icc": "false"}
+                self.client.networks.create(name, driver="bridge", options=apart, labels=self.labels)
+        return name
+
+    def _options(self, command: list[str], team: str, env: Mapping[str, str]) -> dict[str, Any]:
+        limits = self.limits
+        writable = f"rw,exec,nosuid,nodev,uid={USER},gid={USER},size={limits.disk_mb}m"
+        return {
+            "entrypoint": command,
+            "command": [],
+            "environment": ENVIRONMENT | dict(env),
+            "labels": self.labels | {"aval.team": team},
+            "working_dir": "/",
+            "stdin_open": True,
+            "auto_remove": True,
+            "log_config": LogConfig(type="none"),
+            "healthcheck": {"test": ["NONE"]},
+            "use_config_proxy": False,
+            "user": f"{USER}:{USER}",
+            "read_only": True,
+            "tmpfs": dict.fromkeys((WORKSPACE, HOME, PRIVATE, "/tmp"), writable),
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "cpu_period": 100_000,
+            "cpu_quota": int(limits.cpus * 100_000),
+            "mem_limit": f"{limits.memory_mb}m",
+            "memswap_limit": f"{limits.memory_mb}m",
+            "pids_limit": limits.processes,
+        }
+
+
+_creating_network = threading.Lock()
+
+
+def _attach(container: Any, ours: socket.socket) -> None:
+    """Joins the container's input and output to a plain socket, whichever transport the engine is behind."""
+    stream = container.attach_socket(params={"stdin": 1, "stdout": 1, "stream": 1})
+    raw = getattr(stream, "_sock", stream)
+    raw.settimeout(None)
+
+    def inward() -> None:
+        with contextlib.suppress(OSError):
+            while chunk := ours.recv(CHUNK):
+                raw.sendall(chunk)
+        with contextlib.suppress(OSError):
+            raw.shutdown(socket.SHUT_RDWR)
+
+    def outward() -> None:
+        with contextlib.suppress(OSError, SocketError, ValueError):
+            for source, chunk in frames_iter(stream, tty=False):
+                if source == STDOUT:
+                    ours.sendall(chunk)
+        with contextlib.suppress(OSError):
+            ours.shutdown(socket.SHUT_RDWR)
+        feeding.join()
+        for opened in (ours, stream, raw):
+            opened.close()
+
+    feeding = threading.Thread(target=inward, daemon=True)
+    feeding.start()
+    threading.Thread(target=outward, daemon=True).start()

@@ -1,0 +1,21 @@
+"""What every runner works with. bot/app.py makes one of these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from runners.agent.model import Model
+from runners.sandbox.engine import Engine
+from runners.teams.masking import Masker
+from runners.teams.settings import Settings
+from storage.database import Database
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    env: Mapping[str, str]
+    """The process's environment over `.env`: where secrets come from."""
+    db: Database
+    masker: Masker
+    model: Model
+    engine: Engine

@@ -1,0 +1,1 @@
+"""Teams: their settings, who may do what, and what must stay secret."""

@@ -1,0 +1,73 @@
+"""Who may do what. Handlers ask when a person acts, and runners ask again when the work is dispatched."""
+
+from collections.abc import Iterable
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from runners.errors import Problem
+from runners.teams.settings import Permission, Settings, Target, Team
+from storage import runs, threads
+from storage.models import Kind, Person, Task, Thread
+
+_MEMBER = frozenset({Permission.AI_USE, Permission.OPS_USE})
+ROLES: dict[str, frozenset[Permission]] = {
+    "owner": frozenset(Permission),
+    "admin": frozenset(Permission),
+    "developer": _MEMBER | {Permission.AI_COMMIT},
+    "member": _MEMBER,
+    "viewer": frozenset(),
+}
+USE = {Kind.CODER: Permission.AI_USE, Kind.OPS: Permission.OPS_USE}
+
+
+class Denied(Problem):
+    """Someone may not do what they tried. Goes to the audit trail."""
+
+
+def is_among(person: Person, listed: Iterable[str]) -> bool:
+    names = {name.lower() for name in (person.id, person.email, *person.groups) if name}
+    return not person.outsider and any(entry.lower() in names for entry in listed)
+
+
+def role_of(team: Team, person: Person) -> str:
+    return next((role for role in ROLES if is_among(person, getattr(team.roles, role))), "viewer")
+
+
+def permissions_of(team: Team, person: Person) -> frozenset[Permission]:
+    granted = {permission for permission, listed in team.grants.items() if is_among(person, listed)}
+    return ROLES[role_of(team, person)] | granted
+
+
+def require(team: Team, person: Person, permission: Permission | None, target: Target | None = None) -> None:
+    """Raises Denied unless the person holds the permission. None stands for reading, which viewers may."""
+    if person.outsider:
+        raise Denied("Aval only works for people of the organisation that runs it.")
+    if permission and permission not in permissions_of(team, person):
+        raise Denied(
+            f"That needs the `{permission}` permission, which your role ({role_of(team, person)}) lacks.",
+            "Ask someone who has it, or ask an owner to give it to you in aval.toml.",
+        )
+    if permission and target and target.only is not None and not is_among(person, target.only):
+        raise Denied("That is limited to the people in its `only` list.", "Ask an owner to add you in aval.toml.")
+
+
+def require_in(settings: Settings, thread: Thread, person: Person, permission: Permission | None) -> None:
+    require(settings.team(thread.team), person, permission, target_of(settings, thread))
+
+
+async def require_approver(session: AsyncSession, settings: Settings, thread: Thread, person: Person) -> None:
+    """Raises Denied unless the person may approve what this thread proposes."""
+    require_in(settings, thread, person, Permission.AI_COMMIT if thread.kind == Kind.CODER else Permission.OPS_USE)
+    if not target_of(settings, thread).second_approver:
+        return
+    instructors = [said.author for said in await threads.said_by_people(session, thread.id)]
+    if person.id in (*instructors, *await runs.requesters(session, thread.id, Task.EDIT)):
+        raise Denied(
+            f"`{thread.target}` needs a second person's approval: someone who gave no instruction and made no edit here.",
+            "Ask a colleague to review it.",
+        )
+
+
+def target_of(settings: Settings, thread: Thread) -> Target:
+    lookup = settings.project if thread.kind == Kind.CODER else settings.server
+    return lookup(thread.team, thread.target)

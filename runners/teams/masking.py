@@ -1,0 +1,83 @@
+"""Hides secrets in output before Slack, the model or the database sees it. Best effort."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+PLACEHOLDER = "[masked by Aval]"
+SHORTEST_VALUE = 6  # a shorter configured value would blank out ordinary words
+
+_KEY_BEGIN = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
+_KEY_END = r"-----END [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
+_KEY_BODY = r"(?:\s|\\[rn]|[\w-]+: [^\n]*)*+[A-Za-z0-9+/]{20}(?:[A-Za-z0-9+/=\s]|\\[rn])*+"
+# Either half may be missing, as after `head` or `tail`.
+_PRIVATE_KEY = rf"{_KEY_BEGIN}{_KEY_BODY}(?:{_KEY_END})?|^(?:[A-Za-z0-9+/=]{{1,80}}+\r?\n){{1,60}}+{_KEY_END}"
+_TOKENS = (
+    r"sk-(?:ant|proj)-[\w-]{20,}",
+    r"sk-[A-Za-z0-9]{40,}",
+    r"[sr]k_live_[A-Za-z0-9]{20,}",
+    r"xox[abeprs]-\d[\w-]{15,}",
+    r"xapp-\d[\w-]{15,}",
+    r"hooks\.slack\.com/services/T[A-Z0-9]+/B[A-Z0-9]+/\w{20,}",
+    r"gh[pousr]_[A-Za-z0-9]{30,}",
+    r"github_pat_\w{40,}",
+    r"gl(?:pat|dt|rt)-[\w-]{20,}",
+    r"(?:AKIA|ASIA)(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b",
+    r"AIza[\w-]{35}",
+    r"(?:npm|hf)_[A-Za-z0-9]{34,}",
+    r"pypi-AgE[\w-]{50,}",
+    r"SG\.[\w-]{22}\.[\w-]{43}",
+    r"eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,}",
+)
+_UNMISTAKABLE = re.compile(rf"{_PRIVATE_KEY}|(?<![\w-])(?:{'|'.join(_TOKENS)})", re.MULTILINE)
+
+_NAME = r"(?i:pass(?:word|wd|phrase)|[_-]pass|_pwd|secret|token|(?:api|access|secret|private|auth)[_-]?key)(?:_[A-Z0-9_]{1,12})?"
+_NOT_A_VALUE = re.compile(
+    r"[$<%{(\[*/~=].*|(?i:true|false|yes|no|on|off|none|null|nil|undefined|required|string|str|int|bool|bytes|all)\W*"
+)
+_CODE = re.compile(r".*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]\w*)*[,;)]*")
+_ASSIGNMENT = re.compile(
+    rf"""{_NAME}["']?[ \t]{{0,20}}(?:=>|[:=])[ \t]{{0,20}}"""
+    r"""(?:(?P<quote>["'])(?P<quoted>[^\n"']{4,500}+)(?P=quote)|(?P<bare>[^\s"'&]{4,500}+))"""
+)
+_IN_CONTEXT = re.compile(
+    r"://[^\s/:@]{0,100}:(?P<url>[^\s/@$<{]{3,200})@"
+    r"|(?i:authorization: *(?:bearer|basic|token) +)(?P<header>[\w.~+/=-]{8,})"
+    r"|:(?P<hash>\$(?:1|2[aby]|5|6|y|apr1)\$[\w./$]{20,})"
+)
+
+
+class Masker:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        # Line by line too, since a tool may print one line of a value, or indent it.
+        parts = {part.strip() for value in values for part in (value, *value.splitlines())}
+        self._values = sorted((part for part in parts if len(part) >= SHORTEST_VALUE), key=len, reverse=True)
+
+    def mask(self, text: str, *, source_code: bool = False) -> str:
+        """In source code, `token = other_name` is an expression; in a server's output it is a secret."""
+        for value in self._values:
+            text = text.replace(value, PLACEHOLDER)
+        text = _UNMISTAKABLE.sub(_hide_whole, text)
+        text = _IN_CONTEXT.sub(_hide_value, text)
+        return _ASSIGNMENT.sub(lambda found: _hide_assigned(found, source_code), text)
+
+    def secrets_in(self, text: str) -> Iterator[str]:
+        """Only what is surely a secret: enough to refuse a file for."""
+        yield from (value for value in self._values if value in text)
+        yield from (found[0] for found in _UNMISTAKABLE.finditer(text))
+
+
+def _hide_whole(found: re.Match[str]) -> str:
+    return PLACEHOLDER + found[0][len(found[0].rstrip()) :]
+
+
+def _hide_value(found: re.Match[str]) -> str:
+    assert found.lastgroup
+    start, end = found.span(found.lastgroup)
+    return found.string[found.start() : start] + PLACEHOLDER + found.string[end : found.end()]
+
+
+def _hide_assigned(found: re.Match[str], source_code: bool) -> str:
+    harmless = _NOT_A_VALUE.fullmatch(found["quoted"] or found["bare"])
+    if harmless or (source_code and found["bare"] and _CODE.fullmatch(found["bare"])):
+        return found[0]
+    return _hide_value(found)

@@ -1,0 +1,225 @@
+"""What aval.toml can say. docs/configuration.md is the reference."""
+
+import re
+from decimal import Decimal
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo, model_validator
+
+from runners.errors import Problem
+from runners.servers.risk import Level
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / path.expanduser()
+
+
+def _repository(address: str, info: ValidationInfo) -> str:
+    if re.match(r"https?://[^/]*:[^/]*@", address):
+        raise ValueError("must not hold a password: put it in the environment and name it in token_env")
+    if re.match(r"(https?|ssh|file)://|\w[\w.@-]*:(?!:|//)", address):
+        return address
+    if re.match(r"[\w+.-]+(://|::)", address):
+        raise ValueError("must be an https or ssh address, or a local path")
+    return str(_beside_the_file(Path(address), info))
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must be {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+File = Annotated[Path, AfterValidator(_beside_the_file)]
+Text = Annotated[str, StringConstraints(min_length=1)]
+Repository = Annotated[Text, AfterValidator(_repository)]
+Name = Annotated[str, _matching(r"\w[\w.-]{0,59}", "one word of letters, digits, dots or dashes")]
+Url = Annotated[str, _matching(r"https?://\S+", "an address that starts with http:// or https://")]
+Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable")]
+Who = Annotated[str, _matching(r"[UWS][A-Z0-9]+|\S+@\S+", "a Slack user id (U...), group id (S...) or email address")]
+Channel = Annotated[str, _matching(r"[CG][A-Z0-9]+|#\S+", "a channel id (C...) or a #name")]
+Count = Annotated[int, Field(gt=0)]
+Amount = Annotated[float, Field(gt=0)]
+
+
+class Permission(StrEnum):
+    AI_USE = "ai.use"
+    OPS_USE = "ops.use"
+    AI_COMMIT = "ai.commit"
+    AI_DIAGNOSTICS = "ai.diagnostics"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+
+
+class SlackSettings(Section):
+    api_url: Url = "https://slack.com/api/"
+
+
+class Http(Section):
+    listen: Annotated[str, _matching(r"\S+:\d{1,5}", 'HOST:PORT, such as "127.0.0.1:3000"')] = "127.0.0.1:3000"
+
+
+class Price(Section):
+    """US dollars per million tokens."""
+
+    input: Annotated[Decimal, Field(ge=0)]
+    output: Annotated[Decimal, Field(ge=0)]
+    cache_write: Annotated[Decimal, Field(ge=0)]
+    cache_read: Annotated[Decimal, Field(ge=0)]
+
+
+class ModelSettings(Section):
+    name: Text = "claude-sonnet-5-6"
+    base_url: Url | None = None
+    max_tokens: Count = 32_000
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    max_turns: Count = 300
+    prices: dict[str, Price] = {}
+
+
+class Coders(Section):
+    image: Text = "aval-coder"
+    max_containers: Count = 4
+    idle_minutes: Annotated[float, Field(ge=0)] = 5
+    network: Literal["internet", "none"] = "internet"
+    cpus: Amount = 2
+    memory_mb: Count = 4096
+    disk_mb: Count = 2048
+    processes: Count = 1024
+    command_minutes: Amount = 20
+    task_minutes: Amount = 150
+
+
+class Target(Section):
+    """What projects and servers have in common."""
+
+    default_in: list[Channel] = []
+    only: list[Who] | None = None
+    second_approver: bool = False
+
+
+class Checks(Section):
+    lint: Text | None = None
+    install: Text | None = None
+    test: Text | None = None
+
+
+class Service(Section):
+    image: Text
+    command: Text | None = None
+    env: dict[Variable, str] = {}
+    user: Text | None = None
+    port: Count | None = None
+
+
+class ExtraRepo(Section):
+    repo: Repository
+    branch: Text | None = None
+    token_env: Variable | None = None
+
+
+class Project(Target, ExtraRepo):
+    profile: Literal["generic"] | None = None
+    image: Text | None = None
+    setup: Text | None = None
+    checks: Checks = Checks()
+    known_failures: list[str] = []
+    services: dict[Name, Service] = {}
+    extra_repos: dict[Name, ExtraRepo] = {}
+    env: dict[Variable, str] = {}
+    secrets: list[Variable] = []
+    setup_secrets: list[Variable] = []
+    allow_paths: list[Text] = []
+    deny_paths: list[Text] = []
+    forge: Literal["github", "gitlab", "gitea"] | None = None
+    forge_api_url: Url | None = None
+
+
+class CommandRule(Section):
+    command: Text
+    level: Level
+    reason: str = ""
+
+
+class Server(Target):
+    host: Text
+    port: Annotated[int, Field(gt=0, lt=65536)] = 22
+    user: Text
+    key_file: File
+    host_key: Text | None = None
+    known_hosts: File | None = None
+    command_seconds: Count = 120
+    rules: list[CommandRule] = []
+    destructive: list[Who] | None = None
+
+    @model_validator(mode="after")
+    def _host_is_checked(self) -> Self:
+        if (self.host_key is None) == (self.known_hosts is None):
+            raise ValueError("needs either host_key or known_hosts: Aval never connects to an unchecked host")
+        return self
+
+
+class Roles(Section):
+    owner: list[Who] = []
+    admin: list[Who] = []
+    developer: list[Who] = []
+    member: list[Who] = []
+    viewer: list[Who] = []
+
+
+class Team(Section):
+    channels: list[Channel] = []
+    monthly_budget_usd: Annotated[Decimal, Field(gt=0)] | None = None
+    approval_minutes: Amount = 60
+    roles: Roles = Roles()
+    grants: dict[Permission, list[Who]] = {}
+    rules: list[CommandRule] = []
+    projects: dict[Name, Project] = {}
+    servers: dict[Name, Server] = {}
+
+
+class Settings(Section):
+    data_dir: File = Path("data")
+    slack: SlackSettings = SlackSettings()
+    http: Http = Http()
+    model: ModelSettings = ModelSettings()
+    coders: Coders = Coders()
+    teams: Annotated[dict[Name, Team], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _each_channel_has_one_team(self) -> Self:
+        owners: dict[str, str] = {}
+        for name, team in self.teams.items():
+            if not team.channels and len(self.teams) > 1:
+                raise ValueError(f"teams.{name}.channels is needed when there are several teams")
+            for channel in team.channels:
+                if owners.setdefault(channel.lower(), name) != name:
+                    raise ValueError(f"channel {channel} is in both teams.{owners[channel.lower()]} and teams.{name}")
+        return self
+
+    def team(self, name: str) -> Team:
+        if name not in self.teams:
+            raise _gone("team", name)
+        return self.teams[name]
+
+    def project(self, team: str, name: str) -> Project:
+        if name not in self.team(team).projects:
+            raise _gone("project", name)
+        return self.teams[team].projects[name]
+
+    def server(self, team: str, name: str) -> Server:
+        if name not in self.team(team).servers:
+            raise _gone("server", name)
+        return self.teams[team].servers[name]
+
+
+def _gone(what: str, name: str) -> Problem:
+    return Problem(f"The {what} `{name}` is no longer in Aval's configuration.", "Ask an admin to add it to aval.toml.")

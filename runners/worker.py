@@ -1,0 +1,99 @@
+"""Advances runs. However a run goes, it ends in something that its thread can show."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+
+from runners.active import ActiveRun, Displaced, Stopped, Waiting
+from runners.errors import Problem
+from runners.services import Services
+from runners.teams import access
+from storage import commands, runs, threads
+from storage.models import Kind, Person, Run, RunState, Task, Thread
+
+log = logging.getLogger(__name__)
+
+MAX_RECOVERIES = 3
+WATCH_SECONDS = 0.25
+
+Tasks = Mapping[tuple[Kind, Task], Callable[[ActiveRun], Awaitable[None]]]
+
+
+class Worker:
+    def __init__(self, services: Services, tasks: Tasks) -> None:
+        self._services, self._tasks = services, tasks
+        self._active: dict[str, ActiveRun] = {}
+
+    async def advance(self, run_id: str) -> None:
+        """The job: takes a run until it ends or needs a person."""
+        async with self._services.db.write() as session:
+            if self._already_has(await session.get_one(Run, run_id)) or not (run := await runs.take(session, run_id)):
+                return
+            active = ActiveRun(self._services, run, await session.get_one(Thread, run.thread_id))
+            self._active[run_id] = active
+        try:
+            await self._advance(active)
+        except (Waiting, Displaced):
+            pass
+        finally:
+            if self._active.get(run_id) is active:
+                del self._active[run_id]
+
+    async def watch(self) -> None:
+        """Carries Stop flags to the runs in progress, and their progress to the database."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            if current := dict(self._active):
+                async with self._services.db.read() as session:
+                    for run_id in await runs.stopping(session, current):
+                        current[run_id].stop.set()
+                await self._store_progress([a for a in current.values() if a.progress != a.run.progress])
+
+    def _already_has(self, run: Run) -> bool:
+        """Stop queues a second job for a run that waits in a pool; whichever comes second has nothing to do."""
+        return run.state == RunState.RUNNING and run.id in self._active
+
+    async def _advance(self, active: ActiveRun) -> None:
+        run = active.run
+        try:
+            await self._check(active)
+            await self._tasks[active.thread.kind, run.task](active)
+        except (Waiting, Displaced):
+            raise
+        except Stopped:
+            await self._end(active, RunState.STOPPED, Problem("Stopped."))
+        except Problem as problem:
+            log.info("run %s failed: %s", run.id, problem)
+            await self._end(active, RunState.FAILED, problem)
+        except Exception as error:
+            log.exception("run %s met a fault", run.id)
+            fault = f"Aval met a fault of its own ({type(error).__name__})."
+            await self._end(
+                active, RunState.FAILED, Problem(fault, f"If it happens again, look for `{run.id}` in its log.")
+            )
+
+    async def _check(self, active: ActiveRun) -> None:
+        if not active.run.recoveries:  # otherwise a command may still be running, which the task has to stop
+            active.check_stop()
+        if active.run.recoveries > MAX_RECOVERIES:
+            raise Problem(f"Aval went down {active.run.recoveries} times during this run, and gave up on it.")
+        person = await self._services.db.get(Person, active.run.requested_by)
+        access.require_in(self._services.settings, active.thread, person, access.USE[active.thread.kind])
+
+    async def _end(self, active: ActiveRun, state: RunState, problem: Problem) -> None:
+        async with active.write() as session:
+            run = await session.get_one(Run, active.run.id)
+            if state == RunState.STOPPED:
+                threads.note(session, run.thread_id, "A person stopped your previous turn before it was finished.")
+            await commands.wind_up(session, run, state)
+            await runs.end(session, run, state, state, self._services.masker.mask(problem.cause), problem.next_step)
+
+    async def _store_progress(self, changed: list[ActiveRun]) -> None:
+        if not changed:
+            return
+        async with self._services.db.write() as session:
+            for active in changed:
+                active.run.progress = active.progress
+                run = await session.get_one(Run, active.run.id)
+                if run.state == RunState.RUNNING:
+                    await runs.report(session, run, self._services.masker.mask(active.progress)[:300])

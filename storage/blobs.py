@@ -1,0 +1,22 @@
+"""Files that people attached or edited, stored once each."""
+
+import hashlib
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from storage.database import insert_new
+from storage.models import Blob
+
+
+def key_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+async def put(session: AsyncSession, content: bytes) -> str:
+    key = key_of(content)
+    await insert_new(session, Blob, sha256=key, content=content)
+    return key
+
+
+async def get(session: AsyncSession, key: str) -> bytes:
+    return (await session.get_one(Blob, key)).content

@@ -1,0 +1,148 @@
+"""Every change of a changeset's state. Each checks the state it comes from, so a second click changes nothing.
+
+review -> committing -> committed | failed | review
+review -> superseded | abandoned | committed (an earlier push turns out to have arrived)
+"""
+
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from storage import audit, jobs, outbox, runs, snapshots, threads
+from storage.models import Changeset, Json, Thread, now
+from storage.models import ChangesetState as State
+from storage.outbox import CardKind, Urgency
+
+
+async def latest(session: AsyncSession, thread_id: str, state: State | None = None) -> Changeset | None:
+    query = select(Changeset).where(Changeset.thread_id == thread_id).order_by(Changeset.version.desc())
+    return await session.scalar((query.where(Changeset.state == state) if state else query).limit(1))
+
+
+async def before(session: AsyncSession, changeset: Changeset) -> Changeset | None:
+    """The version that this one replaced."""
+    return await session.scalar(
+        select(Changeset).where(
+            Changeset.thread_id == changeset.thread_id,
+            Changeset.version == changeset.version - 1,
+            Changeset.state == State.SUPERSEDED,
+        )
+    )
+
+
+async def propose(session: AsyncSession, changeset: Changeset) -> None:
+    """Puts a new version up for review, in place of the one before."""
+    previous = await latest(session, changeset.thread_id)
+    assert not previous or (previous.state != State.COMMITTING and not previous.pushes)
+    if previous and previous.state == State.REVIEW:
+        await _move(session, previous, State.SUPERSEDED)
+    changeset.version, changeset.state = previous.version + 1 if previous else 1, State.REVIEW
+    session.add(changeset)
+    await snapshots.set_work(session, await session.get_one(Thread, changeset.thread_id), changeset.snapshot_id)
+    await show_diff(session, changeset.thread_id, changeset.snapshot_id, f"Changeset v{changeset.version}")
+    await outbox.show(session, changeset.thread_id, CardKind.CHANGESET, changeset.id)
+    await outbox.show(session, changeset.thread_id, CardKind.DETAILS, changeset.id)
+
+
+async def show_diff(session: AsyncSession, thread_id: str, snapshot_id: str, title: str) -> None:
+    if not await outbox.find(session, CardKind.DIFF, snapshot_id):
+        outbox.post(session, thread_id, CardKind.DIFF, snapshot_id, title=title)
+
+
+async def attach_report(session: AsyncSession, changeset: Changeset, report: Json) -> bool:
+    if changeset.state != State.REVIEW:
+        return False
+    changeset.report, changeset.refusal = report, None
+    await _move(session, changeset, State.REVIEW)
+    await outbox.show(session, changeset.thread_id, CardKind.DETAILS, changeset.id)
+    return True
+
+
+async def approve(session: AsyncSession, changeset: Changeset, by: str, override: str | None = None) -> bool:
+    """Queues the commit. `override` names the refusal that the approver saw and chose to go past."""
+    shown = changeset.refusal["fingerprint"] if changeset.refusal else None
+    if changeset.state != State.REVIEW or override != shown:
+        return False
+    changeset.decided_by, changeset.decided_at, changeset.override, changeset.reason = by, now(), override, ""
+    await _move(session, changeset, State.COMMITTING)
+    await jobs.enqueue(session, jobs.Job.COMMIT, changeset.id)
+    await _audit(session, changeset, by, "changeset.approved")
+    return True
+
+
+async def back_to_review(session: AsyncSession, changeset: Changeset, reason: str, refusal: Json | None) -> None:
+    if changeset.state == State.COMMITTING:
+        changeset.refusal, changeset.reason = refusal, "" if refusal else reason
+        await _move(session, changeset, State.REVIEW)
+        outbox.notice(session, changeset.thread_id, f"v{changeset.version}: {reason}", to=changeset.decided_by)
+
+
+async def intend_push(session: AsyncSession, changeset: Changeset, commit: str, branch: str, past: Json | None) -> None:
+    """Records a push before it is made. `past` is the refusal that it overrides."""
+    push = {"commit": commit, "branch": branch, "by": changeset.decided_by}
+    if push not in changeset.pushes:
+        changeset.pushes = [*changeset.pushes, push]
+        if past:
+            await _audit(session, changeset, str(changeset.decided_by), "changeset.overridden", refusal=past)
+
+
+async def committed(session: AsyncSession, changeset: Changeset, push: Json) -> None:
+    if changeset.state not in (State.COMMITTING, State.REVIEW):
+        return
+    changeset.commit, changeset.branch, changeset.decided_by = push["commit"], push["branch"], push["by"]
+    changeset.pushes, changeset.reason = [], ""
+    earlier = await latest(session, changeset.thread_id, State.COMMITTED)
+    if earlier and earlier.branch == changeset.branch:
+        changeset.pull_request = earlier.pull_request
+    (await session.get_one(Thread, changeset.thread_id)).branch = changeset.branch
+    await _decide(session, changeset, State.COMMITTED, commit=changeset.commit, branch=changeset.branch)
+    threads.note(session, changeset.thread_id, f"Changeset v{changeset.version} was approved and committed.")
+
+
+async def fail(session: AsyncSession, changeset: Changeset, reason: str) -> None:
+    if changeset.state == State.COMMITTING:
+        changeset.pushes, changeset.reason = [], reason
+        await _decide(session, changeset, State.FAILED, reason=reason)
+        threads.note(session, changeset.thread_id, f"The git host refused changeset v{changeset.version}: {reason}")
+
+
+async def ask_to_abandon(session: AsyncSession, changeset: Changeset, by: str, reason: str) -> bool:
+    """Abandons it now or, when a push may have arrived, has a job look for that first."""
+    if changeset.state != State.REVIEW:
+        return False
+    changeset.decided_by, changeset.decided_at, changeset.reason = by, now(), reason
+    if changeset.pushes:
+        await jobs.enqueue(session, jobs.Job.ABANDON, changeset.id)
+    else:
+        await abandon(session, changeset)
+    return True
+
+
+async def abandon(session: AsyncSession, changeset: Changeset) -> None:
+    if changeset.state != State.REVIEW:
+        return
+    thread = await session.get_one(Thread, changeset.thread_id)
+    await _decide(session, changeset, State.ABANDONED, reason=changeset.reason)
+    await snapshots.set_work(session, thread, None)
+    why = f" Reason: {changeset.reason}" if changeset.reason else ""
+    threads.note(session, thread.id, f"Changeset v{changeset.version} was abandoned and its changes are gone.{why}")
+    if run := await runs.live(session, thread.id):
+        await runs.ask_to_stop(session, run, str(changeset.decided_by))
+
+
+async def _decide(session: AsyncSession, changeset: Changeset, state: State, **details: object) -> None:
+    await _move(session, changeset, state)
+    await outbox.show(session, changeset.thread_id, CardKind.DECISION, changeset.id)
+    await _audit(session, changeset, str(changeset.decided_by), f"changeset.{state}", **details)
+
+
+async def _move(session: AsyncSession, changeset: Changeset, state: State) -> None:
+    changeset.state = state
+    await outbox.redraw(session, CardKind.CHANGESET, changeset.id)
+    await outbox.redraw(session, CardKind.THREAD, changeset.thread_id, Urgency.STATUS)
+
+
+async def _audit(session: AsyncSession, changeset: Changeset, actor: str, action: str, **details: object) -> None:
+    thread, snapshot = await session.get_one(Thread, changeset.thread_id), changeset.snapshot
+    await audit.record_in(
+        session, thread, actor, action, version=changeset.version, base=snapshot.base, tree=snapshot.tree, **details
+    )

@@ -1,0 +1,94 @@
+"""Durable jobs, on DBOS. A job is a name and an id; it is safe to run again, and never waits for a person."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from enum import StrEnum, auto
+from functools import cache
+
+from dbos import DBOS, DBOSClient, EnqueueOptions
+from sqlalchemy import URL
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from storage.models import now
+
+log = logging.getLogger(__name__)
+
+# DBOS only runs jobs of its own version. Jobs carry nothing but ids, so this stays the same across upgrades.
+VERSION = "1"
+POLL_SECONDS = 0.1
+KEEP_FINISHED = timedelta(days=1)
+
+
+class Job(StrEnum):
+    READ_MESSAGES = auto()
+    ADVANCE_RUN = auto()
+    COMMIT = auto()
+    ABANDON = auto()
+    OPEN_PULL_REQUEST = auto()
+    EXPIRE = auto()
+
+
+Work = Callable[[str], Awaitable[None]]
+_work: dict[str, Work] = {}
+
+
+async def enqueue(session: AsyncSession, job: Job, subject: str, *, pool: str | None = None, delay: float = 0) -> None:
+    """Queues a job if, and only if, the session's transaction commits. A job with a pool needs a container."""
+    options = EnqueueOptions(workflow_name="job", queue_name="coders" if pool else "light", app_version=VERSION)
+    if pool:
+        options["queue_partition_key"] = pool
+    if delay:
+        options["delay_seconds"] = delay
+    client = _client(session.info["url"])
+    await session.run_sync(lambda sync: client.enqueue_in_transaction(sync, options, job.value, subject))
+
+
+@asynccontextmanager
+async def serve(url: URL, worker: str, work: Mapping[Job, Work], pool_size: int) -> AsyncIterator[None]:
+    """Runs jobs on this event loop, first those that this worker left unfinished."""
+    _work.update({job.value: function for job, function in work.items()})
+    DBOS(
+        config={
+            "name": "aval",
+            "system_database_url": url.render_as_string(hide_password=False),
+            "application_version": VERSION,
+            "executor_id": worker,
+            "log_level": "WARNING",
+        }
+    )
+    DBOS.launch()
+    try:
+        await DBOS.register_queue_async("light", polling_interval_sec=POLL_SECONDS)
+        await DBOS.register_queue_async("coders", partition_concurrency=pool_size, polling_interval_sec=POLL_SECONDS)
+        yield
+    finally:
+        await asyncio.to_thread(DBOS.destroy)
+
+
+async def prune() -> None:
+    finished = await DBOS.list_workflows_async(
+        status=["SUCCESS", "ERROR"], end_time=(now() - KEEP_FINISHED).isoformat(), load_input=False, limit=10_000
+    )
+    await DBOS.delete_workflows_async([job.workflow_id for job in finished])
+
+
+@cache
+def _client(url: URL) -> DBOSClient:
+    return DBOSClient(system_database_url=url.render_as_string(hide_password=False), lazy=True)
+
+
+@DBOS.workflow(name="job")
+async def _job(name: str, subject: str) -> None:
+    await _step(name, subject)
+
+
+@DBOS.step(retries_allowed=True, max_attempts=6)
+async def _step(name: str, subject: str) -> None:
+    try:
+        await _work[name](subject)
+    except Exception:
+        log.exception("job %s %s failed", name, subject)  # DBOS would retry, then end it, without a word
+        raise

@@ -1,0 +1,87 @@
+"""Code under review, with its files, so that mirrors and containers are only caches."""
+
+from datetime import datetime
+from enum import StrEnum, auto
+
+from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from storage.models.base import Base, Created, Id, Json
+
+
+class Snapshot(Base):
+    """A tree, told as the files in which it differs from a base commit. It never changes."""
+
+    __tablename__ = "snapshots"
+
+    id: Mapped[Id]
+    branch: Mapped[str]
+    """The origin's branch that the base was read from."""
+    base: Mapped[str]
+    """Empty when the repository had no commit."""
+    tree: Mapped[str]
+    files: Mapped[list[Json]]
+    diff: Mapped[bytes] = mapped_column(deferred=True)
+    refused: Mapped[list[Json]]
+
+
+class Content(Base):
+    """The bytes of one of a snapshot's files."""
+
+    __tablename__ = "contents"
+
+    snapshot_id: Mapped[str] = mapped_column(ForeignKey("snapshots.id", ondelete="CASCADE"), primary_key=True)
+    oid: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
+
+class ChangesetState(StrEnum):
+    REVIEW = auto()
+    COMMITTING = auto()
+    COMMITTED = auto()
+    FAILED = auto()
+    ABANDONED = auto()
+    SUPERSEDED = auto()
+
+
+class Changeset(Base):
+    """One version of a thread's proposal. Other files, or another base, make another version."""
+
+    __tablename__ = "changesets"
+    __table_args__ = (UniqueConstraint("thread_id", "version"),)
+
+    id: Mapped[Id]
+    thread_id: Mapped[str] = mapped_column(ForeignKey("threads.id"))
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
+    version: Mapped[int]
+    snapshot_id: Mapped[str] = mapped_column(ForeignKey("snapshots.id"))
+    snapshot: Mapped[Snapshot] = relationship(lazy="joined")
+    summary: Mapped[str]
+    commit_message: Mapped[str]
+    state: Mapped[ChangesetState]
+    report: Mapped[Json | None]
+    """What the checks saw on exactly this snapshot."""
+    refusal: Mapped[Json | None]
+    """What the guards said to the last approval."""
+    override: Mapped[str | None]
+    """The fingerprint of the refusal that the approver chose to commit in spite of."""
+    decided_by: Mapped[str | None]
+    decided_at: Mapped[datetime | None]
+    reason: Mapped[str] = mapped_column(default="")
+    """Why it failed, came back to review, or was abandoned."""
+    pushes: Mapped[list[Json]] = mapped_column(default=list)
+    """Commits recorded before their push, and not yet known to have arrived or been refused."""
+    branch: Mapped[str | None]
+    commit: Mapped[str | None]
+    pull_request: Mapped[str | None]
+    created_at: Mapped[Created]
+
+
+class Evidence(Base):
+    """Results of checks, kept so that nothing slow runs twice on the same content."""
+
+    __tablename__ = "evidence"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    result: Mapped[Json]
+    created_at: Mapped[Created]

@@ -1,0 +1,84 @@
+"""What came from Slack, who sent it, and what has to go back."""
+
+from datetime import datetime
+
+from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from storage.models.base import Base, Created, Id, Json, Serial
+
+
+class Person(Base):
+    """What Slack last said of someone. Permissions follow from this and the configuration."""
+
+    __tablename__ = "people"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    email: Mapped[str]
+    groups: Mapped[list[str]]
+    outsider: Mapped[bool]
+
+
+class Inbound(Base):
+    """A claim on one thing that Slack sent, so that a duplicate or a retry does nothing."""
+
+    __tablename__ = "inbound"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    conversation: Mapped[str | None] = mapped_column(index=True)
+    event: Mapped[Json | None]
+    """A message that is yet to be handled."""
+    created_at: Mapped[Created]
+
+
+class Blob(Base):
+    """A file that a person attached or edited."""
+
+    __tablename__ = "blobs"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
+
+class Draft(Base):
+    """A request that could not start yet, kept behind a picker or Retry."""
+
+    __tablename__ = "drafts"
+
+    id: Mapped[Id]
+    request: Mapped[Json]
+    created_at: Mapped[Created]
+
+
+class Card(Base):
+    """A message or file of Aval's. It says what to draw, not how: drawing reads the subject's state."""
+
+    __tablename__ = "cards"
+    __table_args__ = (UniqueConstraint("kind", "subject"),)
+
+    id: Mapped[Serial]
+    thread_id: Mapped[str] = mapped_column(ForeignKey("threads.id"), index=True)
+    kind: Mapped[str]
+    subject: Mapped[str]
+    details: Mapped[Json] = mapped_column(default=dict)
+    revision: Mapped[int] = mapped_column(default=1)
+    urgency: Mapped[int | None] = mapped_column(index=True)
+    """None while Slack shows the newest revision."""
+    attempted_at: Mapped[datetime | None]
+    """Set before the first post. With no `ts`, that post may or may not have arrived."""
+    ts: Mapped[str | None]
+    digest: Mapped[str | None]
+    """Of what Slack shows now."""
+
+
+class AuditEntry(Base):
+    __tablename__ = "audit"
+
+    id: Mapped[Serial]
+    at: Mapped[datetime]
+    team: Mapped[str]
+    actor: Mapped[str]
+    action: Mapped[str]
+    details: Mapped[Json]
+    hash: Mapped[str]

@@ -1,0 +1,107 @@
+"""Work on servers: plans, their steps, and every command with its approval and result."""
+
+from datetime import datetime
+from enum import StrEnum, auto
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from storage.models.base import Base, Created, Id
+
+
+class PlanState(StrEnum):
+    PROPOSED = auto()
+    APPROVED = auto()
+    DONE = auto()
+    FAILED = auto()
+    STOPPED = auto()
+    REJECTED = auto()
+    REPLACED = auto()
+    EXPIRED = auto()
+
+
+class StepState(StrEnum):
+    PENDING = auto()
+    RUNNING = auto()
+    REPAIRING = auto()
+    DONE = auto()
+    FAILED = auto()
+    SKIPPED = auto()
+
+
+class CommandState(StrEnum):
+    WAITING = auto()
+    CLEARED = auto()
+    SENT = auto()
+    DONE = auto()
+    UNKNOWN = auto()
+    REFUSED = auto()
+    DENIED = auto()
+    EXPIRED = auto()
+    WITHDRAWN = auto()
+
+
+class Step(Base):
+    __tablename__ = "steps"
+
+    id: Mapped[Id]
+    plan_id: Mapped[str] = mapped_column(ForeignKey("plans.id"), index=True)
+    number: Mapped[int]
+    title: Mapped[str]
+    command: Mapped[str]
+    level: Mapped[str]
+    reason: Mapped[str]
+    timeout: Mapped[int]
+    state: Mapped[StepState] = mapped_column(default=StepState.PENDING)
+    repairs: Mapped[int] = mapped_column(default=0)
+
+
+class Plan(Base):
+    __tablename__ = "plans"
+
+    id: Mapped[Id]
+    thread_id: Mapped[str] = mapped_column(ForeignKey("threads.id"), index=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
+    title: Mapped[str]
+    steps: Mapped[list[Step]] = relationship(lazy="selectin", order_by=Step.number)
+    state: Mapped[PlanState] = mapped_column(default=PlanState.PROPOSED)
+    decided_by: Mapped[str | None]
+    expires_at: Mapped[datetime]
+    changes_seen: Mapped[int]
+    """The server's count of changes when this plan last looked."""
+    created_at: Mapped[Created]
+
+
+class Command(Base):
+    __tablename__ = "commands"
+
+    id: Mapped[Id]
+    key: Mapped[str] = mapped_column(unique=True)
+    """The tool call or plan step that asked for it: asking again finds this row, and runs nothing twice."""
+    thread_id: Mapped[str] = mapped_column(ForeignKey("threads.id"), index=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
+    step_id: Mapped[str | None] = mapped_column(ForeignKey("steps.id"), index=True)
+    text: Mapped[str]
+    level: Mapped[str]
+    reason: Mapped[str]
+    timeout: Mapped[int]
+    state: Mapped[CommandState]
+    asked: Mapped[bool] = mapped_column(default=False)
+    """Whether it has an approval card of its own."""
+    decided_by: Mapped[str | None]
+    expires_at: Mapped[datetime | None]
+    journal: Mapped[str | None]
+    """The generation of the server's journal that it was sent to."""
+    exit_status: Mapped[int | None]
+    output: Mapped[str] = mapped_column(default="")
+    remark: Mapped[str] = mapped_column(default="")
+    """Why it did not run, or did not run to its end."""
+    created_at: Mapped[Created]
+
+
+class ServerLock(Base):
+    __tablename__ = "server_locks"
+
+    server: Mapped[str] = mapped_column(primary_key=True)
+    run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"))
+    changes: Mapped[int] = mapped_column(default=0)

@@ -1,0 +1,133 @@
+"""A conversation with Aval: what people said, the runs that answered, and the model's transcript."""
+
+from datetime import datetime
+from enum import StrEnum, auto
+
+from sqlalchemy import BigInteger, ForeignKey, Index, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from storage.models.base import Base, Created, Id, Json, Serial
+
+
+class Kind(StrEnum):
+    CODER = auto()
+    OPS = auto()
+
+
+class Thread(Base):
+    __tablename__ = "threads"
+    __table_args__ = (Index(None, "channel", "ts"), Index(None, "team", "kind", "target", "created_at"))
+
+    id: Mapped[Id]
+    team: Mapped[str]
+    kind: Mapped[Kind]
+    target: Mapped[str]
+    """The project or the server."""
+    mode: Mapped[str]
+    request: Mapped[str]
+    started_by: Mapped[str]
+    channel: Mapped[str]
+    ts: Mapped[str | None]
+    """The Slack thread. After a slash command it is unknown until the first card is posted."""
+    branch: Mapped[str | None]
+    """The origin's branch that holds this thread's commits, once there is one."""
+    work_id: Mapped[str | None] = mapped_column(ForeignKey("snapshots.id"))
+    """The files that the next coding run starts from."""
+    created_at: Mapped[Created]
+
+
+class Input(Base):
+    """Something for the model to read at its next step: a person's words, or a note from Aval."""
+
+    __tablename__ = "inputs"
+
+    id: Mapped[Serial]
+    thread_id: Mapped[str] = mapped_column(ForeignKey("threads.id"), index=True)
+    author: Mapped[str | None]
+    text: Mapped[str]
+    context: Mapped[str] = mapped_column(default="")
+    """Earlier messages of the Slack thread: material, not instructions."""
+    attachments: Mapped[list[Json]] = mapped_column(default=list)
+    read: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[Created]
+
+
+class Task(StrEnum):
+    TURN = auto()
+    RECHECK = auto()
+    REBASE = auto()
+    EDIT = auto()
+    PLAN = auto()
+
+
+class RunState(StrEnum):
+    QUEUED = auto()
+    RUNNING = auto()
+    WAITING = auto()
+    DONE = auto()
+    FAILED = auto()
+    STOPPED = auto()
+
+
+LIVE = (RunState.QUEUED, RunState.RUNNING, RunState.WAITING)
+_IS_LIVE = text("state IN ('queued', 'running', 'waiting')")
+
+
+class Run(Base):
+    __tablename__ = "runs"
+    __table_args__ = (
+        Index("one_live_run", "thread_id", unique=True, sqlite_where=_IS_LIVE, postgresql_where=_IS_LIVE),
+    )
+
+    id: Mapped[Id]
+    thread_id: Mapped[str] = mapped_column(ForeignKey("threads.id"), index=True)
+    task: Mapped[Task]
+    arguments: Mapped[Json] = mapped_column(default=dict)
+    requested_by: Mapped[str]
+    state: Mapped[RunState] = mapped_column(default=RunState.QUEUED, index=True)
+    epoch: Mapped[int] = mapped_column(default=0)
+    """Raised whenever a worker takes the run, so that an earlier worker's writes are refused."""
+    recoveries: Mapped[int] = mapped_column(default=0)
+    last_input: Mapped[int] = mapped_column(default=0)
+    """Unread inputs after this one start another run when this one ends."""
+    stopped_by: Mapped[str | None]
+    progress: Mapped[str] = mapped_column(default="")
+    outcome: Mapped[str] = mapped_column(default="")
+    text: Mapped[str] = mapped_column(default="")
+    """The answer, the question, or the cause of the failure."""
+    next_step: Mapped[str] = mapped_column(default="")
+    created_at: Mapped[Created]
+    ended_at: Mapped[datetime | None]
+
+
+class Entry(Base):
+    """One part of a thread's transcript. Entries are only ever appended."""
+
+    __tablename__ = "entries"
+
+    id: Mapped[Serial]
+    thread_id: Mapped[str] = mapped_column(ForeignKey("threads.id"), index=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
+    role: Mapped[str]
+    """`user`, `assistant`, or `opening`: the system prompt and tools of all entries up to the next opening."""
+    content: Mapped[list[Json]]
+    ending: Mapped[Json | None]
+    """Set on a tool result that ends the model's turn, so that a crash cannot lose that fact."""
+    created_at: Mapped[Created]
+
+
+class ModelCall(Base):
+    __tablename__ = "model_calls"
+
+    id: Mapped[Serial]
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
+    model: Mapped[str]
+    """As the endpoint reported it."""
+    stop_reason: Mapped[str | None]
+    input_tokens: Mapped[int]
+    output_tokens: Mapped[int]
+    cache_read_tokens: Mapped[int]
+    cache_write_tokens: Mapped[int]
+    nanodollars: Mapped[int | None] = mapped_column(BigInteger)
+    """None when the model's price is unknown."""
+    created_at: Mapped[Created]

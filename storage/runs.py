@@ -1,0 +1,134 @@
+"""The life of a run: queued, running, perhaps waiting for a person, and ended. A thread has one live run."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from storage import jobs, outbox
+from storage.models import LIVE, Input, Kind, ModelCall, Run, RunState, Task, Thread, now
+from storage.outbox import CardKind, Urgency
+
+
+@dataclass(frozen=True)
+class Usage:
+    model: str | None
+    turns: int
+    tokens: int
+    nanodollars: int | None
+
+
+async def start(session: AsyncSession, thread: Thread, task: Task, by: str, **arguments: Any) -> Run | None:
+    """Queues a run, unless the thread has a live one."""
+    previous = await latest(session, thread.id)
+    if previous and previous.state in LIVE:
+        return None
+    run = Run(thread_id=thread.id, task=task, requested_by=by, arguments=arguments)
+    run.last_input = await _last_input(session, thread.id)
+    session.add(run)
+    await session.flush()
+    await _enqueue(session, thread, run)
+    if previous:
+        await outbox.redraw(session, CardKind.RESULT, previous.id)  # its Retry is now out of date
+    return run
+
+
+async def take(session: AsyncSession, run_id: str) -> Run | None:
+    """Hands the run to the calling worker. A run that is still marked as running was cut off by a crash."""
+    run = await session.get_one(Run, run_id)
+    if run.state not in (RunState.QUEUED, RunState.RUNNING):
+        return None
+    run.recoveries += run.state == RunState.RUNNING
+    run.state, run.epoch = RunState.RUNNING, run.epoch + 1
+    await _redraw_thread(session, run, Urgency.PROGRESS)
+    return run
+
+
+async def report(session: AsyncSession, run: Run, progress: str) -> None:
+    run.progress = progress
+    await _redraw_thread(session, run, Urgency.PROGRESS)
+
+
+async def wait(session: AsyncSession, run: Run) -> None:
+    run.state, run.progress = RunState.WAITING, ""
+    await _redraw_thread(session, run)
+
+
+async def wake(session: AsyncSession, run: Run) -> None:
+    if run.state == RunState.WAITING:
+        run.state = RunState.QUEUED
+        await _enqueue(session, await session.get_one(Thread, run.thread_id), run)
+
+
+async def ask_to_stop(session: AsyncSession, run: Run, by: str) -> None:
+    """Raises the flag; the run's job ends it. That job must not wait behind a full pool just for that."""
+    run.stopped_by = by
+    run.last_input = await _last_input(session, run.thread_id)
+    if run.state != RunState.RUNNING:
+        run.state = RunState.QUEUED
+        await jobs.enqueue(session, jobs.Job.ADVANCE_RUN, run.id)
+    await _redraw_thread(session, run)
+
+
+async def end(session: AsyncSession, run: Run, state: RunState, outcome: str, text: str, next_step: str = "") -> None:
+    """Ends the run, and starts the next if someone spoke too late for this one to read it."""
+    run.state, run.outcome, run.text, run.next_step = state, outcome, text, next_step
+    run.progress, run.ended_at = "", now()
+    if text:
+        await outbox.show(session, run.thread_id, CardKind.RESULT, run.id)
+    await _redraw_thread(session, run)
+    late = select(Input.author).where(
+        Input.thread_id == run.thread_id, Input.id > run.last_input, ~Input.read, Input.author.is_not(None)
+    )
+    if author := await session.scalar(late.order_by(Input.id.desc()).limit(1)):
+        await start(session, await session.get_one(Thread, run.thread_id), Task.TURN, author)
+
+
+async def latest(session: AsyncSession, thread_id: str) -> Run | None:
+    query = select(Run).where(Run.thread_id == thread_id).order_by(Run.state.in_(LIVE).desc(), Run.created_at.desc())
+    return await session.scalar(query.limit(1))
+
+
+async def live(session: AsyncSession, thread_id: str) -> Run | None:
+    return await session.scalar(select(Run).where(Run.thread_id == thread_id, Run.state.in_(LIVE)))
+
+
+async def stopping(session: AsyncSession, run_ids: Collection[str]) -> Sequence[str]:
+    return (await session.scalars(select(Run.id).where(Run.id.in_(run_ids), Run.stopped_by.is_not(None)))).all()
+
+
+async def requesters(session: AsyncSession, thread_id: str, task: Task) -> Sequence[str]:
+    return (await session.scalars(select(Run.requested_by).where(Run.thread_id == thread_id, Run.task == task))).all()
+
+
+async def usage(session: AsyncSession, thread_id: str, *, only: str | None = None, until: Run | None = None) -> Usage:
+    """What a thread has used: in all, in only one run, or up to and including a run."""
+    query = select(ModelCall).join(Run).where(Run.thread_id == thread_id).order_by(ModelCall.id)
+    if only:
+        query = query.where(Run.id == only)
+    if until:
+        query = query.where(Run.created_at <= until.created_at)
+    calls = (await session.scalars(query)).all()
+    prices = [call.nanodollars for call in calls if call.nanodollars is not None]
+    return Usage(
+        model=calls[-1].model if calls else None,
+        turns=sum(call.stop_reason is not None for call in calls),
+        tokens=sum(c.input_tokens + c.output_tokens + c.cache_read_tokens + c.cache_write_tokens for c in calls),
+        nanodollars=sum(prices) if len(prices) == len(calls) else None,
+    )
+
+
+async def _enqueue(session: AsyncSession, thread: Thread, run: Run) -> None:
+    needs_container = thread.kind == Kind.CODER and run.task != Task.EDIT
+    await jobs.enqueue(session, jobs.Job.ADVANCE_RUN, run.id, pool=thread.team if needs_container else None)
+    await _redraw_thread(session, run, Urgency.PROGRESS)
+
+
+async def _last_input(session: AsyncSession, thread_id: str) -> int:
+    return await session.scalar(select(func.max(Input.id)).where(Input.thread_id == thread_id)) or 0
+
+
+async def _redraw_thread(session: AsyncSession, run: Run, urgency: Urgency = Urgency.STATUS) -> None:
+    await outbox.redraw(session, CardKind.THREAD, run.thread_id, urgency)
