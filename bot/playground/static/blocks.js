@@ -1,0 +1,56 @@
+// Block Kit's layout blocks.
+
+import { control } from "./controls.js";
+import { h } from "./dom.js";
+import { state } from "./store.js";
+import { link, ownFile, plain, richText, textObject } from "./text.js";
+
+const BLOCKS = {
+  actions: (block, surface) => h("div.actions", {}, block.elements.map((element) => part(element, block, surface))),
+  context: (block) => h("div.context", {}, block.elements.map((element) => part(element))),
+  divider: () => h("hr"),
+  header: (block) => h("h3", {}, plain(block.text.text)),
+  image: (block) => h("figure", {}, block.title && h("figcaption", {}, plain(block.title.text)), image(block)),
+  rich_text: (block) => h("div.prose", {}, block.elements.map(richText)),
+  section,
+  input,
+};
+
+export function blocks(list, surface) {
+  return h("div.blocks", {}, list.map((block) => BLOCKS[block.type]?.(block, surface)));
+}
+
+function part(element, block, surface) {
+  if (element.type === "image") return image(element);
+  if (element.type === "mrkdwn" || element.type === "plain_text") return h("div.prose", {}, textObject(element));
+  return control(element, block, surface);
+}
+
+function section(block, surface) {
+  const fields = block.fields && h("div.fields", {}, block.fields.map((field) => part(field)));
+  return h(
+    "div.section",
+    {},
+    h("div.section-text", {}, block.text && part(block.text), fields),
+    block.accessory && h("div.accessory", {}, part(block.accessory, block, surface)),
+  );
+}
+
+function input(block, surface) {
+  const error = state.errors[surface.id]?.[block.block_id];
+  const target = [surface.id, block.block_id, block.element.action_id].join("/");
+  return h(
+    "div.field",
+    { key: block.label.text },
+    h("label", { for: target }, plain(block.label.text), block.optional && h("span.quiet", {}, " (optional)")),
+    control(block.element, block, surface),
+    error && h("p.error", { role: "alert" }, error),
+    block.hint && h("p.hint", {}, plain(block.hint.text)),
+  );
+}
+
+// The page loads nothing from other hosts, so a picture from elsewhere is a link.
+function image({ slack_file: file, image_url: url = file.url, alt_text: alt }) {
+  const src = file?.id ? `/page/files/${file.id}` : ownFile(url ?? "");
+  return src ? h("img", { src, alt }) : link(url ?? "", `🖼️ ${alt}`);
+}
