@@ -7,12 +7,12 @@ from bot.playground.slack.blocks import Json
 
 PREVIEW_BYTES = 256 * 1024
 POWERS = {
-    "UOWNER": "Can do everything",
-    "UADMIN": "Can do everything, like the owner",
-    "UDEVELOPER": "Asks, and approves commits",
-    "UMEMBER": "Asks, but cannot approve commits",
+    "UOWNER": "Has every permission",
+    "UADMIN": "Has every permission",
+    "UDEVELOPER": "Can request and commit",
+    "UMEMBER": "Can request, but not commit",
     "UVIEWER": "Can only read",
-    "UOUTSIDER": "From another organisation: no access",
+    "UOUTSIDER": "Another organisation: no access",
 }
 
 

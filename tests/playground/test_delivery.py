@@ -198,3 +198,32 @@ async def test_a_command_to_an_absent_app_says_so(slack, dev):
     await dev.command("/aval help")
     with pytest.raises(TimeoutError, match="did not respond"):
         await slack.wait_for("Help", timeout=0)
+
+
+async def test_modals_stack_and_an_ack_updates_or_clears_them(slack, dev, app, client):
+    @app.action("more")
+    async def push(ack, body, client):
+        await ack()
+        await client.views_push(trigger_id=body["trigger_id"], view=modal(title="Second"))
+
+    @app.view("form")
+    async def submitted(ack, view):
+        if view["title"]["text"] == "Second":
+            await ack(response_action="update", view=modal(title="Third"))
+        else:
+            await ack(response_action="clear")
+
+    await client.views_open(trigger_id=slack.handles.trigger_id(dev), view=modal(actions(button("More"))))
+    await dev.click(await dev.modal(), "More")
+    await dev.modal("Second")
+    await dev.submit()
+    assert [each.title for each in dev.modals] == ["Form", "Third"]
+    await dev.submit()
+    assert not dev.modals
+
+
+async def test_another_apps_alert_arrives_with_its_attachments(slack, events):
+    alert = await slack.post_as_bot("COPS", "", attachments=[{"title": "Disk", "text": "97% full"}])
+    event = (await events.get())["event"]
+    assert (event["subtype"], event["attachments"][0]["title"]) == ("bot_message", "Disk")
+    assert alert.shown == "Disk\n97% full"

@@ -240,3 +240,15 @@ async def test_a_permalink_opens_its_thread(page, client):
     await client.chat_postMessage(channel="CGENERAL", text=f"<{link}|Latest conversation>")
     await page.get_by_role("link", name="Latest conversation").click()
     await expect(page.get_by_role("complementary", name="Thread")).to_contain_text("Earlier work")
+
+
+async def test_the_home_tab_appears_when_the_manifest_has_one(page, slack, app):
+    @app.event("app_home_opened")
+    async def publish(event, client):
+        await client.views_publish(user_id=event["user"], view={"type": "home", "blocks": [section("Nothing waits")]})
+
+    slack.manifest.has_home = True
+    slack.manifest.events.add("app_home_opened")
+    await page.reload()
+    await page.get_by_role("button", name="Home").click()
+    await expect(page.get_by_role("main")).to_contain_text("Nothing waits")

@@ -59,6 +59,7 @@ export function composer(label, thread = null) {
 function textBox(key, label, text, hints) {
   return h("textarea", {
     rows: 1,
+    autofocus: key === state.channel,
     value: text,
     placeholder: label,
     "aria-label": label,

@@ -80,7 +80,8 @@ function dialog(properties, ...children) {
 }
 
 function focusFirstInput(element) {
-  (element.querySelector("[data-focus]") ?? element.querySelector("textarea, input, select"))?.focus();
+  const candidates = ["[data-focus]", "textarea, input:not([type])", "input, select"];
+  candidates.map((selector) => element.querySelector(selector)).find(Boolean)?.focus();
 }
 
 async function submit(view, form) {

@@ -10,9 +10,11 @@ import { clock, mrkdwn } from "./text.js";
 const GROUP_SECONDS = 180;
 const NEAR_END = 40;
 
+const described = { channel: new WeakMap(), thread: new WeakMap() };
+
 export function avatar(id) {
   if (id === state.world.bot.id) return h("img.avatar", { src: "/static/mark.svg", alt: "" });
-  return h("span.avatar", { "data-person": id, "aria-hidden": true }, nameOf(id).slice(0, 2));
+  return h("span.avatar", { "data-person": id, "aria-hidden": true }, nameOf(id)[0]);
 }
 
 export function channelMessages() {
@@ -76,7 +78,18 @@ function replyCount(replies) {
   return replies.length === 1 ? "1 reply" : `${replies.length} replies`;
 }
 
+// Every keystroke redraws the page, so a message is described anew only when something that it shows has changed.
 function message(item, pane, continued = false, replies = null) {
+  const { person, thread, unread, entered, busy, expanded } = state;
+  const around = [continued, replies?.map(({ ts }) => ts), thread === item.ts, unread.has(item.ts)];
+  const stamp = JSON.stringify([...around, person, entered[item.ts], [...busy], [...expanded]]);
+  if (described[pane].get(item)?.stamp !== stamp) {
+    described[pane].set(item, { stamp, node: describe(item, pane, continued, replies) });
+  }
+  return described[pane].get(item).node;
+}
+
+function describe(item, pane, continued, replies) {
   const surface = { id: item.ts, channel: item.channel, pane };
   const forMe = item.mentions.includes(state.person) || item.mentions.includes("channel");
   const inChannel = pane === "channel";
