@@ -1,0 +1,246 @@
+"""`aval try`: starts the samples, the Slack stand-in and the unchanged bot, and ends them all together."""
+
+import asyncio
+import json
+import os
+import secrets
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import docker
+from docker.errors import DockerException
+
+from bot import images
+from bot.playground.page import add_page
+from bot.playground.samples import LOOPBACK, SampleServer, create_repository, sample_server
+from bot.playground.slack import Slack
+from runners.errors import Problem
+
+START_SECONDS = 180
+STOP_SECONDS = 30
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+SAMPLE_REQUESTS = [
+    ("Fix a bug", "/coder fix The total in shop/cart.py is wrong: it must multiply each price by its quantity."),
+    ("Change a price", "/coder modify In shop/shipping.py, lower the shipping cost from 495 to 395 cents."),
+]
+OWN_REPOSITORY_REQUESTS = [("Ask about the code", "/coder What does this project do, and how are its tests run?")]
+SERVER_REQUESTS = [
+    ("Ask about the server", "/ops ask How full is the disk?"),
+    ("Read a log", "/ops ask What are the last 3 lines of /var/log/shop/app.log, and what do they mean?"),
+]
+
+NO_MODEL = """\
+No model is set, so Aval will refuse requests. Set ANTHROPIC_API_KEY, and for another server that speaks the
+Messages API also ANTHROPIC_BASE_URL. In a checkout, `make try` serves a small local model."""
+
+CONFIGURATION = """\
+data_dir = "data"
+
+[slack]
+api_url = {api_url}
+
+[http]
+listen = {listen}
+
+[model]
+{model}
+
+[teams.{team}]
+roles = {{ owner = ["UOWNER"], admin = ["UADMIN"], developer = ["UDEVELOPER"], member = ["UMEMBER"] }}
+
+[teams.{team}.projects.{project}]
+repo = {repo}
+
+[teams.{team}.servers.web1]
+host = "{server.host}"
+port = {server.port}
+user = "{server.user}"
+key_file = {key_file}
+host_key = "{server.host_key}"
+"""
+
+
+def play(repo: str | None, port: int, model: str | None) -> None:
+    """Run the playground until it is interrupted. Port 0 takes any free one."""
+    own_repository = _address(repo) if repo else None
+    with exit_on_signals(), ExitStack() as stack:
+        for name in images.IMAGES:
+            images.build(name)
+        print("Starting the playground...", flush=True)
+        slack = Slack(port=port)
+        link = add_page(slack, [*(OWN_REPOSITORY_REQUESTS if repo else SAMPLE_REQUESTS), *SERVER_REQUESTS])
+        stack.enter_context(_serving(slack))
+
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="aval-try-")))
+        origin = own_repository or str(create_repository(folder))
+        server = stack.enter_context(sample_server(folder))
+        team = f"try-{secrets.token_hex(2)}"
+        stack.callback(_remove_networks, team)
+        config = folder / "aval.toml"
+        config.write_text(_configuration(slack, team, "repo" if repo else "shop", origin, server, model), "utf-8")
+
+        command = [sys.executable, "-m", "bot", "run", "--config", str(config)]
+        bot = stack.enter_context(running("The bot", command, folder / "bot.log", _environment(slack)))
+        bot.wait_until(lambda: slack.delivery.is_connected)
+        _announce(link(), origin, bool(repo), bot.log)
+        raise bot.problem(f"stopped with exit status {bot.process.wait()}")
+
+
+def _address(repo: str) -> str:
+    """A URL as it is; a path made absolute, because the configuration lives elsewhere."""
+    path = Path(repo).expanduser()
+    if path.is_dir():
+        return str(path.resolve())
+    if ":" in repo:
+        return repo
+    raise Problem(f"There is no folder {repo}.", "Give --repo the path or the URL of a git repository.")
+
+
+def _configuration(slack: Slack, team: str, project: str, origin: str, server: SampleServer, model: str | None) -> str:
+    settings = {"name": model, "base_url": os.environ.get("ANTHROPIC_BASE_URL")}
+    return CONFIGURATION.format(
+        api_url=_quoted(slack.api_url),
+        listen=_quoted(f"{LOOPBACK}:{free_port()}"),
+        model="\n".join(f"{key} = {_quoted(value)}" for key, value in settings.items() if value),
+        team=team,
+        project=project,
+        repo=_quoted(origin),
+        server=server,
+        key_file=_quoted(str(server.key_file)),
+    )
+
+
+def _quoted(text: str) -> str:
+    """JSON's strings are TOML's too, as long as nothing is escaped to surrogates."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _environment(slack: Slack) -> dict[str, str]:
+    """The shell's, without anything that could lead the bot to a real workspace."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("SLACK_")}
+    return inherited | {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_APP_TOKEN": slack.app_token}
+
+
+def _announce(link: str, origin: str, is_own: bool, log: Path) -> None:
+    print(f"\nThe playground is ready. Open this link:\n\n{link}\n")
+    if is_own:
+        print(f"Repository: {origin}\n  An approval really pushes a new aval/ branch there.")
+    else:
+        print(f"Sample origin: {origin}\n  To see what you approved: git -C {shlex.quote(origin)} log --all --patch -1")
+    print(f"The bot's log: {log}")
+    if not os.environ.get("ANTHROPIC_API_KEY"):
+        print(f"\n{NO_MODEL}")
+    print("\nCtrl-C stops the playground and removes its files and containers.", flush=True)
+
+
+@contextmanager
+def _serving(slack: Slack) -> Iterator[None]:
+    """Serve from a thread, which keeps answering while this one waits for the bot to start or to stop."""
+    with closing(asyncio.new_event_loop()) as loop:
+        try:
+            loop.run_until_complete(slack.__aenter__())
+        except (OSError, OverflowError) as error:
+            raise Problem(f"Port {slack.port} cannot be used: {error}.", "Choose another with --port.") from error
+        thread = threading.Thread(target=loop.run_forever, name="slack", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.run_until_complete(slack.__aexit__())
+
+
+def _remove_networks(team: str) -> None:
+    """A bot that crashed leaves its team's network behind. Its containers end by themselves."""
+    with suppress(DockerException, OSError), closing(docker.from_env()) as client:
+        for network in client.networks.list(filters={"label": "aval.worker", "name": f"-{team}$"}):
+            network.reload()
+            for container in network.containers:
+                with suppress(DockerException):
+                    network.disconnect(container, force=True)
+            network.remove()
+
+
+@dataclass(frozen=True)
+class Child:
+    name: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def wait_until(self, is_ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not is_ready():
+            if self.process.poll() is not None:
+                raise self.problem("could not start")
+            if time.monotonic() > deadline:
+                raise self.problem(f"was not ready after {START_SECONDS} seconds")
+            time.sleep(0.1)
+
+    def problem(self, what_happened: str) -> Problem:
+        """Carries the end of the log, because the file is about to be removed."""
+        tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-20:]) or "(it is empty)"
+        return Problem(f"{self.name} {what_happened}. Its log ends:\n\n{tail}\n\n", "Mend that, and start again.")
+
+
+@contextmanager
+def running(name: str, command: list[str], log: Path, environment: Mapping[str, str]) -> Iterator[Child]:
+    """Run a command in its log's folder. Ctrl-C does not reach it, so that things stop in order."""
+    # On Linux the kernel stops the child even when this process is killed outright.
+    tether = ["setpriv", "--pdeathsig", "TERM"] if shutil.which("setpriv") else []
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            [*tether, *command],
+            cwd=log.parent,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        yield Child(name, process, log)
+    finally:
+        process.terminate()
+        try:
+            process.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@contextmanager
+def exit_on_signals() -> Iterator[None]:
+    """Turn Ctrl-C, SIGTERM and a closed terminal into SystemExit, once: a second cannot cut the clean-up short."""
+
+    def leave(*_: object) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        with suppress(OSError):
+            os.write(2, b"\nCleaning up...\n")
+        raise SystemExit(0)
+
+    before = {number: signal.signal(number, leave) for number in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            if signal.getsignal(number) is leave:
+                signal.signal(number, handler)
