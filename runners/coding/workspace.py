@@ -66,6 +66,8 @@ class Workspace:
     def __init__(self, executor: Executor, env: Mapping[str, str] | None = None) -> None:
         self.executor = executor
         self.env = dict(env or {})
+        self.setup_failure: str | None = None
+        """Why the project's setup, services or extra repositories are not all here."""
 
     async def clone(self, mirror: Mirror, base: str, tree: str) -> None:
         """HEAD is `base` and the files are `tree`, so `git diff` shows the change so far."""

@@ -1,0 +1,43 @@
+"""What is checked, and with what."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runners.coding.mirror import Mirror
+from runners.sandbox.engine import Engine
+from runners.teams.masking import Masker
+from runners.teams.settings import Project
+
+if TYPE_CHECKING:
+    from storage.database import Database
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Bench:
+    engine: Engine
+    masker: Masker
+    env: Mapping[str, str]
+    """Aval's own environment, from which a project's secrets and tokens are taken."""
+    data_dir: Path
+    db: "Database | None"
+    """Where results are kept. None keeps none."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    team: str
+    name: str
+    project: Project
+    mirror: Mirror
+    base: str
+    """Empty when there is no commit, so that every file is new."""
+    tree: str
+    is_fix: bool = False
+
+
+def quietly(_: str) -> None:
+    """Progress that nobody watches."""
