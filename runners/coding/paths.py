@@ -1,0 +1,151 @@
+"""Which files a changeset may touch. A path is a power, because the commit is made with a write token."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from runners.coding.mirror import EXECUTABLE, SUBMODULE, SYMLINK, Item, Mirror
+from runners.coding.workspace import MAX_FILE_BYTES, Change
+from runners.teams.masking import PLACEHOLDER, Masker
+from runners.teams.settings import Project
+
+
+def _spec(patterns: str) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns.split())
+
+
+# All in lower case, as paths are when they are matched against these.
+CI_FILES = _spec("""
+    .github/workflows/ .github/actions/ .gitlab-ci.yml .gitlab/ci/ .gitea/workflows/ .forgejo/workflows/ .circleci/
+    .buildkite/ .woodpecker* .drone.yml .travis.yml .ci/ /ci/ /action.yml /action.yaml jenkinsfile* *.jenkinsfile
+    *.gitlab-ci.yml azure-pipelines* bitbucket-pipelines.yml appveyor.yml buildspec*.yml buildspec*.yaml
+    cloudbuild*.yml cloudbuild*.yaml codemagic.yaml bitrise.yml dangerfile*
+""")
+HOOK_FILES = _spec(".husky/ .githooks/ githooks/ git-hooks/ .pre-commit-config.yaml lefthook*.yml lefthook*.yaml")
+HARMLESS_HIDDEN = _spec("""
+    .gitignore .gitkeep .keep .editorconfig .dockerignore .npmignore .eslintignore .prettierignore .env.example
+    .env.sample .flake8 .pylintrc .ruff.toml .isort.cfg .coveragerc .prettierrc .prettierrc.json .eslintrc.json
+    .python-version .nvmrc .node-version .mailmap
+""")
+BUILD_FILES = _spec("""
+    makefile gnumakefile *.mk justfile dockerfile* *.dockerfile containerfile compose*.y*ml docker-compose*.y*ml
+    setup.py setup.cfg pyproject.toml requirements*.txt constraints*.txt tox.ini noxfile.py pipfile package.json
+    package-lock.json pnpm-lock.yaml *.lock go.mod go.sum cargo.toml build.rs pom.xml *.gradle *.gradle.kts
+    cmakelists.txt *.csproj *.fsproj *.props *.targets gemfile rakefile composer.json *.tf netlify.toml vercel.json
+""")
+SCRIPTS = _spec("*.sh *.bash *.zsh *.ps1 *.bat *.cmd")
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Refused:
+    path: str
+    reason: str
+
+
+class PathPolicy:
+    def __init__(self, project: Project, masker: Masker, attached_images: Collection[bytes] = ()) -> None:
+        self._allowed = GitIgnoreSpec.from_lines(project.allow_paths)
+        self._denied = GitIgnoreSpec.from_lines(pattern.lower() for pattern in project.deny_paths)
+        self._masker, self._attached_images = masker, attached_images
+
+    def refusal_of_path(self, path: str) -> str | None:
+        parts, lower = path.split("/"), path.lower()
+        if {"", ".", ".."} & set(parts):
+            return "it is outside the repository"
+        if "\\" in path or any(unicodedata.category(character) in ("Cc", "Cf") for character in path):
+            return "its name holds a backslash or an invisible character"
+        if any(GIT_FOLDER.fullmatch(part) for part in parts):
+            return "it belongs to git itself"
+        if self._denied.match_file(lower):
+            return "the project's deny_paths covers it"
+        if self._allowed.match_file(path):
+            return None
+        if CI_FILES.match_file(lower):
+            return "CI files run with the repository's secrets"
+        if HOOK_FILES.match_file(lower):
+            return "hooks run on developers' machines"
+        if parts[-1].upper() == "CODEOWNERS":
+            return "CODEOWNERS decides who must review"
+        hidden_file = parts[-1].startswith(".") and not HARMLESS_HIDDEN.match_file(parts[-1].lower())
+        if hidden_file or any(part.startswith(".") for part in parts[:-1]):
+            return "hidden paths often configure tools that run code"
+        return None
+
+    def refusal(self, change: Change, old: Change | None) -> str | None:
+        """Why this change may not be made to `old`, the file as it was."""
+        versions = [version for version in (change, old) if version]
+        if reason := self.refusal_of_path(change.path):
+            return reason
+        if any(version.mode == SUBMODULE for version in versions):
+            return "it is a submodule or a nested repository"
+        if change.too_large:
+            return f"it is larger than {MAX_FILE_BYTES // 10**6} MB"
+        before = old.content if old else b""
+        if change.mode and before.startswith(LFS_POINTER) and change.content != before:
+            return "it is stored in Git LFS, and Aval only has its pointer"
+        if change.content.count(PLACEHOLDER.encode()) > before.count(PLACEHOLDER.encode()):
+            return f"it would write the placeholder {PLACEHOLDER} over a real value"
+        if self._allowed.match_file(change.path):
+            return None
+        if any(version.mode == SYMLINK for version in versions):
+            return "it is a symbolic link"
+        deciding = change.content if change.mode else before
+        if b"\0" in deciding and deciding not in self._attached_images:
+            return "it is a binary file, which nobody can review in a diff"
+        if self._secrets(change.content) - self._secrets(before):
+            return "it adds what looks like a secret"
+        return None
+
+    async def screen(self, changes: Sequence[Change], mirror: Mirror, on: str) -> tuple[list[Change], list[Refused]]:
+        """Parts changes to the tree `on` into those that may be made and those that may not."""
+        items = await mirror.items(on)
+        old = await _versions(mirror, {change.path: items[change.path] for change in changes if change.path in items})
+        reasons = {change.path: self.refusal(change, old.get(change.path)) for change in changes}
+
+        # A file that was moved to a refused place must not just vanish.
+        turned_away = {change.content: change.path for change in changes if reasons[change.path] and change.content}
+        for change in changes:
+            if not change.mode and change.path in old and (place := turned_away.get(old[change.path].content)):
+                reasons[change.path] = reasons[change.path] or f"it was moved to {place}, which is refused"
+
+        # Git would silently drop a file that stands where a new folder must go, and the other way round.
+        staying = set(items) - {change.path for change in changes if not change.mode and not reasons[change.path]}
+        written = {change.path for change in changes if change.mode and not reasons[change.path]}
+        folders = _folders(staying)
+        for path in written:
+            if path in folders or _folders([path]) & (staying | written):
+                reasons[path] = "it would replace a file or folder that has to stay"
+
+        refused = [Refused(path, reason) for path, reason in reasons.items() if reason]
+        return [change for change in changes if not reasons[change.path]], refused
+
+    def _secrets(self, content: bytes) -> set[str]:
+        return set(self._masker.secrets_in(content.decode(errors="replace")))
+
+
+def deserves_a_look(path: str, mode: str | None, content: bytes) -> str | None:
+    """What to point out on the card about a file that is accepted."""
+    if b"\0" in content:
+        return "binary"
+    if re.search("[\u202a-\u202e\u2066-\u2069]", content.decode(errors="replace")):
+        return "holds invisible characters that reorder text"
+    if BUILD_FILES.match_file(path.lower()):
+        return "build file"
+    if mode == EXECUTABLE or content.startswith(b"#!") or SCRIPTS.match_file(path.lower()):
+        return "script"
+    return "symbolic link" if mode == SYMLINK else None
+
+
+async def _versions(mirror: Mirror, items: Mapping[str, Item]) -> dict[str, Change]:
+    contents = await mirror.read({item.oid for item in items.values() if item.mode != SUBMODULE})
+    return {path: Change(path, item.mode, contents.get(item.oid, b"")) for path, item in items.items()}
+
+
+def _folders(paths: Iterable[str]) -> set[str]:
+    return {str(folder) for path in paths for folder in PurePosixPath(path).parents}
