@@ -32,7 +32,13 @@ function page() {
     ),
     world.modal && modal(world.modal),
     state.question && question(state.question),
-    state.toast && h("div.toast", { role: "alert" }, state.toast, iconButton("close", "Dismiss", { onclick: () => set({ toast: null }) })),
+    state.toast &&
+      h(
+        "div.toast",
+        { role: "alert" },
+        state.toast,
+        iconButton("close", "Dismiss", { onclick: () => set({ toast: null }) }),
+      ),
   ];
 }
 
@@ -53,7 +59,10 @@ function paneHeader(...content) {
 
 function channelPane() {
   const messages = channelMessages();
-  const title = state.channel === state.world.dm ? [avatar(state.world.bot.id), state.world.bot.name] : [icon("hash"), nameOf(state.channel)];
+  const title =
+    state.channel === state.world.dm
+      ? [avatar(state.world.bot.id), state.world.bot.name]
+      : [icon("hash"), nameOf(state.channel)];
   return h(
     "main.pane",
     {},
@@ -73,7 +82,13 @@ function threadPane() {
   return h(
     "aside.pane.thread",
     { "aria-label": "Thread" },
-    h("header.bar", {}, h("h2", {}, "Thread"), h("span.quiet", {}, placeName()), iconButton("close", "Close thread", { onclick: closeThread })),
+    h(
+      "header.bar",
+      {},
+      h("h2", {}, "Thread"),
+      h("span.quiet", {}, placeName()),
+      iconButton("close", "Close thread", { onclick: closeThread }),
+    ),
     scroller(state.thread, "Replies", threadMessages()),
     composer("Reply", state.thread),
   );
@@ -104,7 +119,11 @@ function welcome() {
     {},
     avatar(bot.id),
     h("h2", {}, "The AI proposes. You approve."),
-    h("p", {}, `Ask ${bot.name} to change code or to work on a server, as your team would in Slack. The chat is a stand-in; the model, containers, git and SSH are real.`),
+    h(
+      "p",
+      {},
+      `Ask ${bot.name} to change code or to work on a server, as your team would in Slack. The chat is a stand-in; the model, containers, git and SSH are real.`,
+    ),
     h("div.suggestions", {}, suggestions({})),
     h("p.tip", {}, "Switch person in the sidebar to see what each role may do."),
   );

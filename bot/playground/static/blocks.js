@@ -6,8 +6,18 @@ import { state } from "./store.js";
 import { link, ownFile, plain, richText, textObject } from "./text.js";
 
 const BLOCKS = {
-  actions: (block, surface) => h("div.actions", {}, block.elements.map((element) => part(element, block, surface))),
-  context: (block) => h("div.context", {}, block.elements.map((element) => part(element))),
+  actions: (block, surface) =>
+    h(
+      "div.actions",
+      {},
+      block.elements.map((element) => part(element, block, surface)),
+    ),
+  context: (block) =>
+    h(
+      "div.context",
+      {},
+      block.elements.map((element) => part(element)),
+    ),
   divider: () => h("hr"),
   header: (block) => h("h3", {}, plain(block.text.text)),
   image: (block) => h("figure", {}, block.title && h("figcaption", {}, plain(block.title.text)), image(block)),
@@ -17,7 +27,11 @@ const BLOCKS = {
 };
 
 export function blocks(list, surface) {
-  return h("div.blocks", {}, list.map((block) => BLOCKS[block.type]?.(block, surface)));
+  return h(
+    "div.blocks",
+    {},
+    list.map((block) => BLOCKS[block.type]?.(block, surface)),
+  );
 }
 
 function part(element, block, surface) {
@@ -27,7 +41,13 @@ function part(element, block, surface) {
 }
 
 function section(block, surface) {
-  const fields = block.fields && h("div.fields", {}, block.fields.map((field) => part(field)));
+  const fields =
+    block.fields &&
+    h(
+      "div.fields",
+      {},
+      block.fields.map((field) => part(field)),
+    );
   return h(
     "div.section",
     {},

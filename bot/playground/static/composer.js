@@ -41,7 +41,12 @@ export function composer(label, thread = null) {
     h(
       "div.box",
       {},
-      files.length > 0 && h("div.chips", {}, files.map((file) => chip(key, file))),
+      files.length > 0 &&
+        h(
+          "div.chips",
+          {},
+          files.map((file) => chip(key, file)),
+        ),
       // The copy of the text, which is never seen, gives the box its height.
       h("div.grow", { "data-text": text }, textBox(key, label, text, hints)),
       h(
@@ -112,7 +117,11 @@ function hintsFor(text, thread) {
   const word = text.match(/(?:^\/|(?<=^|\s)@)\w*$/)?.[0];
   if (!word) return [];
   const all = [
-    ...(thread ? [] : commands).map((each) => ({ name: each.command, usage: each.usage_hint, about: each.description })),
+    ...(thread ? [] : commands).map((each) => ({
+      name: each.command,
+      usage: each.usage_hint,
+      about: each.description,
+    })),
     ...[bot, ...people].map((each) => ({ name: `@${each.name}`, about: each.may })),
   ];
   return all
@@ -124,7 +133,12 @@ function hintList(key, hints) {
   const options = hints.map((hint, index) =>
     h(
       "div",
-      { id: `hint-${index}`, role: "option", "aria-selected": index === hinting.index, onclick: () => write(key, hint.result) },
+      {
+        id: `hint-${index}`,
+        role: "option",
+        "aria-selected": index === hinting.index,
+        onclick: () => write(key, hint.result),
+      },
       h("strong", {}, hint.name),
       hint.usage && h("span.quiet", {}, ` ${hint.usage}`),
       hint.about && h("small", {}, hint.about),
@@ -161,7 +175,13 @@ function chip(key, file) {
     state.attachments[key] = state.attachments[key].filter((other) => other !== file);
     redraw();
   };
-  return h("span.chip", { key: file.name }, icon("file"), file.name, iconButton("close", `Remove ${file.name}`, { onclick: remove }));
+  return h(
+    "span.chip",
+    { key: file.name },
+    icon("file"),
+    file.name,
+    iconButton("close", `Remove ${file.name}`, { onclick: remove }),
+  );
 }
 
 async function send(key, thread) {
@@ -172,7 +192,11 @@ async function send(key, thread) {
   if (!thread) followNextThread();
   redraw();
   const encoded = await Promise.all(files.map(encode)).catch(() => toast("An attached file could not be read."));
-  if (encoded && (await perform({ do: "send", channel, thread, text: text.trim(), files: Object.fromEntries(encoded) }))) return;
+  if (
+    encoded &&
+    (await perform({ do: "send", channel, thread, text: text.trim(), files: Object.fromEntries(encoded) }))
+  )
+    return;
   state.drafts[key] = [text, state.drafts[key]].filter(Boolean).join("\n");
   attach(key, files);
 }

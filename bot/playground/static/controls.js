@@ -41,9 +41,15 @@ function button(at) {
 function overflow(at) {
   const items = at.element.options.map(({ text, value, url }) => {
     const properties = { key: value, role: "menuitem", onclick: () => use(at, value) };
-    return url ? link(url, plain(text.text), properties) : h("button", { type: "button", ...properties }, plain(text.text));
+    return url
+      ? link(url, plain(text.text), properties)
+      : h("button", { type: "button", ...properties }, plain(text.text));
   });
-  return menu(h("button.button.square", { type: "button", "aria-label": "More options" }, icon("more")), "More options", items);
+  return menu(
+    h("button.button.square", { type: "button", "aria-label": "More options" }, icon("more")),
+    "More options",
+    items,
+  );
 }
 
 function select(at) {
@@ -79,7 +85,9 @@ function choices(at) {
 
 function textInput(at) {
   const { element, block } = at;
-  const triggers = block.dispatch_action ? (element.dispatch_action_config?.trigger_actions_on ?? ["on_enter_pressed"]) : [];
+  const triggers = block.dispatch_action
+    ? (element.dispatch_action_config?.trigger_actions_on ?? ["on_enter_pressed"])
+    : [];
   return h(element.multiline ? "textarea" : "input", {
     ...described(at),
     value: valueOf(at) ?? "",

@@ -30,20 +30,35 @@ export function modal(view) {
   };
   // A modal that opens with "Loading" gets its inputs later: they take the focus when they arrive.
   const hasInputs = view.blocks.some(({ type }) => type === "input");
-  const content = h("div.content", { key: hasInputs, mounted: focusFirstInput }, blocks(view.blocks, viewSurface(view)));
+  const content = h(
+    "div.content",
+    { key: hasInputs, mounted: focusFirstInput },
+    blocks(view.blocks, viewSurface(view)),
+  );
   return dialog(
     { key: view.id, "aria-label": title, onclose: close },
     h(
       "form",
       { onsubmit, onkeydown },
-      h("header", {}, avatar(state.world.bot.id), h("h2", {}, title), iconButton("close", "Close dialog", { onclick: close })),
+      h(
+        "header",
+        {},
+        avatar(state.world.bot.id),
+        h("h2", {}, title),
+        iconButton("close", "Close dialog", { onclick: close }),
+      ),
       content,
       h(
         "footer",
         {},
         problem && h("p.error", { role: "alert" }, problem),
-        h("button.button", { type: "button", onclick: close }, plain(view.close?.text ?? (view.submit ? "Cancel" : "Close"))),
-        view.submit && h("button.button.primary", { type: "submit", "aria-busy": state.busy.has(view.id) }, plain(view.submit.text)),
+        h(
+          "button.button",
+          { type: "button", onclick: close },
+          plain(view.close?.text ?? (view.submit ? "Cancel" : "Close")),
+        ),
+        view.submit &&
+          h("button.button.primary", { type: "submit", "aria-busy": state.busy.has(view.id) }, plain(view.submit.text)),
       ),
     ),
   );
@@ -51,7 +66,13 @@ export function modal(view) {
 
 export function question({ title, text, confirm, deny, style = "primary", answer }) {
   return dialog(
-    { key: "question", class: "narrow", role: "alertdialog", "aria-label": plain(title.text), onclose: () => answer(false) },
+    {
+      key: "question",
+      class: "narrow",
+      role: "alertdialog",
+      "aria-label": plain(title.text),
+      onclose: () => answer(false),
+    },
     h("header", {}, h("h2", {}, plain(title.text))),
     h("div.content.prose", {}, textObject(text)),
     h(
@@ -81,7 +102,10 @@ function dialog(properties, ...children) {
 
 function focusFirstInput(element) {
   const candidates = ["[data-focus]", "textarea, input:not([type])", "input, select"];
-  candidates.map((selector) => element.querySelector(selector)).find(Boolean)?.focus();
+  candidates
+    .map((selector) => element.querySelector(selector))
+    .find(Boolean)
+    ?.focus();
 }
 
 async function submit(view, form) {

@@ -20,7 +20,11 @@ export function sharedFile(file) {
       icon("file"),
       h("strong", {}, file.title),
       h("span.quiet", {}, size(file.size)),
-      h("a.icon-button", { href, download: file.name, "aria-label": `Download ${file.name}`, title: "Download" }, icon("download")),
+      h(
+        "a.icon-button",
+        { href, download: file.name, "aria-label": `Download ${file.name}`, title: "Download" },
+        icon("download"),
+      ),
     ),
     PICTURE.test(file.mimetype) && h("a", { href, target: "_blank" }, h("img", { src: href, alt: file.title })),
     lines && snippet(file, lines),
@@ -46,7 +50,12 @@ function snippet(file, lines) {
   return [
     h("div.snippet", { tabindex: 0 }, h("div", {}, rows)),
     open && file.cut && h("p.unfold", {}, "This is only the beginning. Download the file for the rest."),
-    folds && h("button.unfold", { "aria-expanded": open, onclick: toggle }, open ? "Collapse" : `Show all ${lines.length} lines`),
+    folds &&
+      h(
+        "button.unfold",
+        { "aria-expanded": open, onclick: toggle },
+        open ? "Collapse" : `Show all ${lines.length} lines`,
+      ),
   ];
 }
 

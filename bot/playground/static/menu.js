@@ -5,7 +5,11 @@ import { h } from "./dom.js";
 const GAP = 6;
 
 export function menu(button, label, items) {
-  const list = h("div.menu", { popover: "auto", role: "menu", "aria-label": label, ontoggle, onkeydown, onclick }, items);
+  const list = h(
+    "div.menu",
+    { popover: "auto", role: "menu", "aria-label": label, ontoggle, onkeydown, onclick },
+    items,
+  );
   return h("span.menu-anchor", { mounted }, button, list);
 }
 

@@ -71,7 +71,9 @@ function follow(element) {
 }
 
 function continues(previous, next) {
-  return previous?.user === next.user && !previous.ephemeral && !next.ephemeral && next.ts - previous.ts < GROUP_SECONDS;
+  return (
+    previous?.user === next.user && !previous.ephemeral && !next.ephemeral && next.ts - previous.ts < GROUP_SECONDS
+  );
 }
 
 function replyCount(replies) {
@@ -96,7 +98,11 @@ function describe(item, pane, continued, replies) {
   const marks = [continued && "continued", item.ephemeral && "ephemeral", forMe && "for-me"];
   return h(
     "article.message",
-    { key: item.ts, class: [...marks, inChannel && item.ts === state.thread && "open"], "aria-label": nameOf(item.user) },
+    {
+      key: item.ts,
+      class: [...marks, inChannel && item.ts === state.thread && "open"],
+      "aria-label": nameOf(item.user),
+    },
     h("div.gutter", {}, !continued && avatar(item.user)),
     h(
       "div.body",
@@ -108,7 +114,9 @@ function describe(item, pane, continued, replies) {
       item.files.map(sharedFile),
       replies && threadSummary(item, replies),
     ),
-    inChannel && !item.ephemeral && iconButton("reply", "Reply in thread", { class: "reply", onclick: () => openThread(item.ts) }),
+    inChannel &&
+      !item.ephemeral &&
+      iconButton("reply", "Reply in thread", { class: "reply", onclick: () => openThread(item.ts) }),
   );
 }
 
@@ -124,8 +132,19 @@ function byline({ user, isApp, ts, ephemeral }) {
 }
 
 function attachment({ pretext, title, text, fields = [], footer, blocks: list }, surface) {
-  const lines = [pretext, title && `*${title}*`, text, ...fields.map((field) => `*${field.title}* ${field.value}`), footer];
-  return h("blockquote", {}, h("div.prose", {}, mrkdwn(lines.filter(Boolean).join("\n"))), list && blocks(list, surface));
+  const lines = [
+    pretext,
+    title && `*${title}*`,
+    text,
+    ...fields.map((field) => `*${field.title}* ${field.value}`),
+    footer,
+  ];
+  return h(
+    "blockquote",
+    {},
+    h("div.prose", {}, mrkdwn(lines.filter(Boolean).join("\n"))),
+    list && blocks(list, surface),
+  );
 }
 
 function threadSummary(root, replies) {

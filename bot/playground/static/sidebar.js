@@ -54,7 +54,12 @@ function switcher() {
       person === me && icon("check"),
     ),
   );
-  const button = h("button.person.current", { "aria-label": `Switch person: you are ${me.name}` }, card(me), icon("swap"));
+  const button = h(
+    "button.person.current",
+    { "aria-label": `Switch person: you are ${me.name}` },
+    card(me),
+    icon("swap"),
+  );
   return h("div.switcher", {}, h("h2", {}, "You are"), menu(button, "People", items));
 }
 

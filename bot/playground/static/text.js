@@ -137,7 +137,10 @@ function date({ timestamp, format, fallback }) {
 
 function ago(moment) {
   const minutes = (moment - Date.now()) / 60_000;
-  const [size, unit] = [[1440, "day"], [60, "hour"]].find(([size]) => Math.abs(minutes) >= size) ?? [1, "minute"];
+  const [size, unit] = [
+    [1440, "day"],
+    [60, "hour"],
+  ].find(([size]) => Math.abs(minutes) >= size) ?? [1, "minute"];
   return new Intl.RelativeTimeFormat([], { numeric: "auto" }).format(Math.round(minutes / size), unit);
 }
 
@@ -166,5 +169,9 @@ export function link(url, label, properties = {}) {
     }
     properties.onclick?.(event);
   };
-  return h("a", { ...properties, href: ownFile(url) ?? url, title: url, target: "_blank", rel: "noreferrer", onclick }, label);
+  return h(
+    "a",
+    { ...properties, href: ownFile(url) ?? url, title: url, target: "_blank", rel: "noreferrer", onclick },
+    label,
+  );
 }
