@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import shlex
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -40,10 +39,6 @@ def far_source(name: str) -> bytes:
 def bootstrap(source: bytes) -> list[str]:
     """A command line that runs the program which is sent first on its input."""
     return ["python3", "-I", "-S", "-c", f"import sys; exec(sys.stdin.buffer.read({len(source)}))"]
-
-
-def bootstrap_line(source: bytes) -> str:
-    return shlex.join(bootstrap(source))
 
 
 class Channel:

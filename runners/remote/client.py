@@ -49,7 +49,7 @@ class Executor:
             except asyncio.CancelledError:
                 await self.channel.send({"type": "kill", "id": number})
                 raise
-            except (TimeoutError, KeyError, ValueError, TypeError):
+            except (TimeoutError, KeyError, ValueError, TypeError, OverflowError):
                 self.channel.close()
                 raise self.channel.lost from None
 

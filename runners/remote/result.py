@@ -12,6 +12,10 @@ class Result:
     dropped: int = 0
     ended_by: str | None = None
     """`deadline` or `stop`, if the command did not end by itself."""
+    survivors: bool = False
+    """Whether some of its processes may have outlived that."""
+    copies: tuple[tuple[str, str], ...] = ()
+    """Files that were copied before it ran: the original's path and the copy's."""
 
     @property
     def ok(self) -> bool:

@@ -1,1 +1,1 @@
-"""Programs that run on the far end: one file each, standard library only, Python 3.8 or later."""
+"""Programs that run on the far end: standard library only, Python 3.8 or later."""

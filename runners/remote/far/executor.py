@@ -4,6 +4,7 @@ Both directions carry frames: two 32-bit sizes, a JSON header, and a payload. Av
 payload is the command's input) and `kill`. The executor answers `output`, any number of times, and `exit`.
 
 In a container this is process 1. No command can kill it then, and the container ends with its input.
+On a server the agent uses these frames and this way of running a command, but never `serve`.
 """
 
 from __future__ import annotations
@@ -32,11 +33,25 @@ started = threading.Event()
 running: dict[int, Command] = {}
 
 
-def send(header: dict[str, Any], payload: bytes = b"") -> None:
+def frame(header: dict[str, Any], payload: bytes = b"") -> bytes:
     encoded = json.dumps(header).encode()
+    return SIZES.pack(len(encoded), len(payload)) + encoded + payload
+
+
+def send(header: dict[str, Any], payload: bytes = b"") -> None:
     with sending:
-        sys.stdout.buffer.write(SIZES.pack(len(encoded), len(payload)) + encoded + payload)
+        sys.stdout.buffer.write(frame(header, payload))
         sys.stdout.buffer.flush()
+
+
+def marked(mark: str) -> list[int]:
+    """The processes that inherited this mark from a command, as far as their environment can be read."""
+    found = []
+    for environment in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            if f"{MARK}={mark}".encode() in environment.read_bytes().split(b"\0"):
+                found.append(int(environment.parent.name))
+    return found
 
 
 class Command:
@@ -47,7 +62,7 @@ class Command:
         self.tail, self.dropped = b"", 0
         self.status: int | None = None
         self.ended_by: str | None = None
-        self.mark = f"{os.getpid()}-{self.id}"
+        self.mark = request.get("mark") or f"{os.getpid()}-{self.id}"
         with starting:  # or the reaper could see it end before it is listed
             self.process = subprocess.Popen(
                 request["argv"],
@@ -75,31 +90,41 @@ class Command:
 
     def watch(self) -> None:
         assert self.process.stdout
+        send({"id": self.id, **self.wait()}, self.tail)
+        with self.process.stdout as pipe:
+            while pipe.read(CHUNK):  # so that a process left in the background does not die of a closed pipe
+                pass
+
+    def wait(self) -> dict[str, Any]:
+        """Relays the output until the command ends, and returns the header of its `exit`."""
+        assert self.process.stdout
         output = self.process.stdout.fileno()
         watched = [output, self.exited]
         while self.status is None:
-            if time.monotonic() > self.deadline:
-                self.kill("deadline")
+            self.enforce()
             if output in select.select(watched, [], [], 0.2)[0] and not self.relay(output):
                 watched.remove(output)
         # A process left in the background may hold the pipe open for ever: take only what is there now.
         os.set_blocking(output, False)
         with contextlib.suppress(BlockingIOError):
             self.relay(output, 16 * CHUNK)
-        end = {"id": self.id, "type": "exit", "status": self.status, "ended_by": self.ended_by, "dropped": self.dropped}
-        send(end, self.tail)
         os.close(self.exited)
         os.set_blocking(output, True)
-        with self.process.stdout as pipe:
-            while pipe.read(CHUNK):  # so that it does not die of a closed pipe
-                pass
+        return {"type": "exit", "status": self.status, "ended_by": self.ended_by, "dropped": self.dropped}
+
+    def enforce(self) -> None:
+        if time.monotonic() > self.deadline:
+            self.kill("deadline")
+
+    def emit(self, output: bytes) -> None:
+        send({"id": self.id, "type": "output"}, output)
 
     def relay(self, output: int, size: int = CHUNK) -> bool:
         chunk = os.read(output, size)
         head, rest = chunk[: self.head_left], self.tail + chunk[self.head_left :]
         if head:
             self.head_left -= len(head)
-            send({"id": self.id, "type": "output"}, head)
+            self.emit(head)
         excess = max(0, len(rest) - self.tail_size)
         self.tail, self.dropped = rest[excess:], self.dropped + excess
         return bool(chunk)
@@ -109,10 +134,9 @@ class Command:
         self.ended_by = self.ended_by or why
         with contextlib.suppress(OSError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        for environment in Path("/proc").glob("[0-9]*/environ"):
+        for pid in marked(self.mark):
             with contextlib.suppress(OSError):
-                if f"{MARK}={self.mark}".encode() in environment.read_bytes().split(b"\0"):
-                    os.kill(int(environment.parent.name), signal.SIGKILL)
+                os.kill(pid, signal.SIGKILL)
 
 
 def reap() -> None:

@@ -1,0 +1,213 @@
+"""The server agent: it serves one SSH session, and does nothing that Aval has not signed.
+
+A request is a frame whose header holds the signature of its payload. The payload names the server, this
+session and a number that is good once, so a recorded request is worth nothing. Its type is `hello`, `run`,
+`stop` or `release`. The answer is `output`, any number of times, and one of `ready`, `exit`, `refused`
+(it did not start), `unknown` (it may have) and `rejected` (the request was not looked at).
+
+There is one thread here, because each command's supervisor is forked from it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from typing import Any
+
+from runners.remote.far.copies import prune
+from runners.remote.far.executor import frame, marked, send
+from runners.remote.far.journal import BARRED, CLAIM, Journal
+from runners.remote.far.processes import end_all, with_descendants
+from runners.remote.far.supervisor import Supervisor, address, digest, is_own_account, prepare_environment, read_frame
+
+PROTOCOL = 1
+BANNER = "@aval@"
+NAMESPACE = "aval-command"
+MAX_SIGNATURE = 2048
+BUSY_SECONDS = 20
+
+
+class Rejected(Exception):
+    pass
+
+
+def verify(signer: str, signature: str, message: bytes) -> None:
+    """The two files that ssh-keygen wants are pipes, so that no disk is needed."""
+    with contextlib.ExitStack() as stack:
+        pipes = []
+        for content in (f"aval {signer}\n", signature):
+            readable, writable = os.pipe()
+            stack.callback(os.close, readable)
+            os.write(writable, content.encode(errors="replace")[:MAX_SIGNATURE])
+            os.close(writable)
+            pipes.append(readable)
+        files = ["-f", f"/dev/fd/{pipes[0]}", "-s", f"/dev/fd/{pipes[1]}"]
+        argv = ["ssh-keygen", "-Y", "verify", "-I", "aval", "-n", NAMESPACE, *files]
+        try:
+            done = subprocess.run(argv, input=message, capture_output=True, pass_fds=pipes)
+        except FileNotFoundError:
+            raise Rejected("no-verifier") from None
+    if done.returncode:
+        raise Rejected("no-verifier" if b"usage:" in done.stderr else "signature")
+
+
+def clock() -> float:
+    """Expiry is measured on this clock, which nobody sets."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Agent:
+    def __init__(self, server: str, signer: str) -> None:
+        self.server, self.signer = server, signer
+        self.session = os.urandom(16).hex()
+        self.seen: set[int] = set()
+        self.journal = Journal()
+        self.following: dict[socket.socket, dict[str, Any]] = {}
+
+    def serve(self) -> None:
+        greeting = {"protocol": PROTOCOL, "session": self.session, "clock": clock()}
+        print(f"{BANNER} agent {json.dumps(greeting)}", flush=True)
+        while True:
+            sources: list[Any] = [sys.stdin, *self.following]
+            for source in select.select(sources, [], [])[0]:
+                if source is sys.stdin:
+                    self.receive(*read_frame(sys.stdin.fileno()))
+                else:
+                    self.relay(source)
+            with contextlib.suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
+
+    def receive(self, header: dict[str, Any], payload: bytes) -> None:
+        try:
+            request = self.admit(header, payload)
+        except Rejected as why:
+            send({"id": header.get("id"), "type": "rejected", "why": str(why)})
+            return
+        if request["type"] == "hello":
+            self.answer(request, {"type": "ready", "python": sys.executable, "bash": bool(shutil.which("bash"))})
+            self.journal.prune(request["now"])
+            prune(self.journal)
+        else:
+            self.dispatch(request)
+
+    def admit(self, header: dict[str, Any], payload: bytes) -> dict[str, Any]:
+        verify(self.signer, str(header.get("signature")), payload)
+        request: dict[str, Any] = json.loads(payload)
+        if request["server"] != self.server:
+            raise Rejected("misaddressed")
+        if request["session"] != self.session or request["number"] in self.seen:
+            raise Rejected("replayed")
+        self.seen.add(request["number"])
+        return request
+
+    def answer(self, request: dict[str, Any], header: dict[str, Any], payload: bytes = b"") -> None:
+        """A last frame names the journal for the next order: the command may have filled or freed a disk."""
+        journal = {} if header["type"] == "output" else {"journal": self.journal.generation()}
+        copies = json.dumps(header.pop("copies", [])).encode() + b"\n" if header["type"] == "exit" else b""
+        send({**header, **journal, "id": request["number"]}, copies + payload)
+
+    def dispatch(self, request: dict[str, Any]) -> None:
+        """Whoever holds a command's address is its supervisor, or the only one who may decide about it."""
+        entry = digest(json.dumps([self.signer, self.server, request["id"]]))
+        give_up = clock() + BUSY_SECONDS
+        while not self.follow(request, entry):
+            with socket.socket(socket.AF_UNIX) as listener:
+                try:
+                    listener.bind(address(entry))
+                except OSError:
+                    time.sleep(0.01)
+                else:
+                    if not self.decide(request, entry, listener):
+                        return
+            if clock() > give_up:
+                self.answer(request, {"type": "unknown", "why": "interrupted"})
+                return
+
+    def follow(self, request: dict[str, Any], entry: str) -> bool:
+        peer = socket.socket(socket.AF_UNIX)
+        with contextlib.suppress(OSError):
+            peer.connect(address(entry))
+            if is_own_account(peer):
+                peer.sendall(frame({"type": request["type"], "digest": digest(request.get("command", ""))}))
+                self.following[peer] = request
+                return True
+        peer.close()
+        return False
+
+    def relay(self, peer: socket.socket) -> None:
+        try:
+            header, payload = read_frame(peer.fileno())
+        except (OSError, EOFError):  # the supervisor is gone, so the journal has the last word
+            peer.close()
+            self.dispatch(self.following.pop(peer))
+            return
+        self.answer(self.following[peer], header, payload)
+        if header["type"] != "output":
+            peer.close()
+            del self.following[peer]
+
+    def decide(self, request: dict[str, Any], entry: str, listener: socket.socket) -> bool:
+        """Deals with a command that has no supervisor: answers, or starts it and returns True."""
+        if self.recall(request, entry):
+            return False
+        verdict = self.claim(request, entry) if request["type"] == "run" else self.forestall(request, entry)
+        if verdict:
+            self.answer(request, verdict)
+            return False
+        listener.listen()
+        Supervisor(request, entry, self.journal).detach(listener, list(self.following))
+        return True
+
+    def recall(self, request: dict[str, Any], entry: str) -> bool:
+        line, _, output = (self.journal.result(entry) or b"").partition(b"\n")
+        try:
+            record = json.loads(line)
+        except ValueError:  # there is none, or a power cut spoiled it
+            return False
+        if request["type"] == "run" and record["digest"] != digest(request["command"]):
+            self.answer(request, {"type": "refused", "why": "reused"})
+        else:
+            self.answer(request, {"type": "output", "at": 0}, output[: record["head"]])
+            self.answer(request, record["exit"], output[record["head"] :])
+        return True
+
+    def claim(self, order: dict[str, Any], entry: str) -> dict[str, str] | None:
+        """Takes the order's id for good, or says why not."""
+        if self.journal.has(entry + CLAIM):
+            return {"type": "unknown", "why": "interrupted"}
+        if not self.journal.covers(order["journal"], order["expires"], order["now"]):
+            return {"type": "unknown", "why": "lost"}
+        if self.journal.has(entry + BARRED):
+            return {"type": "refused", "why": "stopped"}
+        if clock() >= order["start_by"]:
+            return {"type": "refused", "why": "expired"}
+        if not self.journal.claim(entry, order["journal"], order["expires"]):
+            return {"type": "refused", "why": "unwritable"}
+        return None
+
+    def forestall(self, request: dict[str, Any], entry: str) -> dict[str, Any]:
+        """Stops a command that has neither supervisor nor result: it never came, or its supervisor was killed."""
+        orphaned = self.journal.has(entry + CLAIM)
+        if request["type"] == "stop":
+            self.journal.bar(entry, request["now"])
+            if orphaned:
+                end_all(lambda: with_descendants(marked(entry)), lambda: bool(marked(entry)))
+        survivors = orphaned or bool(marked(entry))
+        return {"type": "exit", "status": 137, "ended_by": "stop", "dropped": 0, "survivors": survivors}
+
+
+def main(server: str, signer: str) -> None:
+    if not sys.platform.startswith("linux"):
+        print(f"{BANNER} not-linux", flush=True)
+        return
+    prepare_environment()
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        Agent(server, signer).serve()

@@ -1,0 +1,171 @@
+"""Which commands this account has started, and what came of them.
+
+The journal lives in several places, since any one may be full, read-only or wiped. Each place has a random
+generation, and an order names the generations of the places that may record it. If all of those are intact
+and none knows the order, it never started. Only results take up space: all else is an empty file or a link.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from pathlib import Path
+
+KEEP_SECONDS = 30 * 86400
+PLACES_PER_ORDER = 2
+CLAIM, RESULT, BARRED = ".claim", ".result", ".barred"
+
+
+class Place:
+    def __init__(self, root: Path, durable: bool) -> None:
+        self.root, self.durable = root, durable
+        self.folder = root / "journal"
+        self.marker = self.folder / "generation"
+
+    def is_ours(self) -> bool:
+        """In a shared folder, another account may have taken the name."""
+        try:
+            found = self.root.lstat()
+        except OSError:
+            return False
+        return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
+
+    def generation(self) -> str | None:
+        with contextlib.suppress(OSError):
+            return os.readlink(self.marker) if self.is_ours() else None
+        return None
+
+    def prepare(self) -> bool:
+        """Makes the place if it is missing, and says whether it takes a new entry now."""
+        try:
+            self.root.mkdir(0o700, exist_ok=True)
+            if not self.is_ours():
+                return False
+            self.folder.mkdir(0o700, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                self.marker.symlink_to(os.urandom(8).hex())
+                os.utime(self.marker, (0, 0), follow_symlinks=False)
+            probe = self.folder / f"probe-{os.getpid()}"
+            probe.touch()
+            probe.unlink()
+        except OSError:
+            return False
+        return True
+
+    def claim(self, name: str, expires: float) -> bool:
+        """Raises FileExistsError if the name is taken. The file's time is the order's expiry, on Aval's clock."""
+        try:
+            os.close(os.open(self.folder / name, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        except FileExistsError:
+            raise
+        except OSError:
+            return False
+        with contextlib.suppress(OSError):
+            os.utime(self.folder / name, (expires, expires))
+            folder = os.open(self.folder, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+        return True
+
+    def store(self, name: str, content: bytes, expires: float) -> bool:
+        draft = self.folder / f"{name}.draft"
+        try:
+            draft.write_bytes(content)
+            os.utime(draft, (expires, expires))
+            draft.replace(self.folder / name)
+        except OSError:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+            return False
+        return True
+
+    def horizon(self) -> float:
+        """The latest expiry among the entries that were pruned. Of older orders, the place knows nothing."""
+        return self.marker.lstat().st_mtime
+
+    def prune(self, before: float) -> None:
+        with contextlib.suppress(OSError):
+            times = {path: path.lstat().st_mtime for path in self.folder.iterdir() if path != self.marker}
+            old = {path: time for path, time in times.items() if time < before}
+            if old:
+                horizon = max(self.horizon(), *old.values()) + 1
+                os.utime(self.marker, (horizon, horizon), follow_symlinks=False)
+            for path in old:
+                path.unlink()
+
+
+class Journal:
+    def __init__(self) -> None:
+        shared = f"aval-{os.getuid()}"
+        self.places = [
+            Place(Path.home() / ".aval", durable=True),
+            Place(Path("/dev/shm", shared), durable=False),
+            Place(Path("/var/tmp", shared), durable=True),
+            Place(Path("/tmp", shared), durable=False),
+        ]
+        # With nowhere to write, this process is the journal, and the generation ends with it.
+        self.own_generation = os.urandom(8).hex()
+        self.remembered: set[str] = set()
+
+    def generation(self) -> str:
+        """What the next order should name."""
+        return ".".join(filter(None, (place.generation() for place in self._writable()))) or self.own_generation
+
+    def covers(self, generation: str, expires: float, now: float) -> bool:
+        """Whether an order that is not in the journal certainly never was."""
+        if generation == self.own_generation:
+            return True
+        places = self._named(generation)
+        if len(places) != len(generation.split(".")):
+            return False
+        return expires > max(now - KEEP_SECONDS, *(place.horizon() for place in places))
+
+    def has(self, name: str) -> bool:
+        return name in self.remembered or any((place.folder / name).exists() for place in self._present())
+
+    def claim(self, entry: str, generation: str, expires: float) -> bool:
+        """Records that the command starts. False if none of the order's places takes that."""
+        taken = [place.claim(entry + CLAIM, expires) for place in self._named(generation)]
+        if generation != self.own_generation and not any(taken):
+            return False
+        self.remembered.add(entry + CLAIM)
+        return True
+
+    def bar(self, entry: str, now: float) -> None:
+        """Records that the command must never start. Its expiry is not known, so this is kept for a year."""
+        self.remembered.add(entry + BARRED)
+        for place in self._writable():
+            with contextlib.suppress(FileExistsError):
+                place.claim(entry + BARRED, now + 365 * 86400)
+
+    def store(self, entry: str, result: bytes, expires: float) -> bool:
+        """Keeps the result wherever there is room, and says whether that was on a disk."""
+        return any(
+            place.prepare() and place.store(entry + RESULT, result, expires) and place.durable for place in self.places
+        )
+
+    def result(self, entry: str) -> bytes | None:
+        for place in self._present():
+            with contextlib.suppress(OSError):
+                return (place.folder / (entry + RESULT)).read_bytes()
+        return None
+
+    def prune(self, now: float) -> None:
+        for place in self._present():
+            place.prune(now - KEEP_SECONDS)
+
+    def _present(self) -> list[Place]:
+        return [place for place in self.places if place.is_ours()]
+
+    def _named(self, generation: str) -> list[Place]:
+        return list({found: p for p in self.places if (found := p.generation()) in generation.split(".")}.values())
+
+    def _writable(self) -> list[Place]:
+        found: list[Place] = []
+        for place in self.places:
+            if len(found) < PLACES_PER_ORDER and place.prepare():
+                found.append(place)
+        return found

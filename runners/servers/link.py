@@ -1,0 +1,229 @@
+"""Takes a command to a server and brings its result back, at most once, across cuts and restarts."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import asyncssh
+
+from runners.errors import Problem
+from runners.remote.channel import ChannelLost, Frame
+from runners.remote.far.supervisor import HEAD, TAIL
+from runners.remote.result import Result, joined
+from runners.remote.session import GARBLED, Session
+from runners.servers.signing import Signer, enrolled_key_file
+from runners.servers.ssh import LoginRefused, Unreachable, log_in
+from runners.teams.settings import Server
+
+RECONNECT_SECONDS = 120
+STOP_SECONDS = 45
+GRACE_SECONDS = 180
+"""What a command may take beyond its deadline: copying files, ending its processes, reconnecting."""
+MAX_COMMAND = 120_000
+"""Linux takes no longer argument."""
+MAX_KEEP = 200
+
+LOOK = "Look at the server before running it again."
+REFUSALS = {
+    "expired": ("its approval had expired", "Ask for it again."),
+    "stopped": ("it was stopped before it began", ""),
+    "reused": ("its id belongs to another command", "Ask for it again."),
+    "unwritable": ("the agent's journal had just become unwritable", "Ask for it again: the journal has moved."),
+}
+DOUBTS = {
+    "lost": "the agent's journal was lost or replaced",
+    "interrupted": "it was started, but the server restarted or the agent was killed before it ended",
+}
+
+
+@dataclass(frozen=True)
+class Order:
+    id: str
+    command: str
+    approver: str
+    timeout: int
+    journal: str
+    """`Link.journal`, as it was before the order was first sent."""
+    expires_at: datetime
+    """The latest moment at which it may start. Like the journal, the same each time the order is sent."""
+    keep: tuple[str, ...] = ()
+    """Files to copy first. A relative path starts at the account's home, as the command does."""
+
+
+class OutcomeUnknown(Problem):
+    """The command may or may not have run."""
+
+
+class NotRun(Problem):
+    """The command certainly did not start."""
+
+
+class Link:
+    def __init__(self, team: str, name: str, server: Server, signer: Signer, key_file: Path) -> None:
+        self.team, self.name, self.server, self.signer, self.key_file = team, name, server, signer, key_file
+        self.connection: asyncssh.SSHClientConnection
+        self.session: Session
+        self._reconnecting = asyncio.Lock()
+        self._closed = False
+
+    @property
+    def journal(self) -> str:
+        """The generation for the next order. It can change with each command, as disks fill or are freed."""
+        return self.session.journal
+
+    async def open(self) -> None:
+        connection = await log_in(self.name, self.server, self.key_file)
+        try:
+            self.session = await Session.open(connection, self.team, self.name, self.signer)
+        except BaseException:
+            connection.abort()
+            raise
+        self.connection = connection
+
+    def close(self) -> None:
+        self._closed = True
+        self.session.channel.close()
+        self.connection.close()
+
+    async def run(self, order: Order, on_output: Callable[[bytes], None] | None = None) -> Result:
+        """Starts the order, or re-attaches to it. Cancelling only detaches.
+
+        Each call passes the output to `on_output` once: its start as it comes, its end with the result.
+        """
+        if "\0" in order.command or len(order.command.encode(errors="replace")) > MAX_COMMAND:
+            raise NotRun("The command is too long for a shell, or holds a NUL character.", "Split it up.")
+        output = _Output(on_output)
+        try:
+            async with asyncio.timeout(order.timeout + GRACE_SECONDS):
+                header, payload = await self._ask(lambda session: run_request(order, session), output.add)
+        except TimeoutError:
+            raise self._unknown("it gave no result, even after its deadline") from None
+        except Problem as problem:
+            raise self._unknown(f"the connection was lost. {problem.cause.rstrip('.')}") from problem
+        why = str(header.get("why"))
+        if header.get("type") == "refused" and why in REFUSALS:
+            raise NotRun(f"The command did not run on `{self.name}`: {REFUSALS[why][0]}.", REFUSALS[why][1])
+        if header.get("type") != "exit":
+            raise self._unknown(DOUBTS.get(why, "the agent could not verify the request"))
+        try:
+            result, tail = _result(bytes(output.head), header, payload)
+        except GARBLED:
+            raise self._unknown("the agent's answer made no sense") from None
+        if header.get("held"):
+            await self.session.channel.send(*self.session.signed({"type": "release", "id": order.id}))
+        output.pass_on(joined(b"", result.dropped, tail))
+        return result
+
+    async def stop(self, order_id: str) -> bool:
+        """Ends the command's processes, or sees that it never starts. False if something may still run."""
+        with suppress(TimeoutError, Problem):
+            async with asyncio.timeout(STOP_SECONDS):
+                header, _ = await self._ask(lambda _: {"type": "stop", "id": order_id})
+                return header.get("type") == "exit" and header.get("survivors") is False
+        return False
+
+    async def _ask(
+        self, request: Callable[[Session], dict[str, Any]], on_output: Callable[[int, bytes], None] | None = None
+    ) -> Frame:
+        """Asks again after each cut, which the journal makes safe."""
+        while True:
+            session = await self._live_session()
+            with suppress(ChannelLost):
+                return await session.ask(request(session), on_output)
+            await asyncio.sleep(0.1)
+
+    async def _live_session(self) -> Session:
+        give_up, pause = time.monotonic() + RECONNECT_SECONDS, 0.25
+        while True:
+            try:
+                async with self._reconnecting:
+                    if self._closed:
+                        raise Problem("Aval had closed it.")
+                    if not self.session.channel.is_open:
+                        self.connection.abort()
+                        await self.open()
+                    return self.session
+            except (Unreachable, ChannelLost):
+                if time.monotonic() + pause > give_up:
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 8)
+
+    def _unknown(self, why: str) -> OutcomeUnknown:
+        return OutcomeUnknown(f"Aval cannot tell what came of the command on `{self.name}`: {why}.", LOOK)
+
+
+class _Output:
+    """The start of a command's output. After a cut the agent sends it again from the beginning."""
+
+    def __init__(self, listener: Callable[[bytes], None] | None) -> None:
+        self.head = bytearray()
+        self._listener = listener
+
+    def add(self, at: int, chunk: bytes) -> None:
+        if not isinstance(at, int) or not 0 <= at <= len(self.head) or at + len(chunk) > HEAD:
+            raise Problem("The agent sent more output than it should.")
+        news = chunk[len(self.head) - at :]
+        self.head += news
+        self.pass_on(news)
+
+    def pass_on(self, news: bytes) -> None:
+        if news and self._listener:
+            self._listener(news)
+
+
+def run_request(order: Order, session: Session) -> dict[str, Any]:
+    expires = order.expires_at.replace(tzinfo=order.expires_at.tzinfo or UTC).timestamp()
+    return {
+        "type": "run",
+        "id": order.id,
+        "command": order.command,
+        "approver": order.approver,
+        "timeout": order.timeout,
+        "journal": order.journal,
+        "keep": order.keep[:MAX_KEEP],
+        "expires": expires,
+        "start_by": expires + session.clock_offset,
+    }
+
+
+def _result(head: bytes, header: dict[str, Any], payload: bytes) -> tuple[Result, bytes]:
+    listed, _, tail = payload.partition(b"\n")
+    if len(tail) > TAIL or len(listed) > 20 * TAIL:
+        raise ValueError("more than was asked for")
+    copies = tuple((str(original), str(copy)) for original, copy in json.loads(listed))
+    dropped = int(header["dropped"])
+    ended_by = header["ended_by"] if header["ended_by"] in ("deadline", "stop") else None
+    output = joined(head, dropped, tail)
+    return Result(int(header["status"]), output, dropped, ended_by, bool(header["survivors"]), copies), tail
+
+
+@asynccontextmanager
+async def connect_with(team: str, name: str, server: Server, data_dir: Path, key_file: Path) -> AsyncIterator[Link]:
+    link = Link(team, name, server, Signer(data_dir), key_file)
+    try:
+        await link.open()
+    except LoginRefused as refusal:
+        if key_file == server.key_file:
+            raise
+        raise LoginRefused(
+            refusal.cause, f"That key was made by enrolment: run `aval server enroll {name}` again."
+        ) from refusal
+    try:
+        yield link
+    finally:
+        link.close()
+
+
+@asynccontextmanager
+async def connect(team: str, name: str, server: Server, data_dir: Path) -> AsyncIterator[Link]:
+    """Logs in with the enrolled key if there is one, else with `key_file`."""
+    enrolled = enrolled_key_file(data_dir, team, name)
+    async with connect_with(team, name, server, data_dir, enrolled if enrolled.exists() else server.key_file) as link:
+        yield link
