@@ -1,28 +1,35 @@
 """Rates a shell command from its parsed text, without running it."""
 
-import re
+import logging
 from collections.abc import Sequence
 
 from runners.servers.risk.levels import Level, Rating, Rule
+from runners.servers.risk.limits import TooLarge
+from runners.servers.risk.walk import Survey
 
 __all__ = ["Level", "Rating", "Rule", "edited_files", "rate"]
 
-_KNOWN = {
-    r"rm -rf /": Level.BLOCKED,
-    r"(rm|reboot|truncate)\b.*": Level.DESTRUCTIVE,
-    r"(ls|cat|df|du|echo|uptime|true|false|sleep|grep|tail|head|id|free|nginx -t)( [\w /.-]*)?": Level.READ,
-    r"(mkdir|touch|systemctl reload) [\w /.-]*": Level.SAFE,
-}
+log = logging.getLogger(__name__)
 
 
 def rate(command: str, rules: Sequence[Rule] = ()) -> Rating:
-    """The level of the worst part of a command, and why."""
-    for pattern, level in _KNOWN.items():
-        if re.fullmatch(pattern, command.removeprefix("sudo ")):
-            return Rating(level, f"The command is {level}.")
-    return Rating(Level.RISKY, "The command is not understood.")
+    """The level of the worst part of a command, and why. Never raises."""
+    return _finish(Survey(command, rules))
 
 
 def edited_files(command: str) -> list[str]:
-    """The literal absolute paths that a command edits or overwrites in place."""
-    return []
+    """The literal absolute paths on the server that a command edits or overwrites. They need not exist yet."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return list(dict.fromkeys(survey.notes.edited))
+
+
+def _finish(survey: Survey) -> Rating:
+    try:
+        return survey.rate()
+    except TooLarge as limit:
+        return Rating(Level.BLOCKED, str(limit))
+    except Exception:
+        # The part that was not reached may be a blocked one.
+        log.exception("Could not rate a command")
+        return Rating(Level.BLOCKED, "The command could not be rated; write it more simply.")

@@ -1,0 +1,79 @@
+"""Administration tools in which a combination of options and operands decides."""
+
+import re
+
+from runners.servers.risk.call import Call
+from runners.servers.risk.levels import DESTRUCTIVE, RISKY
+from runners.servers.risk.options import Arguments
+from runners.servers.risk.values import TRUSTED, known
+
+
+def pgrep(call: Call, arguments: Arguments) -> None:
+    """`pgrep` and `lsof -t` print process ids, unless they are asked for more."""
+    if call.argv[0].endswith("lsof"):
+        only_ids = any(re.fullmatch(r"-[nP]*t(i.*)?", word) for word in call.argv)
+    else:
+        only_ids = not arguments.has("-l", "-a", "--list-name", "--list-full") and set(arguments.values("-d")) <= {","}
+    if only_ids:
+        call.output = TRUSTED
+
+
+def usermod(call: Call, arguments: Arguments) -> None:
+    if any(shell.endswith(("nologin", "false")) for shell in arguments.values("-s", "--shell")):
+        call.note(DESTRUCTIVE, "takes away an account's shell")
+    if arguments.has("-G", "--groups") and not arguments.has("-a", "--append"):
+        call.note(DESTRUCTIVE, "takes an account out of all its other groups")
+
+
+def erases(call: Call, arguments: Arguments) -> None:
+    """The operands are disks, and some option erases them."""
+    if arguments.has("-a", "--all", "-w", "-Z", "-z", "-o", "--zap", "--zap-all", "--clear"):
+        for path in arguments.operands:
+            call.erase_device(path)
+
+
+def mdadm(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("-D", "-E", "-Q", "--detail", "--examine", "--query"):
+        call.note(RISKY, "changes an array")
+
+
+def nginx(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("-s"):
+        call.note(RISKY, "starts the web server")
+
+
+def lvresize(call: Call, arguments: Arguments) -> None:
+    if not all(size.startswith("+") for size in arguments.values("-L", "-l", "--size", "--extents")):
+        call.note(DESTRUCTIVE, "can shrink a volume")
+
+
+def iptables(call: Call, arguments: Arguments) -> None:
+    drops = {"DROP", "REJECT"} & {*arguments.operands, *arguments.values("-j", "--jump")}
+    adds = arguments.has("-A", "-I", "--append", "--insert") and not arguments.has("-s", "-d", "-m")
+    if drops and (arguments.has("-P", "--policy") or (adds and arguments.values("--dport") in ([], ["22"], ["ssh"]))):
+        call.note(DESTRUCTIVE, "can cut off remote access")
+
+
+def firewalld(call: Call, arguments: Arguments) -> None:
+    if re.search(r"--remove-(service[= ]ssh|port[= ]22/)|--set-default-zone[= ](drop|block)", " ".join(call.argv)):
+        call.note(DESTRUCTIVE, "can cut off remote access")
+
+
+def ip(call: Call, arguments: Arguments) -> None:
+    if call.argv[1:3] == ["netns", "exec"]:
+        call.run(call.argv[4:])
+
+
+def git_show(call: Call, arguments: Arguments) -> None:
+    for operand in arguments.operands:
+        call.show(operand.rpartition(":")[2] if known(operand) else "")
+
+
+def git_checkout(call: Call, arguments: Arguments) -> None:
+    if "restore" in call.argv:
+        discards = not arguments.has("-S", "--staged") or arguments.has("-W", "--worktree")
+    else:
+        paths = [word for word in arguments.operands if re.fullmatch(r"\.|.*/|.*\.[a-z]{2,4}", word)]
+        discards = "--" in call.argv or bool(paths)
+    if discards:
+        call.note(DESTRUCTIVE, "throws away uncommitted changes")

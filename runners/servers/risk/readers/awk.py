@@ -1,0 +1,108 @@
+"""Reads an awk program for redirects, pipes and `system`."""
+
+import re
+from collections.abc import Iterator
+
+from runners.servers.risk.call import Call
+from runners.servers.risk.levels import RISKY
+from runners.servers.risk.options import Arguments
+from runners.servers.risk.values import DATA, TRUSTED, steerable
+
+_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"|#[^\n]*|\\\n|[A-Za-z_]\w*|[\d.\x01]+|\|\||&&|\+\+|--|>>|[^ \t]', re.DOTALL)
+_REGEX = re.compile(r"/(?:\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\n])*+\]|[^/\\\n\[])*+/")
+_NAIVE_REGEX = re.compile(r"/(?:\\.|[^/\\\n])*+/")
+_BEFORE_REGEX = frozenset({"print", "printf", "return", "case", "do", "else", "in", "exit"})
+_UNCLEAR = "?unclear"
+
+
+def awk(call: Call, arguments: Arguments) -> None:
+    programs, files = arguments.values("-e", "--source"), arguments.operands
+    if not programs and not arguments.has("-f", "--file"):
+        programs, files = files[:1], files[1:]
+    elif any(word.startswith("-") for word in files):
+        call.note(RISKY, "has options after its program")
+    for path in files:
+        if "inplace" in arguments.values("-i", "--include"):
+            call.edit(path, what="edits")
+        if path.startswith("/inet"):
+            call.note(RISKY, "opens a network connection")
+        call.show(path)
+    program = "\n".join(programs)
+    if steerable(program) or program == TRUSTED:
+        call.note(RISKY, "has a program of unknown value, which could write files or run commands")
+    else:
+        _read_program(call, list(_tokens(program)))
+    if re.fullmatch(r"[^{}]*{[^{}]*}\s*END\s*{\s*print \w+\s*}", program) and re.search(
+        r"(\w+) ?\+=.*print \1", program
+    ):
+        call.output = TRUSTED if program.count("=") == 1 and program.count("print") == 1 else DATA
+
+
+def _tokens(program: str) -> Iterator[str]:
+    """The program's tokens, in which a regular expression is one."""
+    at, previous = 0, ";"
+    opened: list[str] = []
+    while match := _TOKEN.search(program, at):
+        token, at = match[0], match.end()
+        if token.startswith(("#", "\\\n")):
+            continue
+        is_value = previous not in _BEFORE_REGEX and (previous[-1] in '_)]"./\x01' or previous[-1].isalnum())
+        # Versions of awk disagree on whether a slash divides in these places.
+        if token == '"' or (token == "/" and previous in ("++", "--", "length", "getline", "$", "if)")):
+            token = _UNCLEAR
+        elif token == "/" and (not is_value or previous == "/"):
+            regex, naive = _REGEX.match(program, match.start()), _NAIVE_REGEX.match(program, match.start())
+            agreed = regex and naive and (regex[0] == naive[0] or not re.search(r'["|>#]|system', regex[0]))
+            token, at = ("/regex/", regex.end()) if regex and agreed else (_UNCLEAR, at)
+        yield token
+        if token == _UNCLEAR:
+            return
+        if token == "(":
+            opened.append(previous)
+        closes_condition = token == ")" and opened and opened.pop() in ("if", "while", "for")
+        previous = "if)" if closes_condition else token
+
+
+def _read_program(call: Call, tokens: list[str]) -> None:
+    printing, reading, depth = False, False, 0
+    padded = [";", *tokens, ";", ";", ";"]
+    for at, token in enumerate(tokens, start=1):
+        before, after = padded[at - 1], padded[at + 1 : at + 4]
+        if token in ("print", "printf"):
+            printing, depth = True, 0
+        elif token == "getline":
+            reading = True
+        elif token in ("(", ")"):
+            depth += 1 if token == "(" else -1
+        elif token in (";", "}") or (token == "\n" and before not in (",", "&&", "||", "?", ":", "\n") and depth <= 0):
+            printing = reading = False
+        elif token in (">", ">>") and printing and depth <= 0:
+            _redirect(call, token, after)
+        elif token == "<" and reading:
+            if not _is_whole_string(after) or after[0].startswith('"/inet'):
+                call.note(RISKY, "reads a file whose name is unknown")
+            call.show(after[0].strip('"'))
+        elif token in ("system", "|"):
+            _command(call, token, before, after)
+        elif token in ("@", "ARGV", "SYMTAB", _UNCLEAR) and after[:3] not in (["[", "1", "]"], ["[", "2", "]"]):
+            call.note(RISKY, "has a program that is not understood")
+        elif token == "ARGV" and padded[at + 4 : at + 6] != ["=", "="] and padded[at + 4] == "=":
+            call.note(RISKY, "chooses the files that it reads as it runs")
+        elif token in ("@", "SYMTAB"):
+            call.note(RISKY, "has a program that is not understood")
+
+
+def _is_whole_string(tokens: list[str]) -> bool:
+    return tokens[0].startswith('"') and "\\" not in tokens[0] and tokens[1] in (";", "}", "\n", ")")
+
+
+def _redirect(call: Call, operator: str, after: list[str]) -> None:
+    path = after[0].strip('"') if _is_whole_string(after) else DATA
+    (call.edit if operator == ">>" else call.overwrite)(path or DATA)
+
+
+def _command(call: Call, token: str, before: str, after: list[str]) -> None:
+    text = after[1] if token == "system" else before if after[0] == "getline" else after[0]
+    call.note(RISKY, "runs commands from its program")
+    if text.startswith('"'):
+        call.run_text(text[1:-1].replace('\\"', '"') + DATA * text.endswith(' "'))

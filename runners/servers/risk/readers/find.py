@@ -1,0 +1,156 @@
+"""`find` and `xargs`, which run commands on names that only exist at run time."""
+
+import re
+import shlex
+from collections import deque
+
+from runners.servers.risk import paths, secrets
+from runners.servers.risk.call import Call
+from runners.servers.risk.levels import DESTRUCTIVE, RISKY
+from runners.servers.risk.options import Arguments
+from runners.servers.risk.values import DATA, NAME, TO_GLOB, TRUSTED, WORDS, known, may_be, shown
+
+_NAME_TESTS = frozenset("-name -iname -path -ipath -wholename -iwholename -regex -iregex -lname -ilname".split())
+_FILTERS = _NAME_TESTS | frozenset(
+    """-amin -anewer -atime -cmin -cnewer -ctime -mmin -mtime -newer -used -size -perm -user -uid -group -gid
+    -inum -links -samefile -context -fstype""".split()
+)
+_BARE_FILTERS = frozenset("-empty -nouser -nogroup".split())
+_WITH_VALUE = _FILTERS | frozenset("-type -xtype -maxdepth -mindepth -regextype -printf -D -files0-from".split())
+_WITHOUT_VALUE = _BARE_FILTERS | frozenset(
+    """-print -print0 -ls -prune -quit -true -false -not -a -and -o -or -depth -d -daystart -follow -mount -xdev
+    -noleaf -warn -nowarn -readable -writable -executable -ignore_readdir_race -noignore_readdir_race
+    -H -L -P -O0 -O1 -O2 -O3 -E -x -s -help --help -version --version -- -""".split()
+)
+_RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
+_WRITERS = ("-fprint", "-fprint0", "-fprintf", "-fls")
+_ACTIONS = ("-delete", *_RUNNERS, *_WRITERS)
+
+
+def find(call: Call) -> None:
+    _Find(call).rate()
+
+
+class _Find:
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.words = deque(call.argv[1:])
+        self.roots: list[str] = []
+        self.started = False  # the expression has begun
+        self.filtered = False  # some test has narrowed the search
+
+    def rate(self) -> None:
+        call = self.call
+        call.output = NAME
+        while self.words:
+            word = self.words.popleft()
+            if word in _RUNNERS:
+                self._run()
+            elif word == "-delete":
+                call.note(DESTRUCTIVE, "deletes the files that it finds")
+                for root in self._everything():
+                    call.endanger(root, "deletes")
+            elif word in _WRITERS:
+                call.overwrite(self._value())
+            elif word in _WITH_VALUE or re.fullmatch(r"-newer[aBcm][aBcmt]", word):
+                self._test(word)
+            elif word in _WITHOUT_VALUE:
+                self.filtered |= word in _BARE_FILTERS
+                call.output = DATA if word == "-ls" else call.output
+            else:
+                self._other(word)
+        for root in self.roots:
+            call.mention(root)
+            if not self.filtered and any(map(_is_key_store, call.resolve(root))):
+                call.shell.notes.named_secret = root
+        if call.output == NAME and (whole := self._everything()):
+            call.output = whole[0]
+
+    def _value(self) -> str:
+        value = self.words.popleft() if self.words else ""
+        # A glob may be several words, and an empty variable none, so that what follows shifts.
+        if WORDS in value or value in _ACTIONS or re.search("[\x05-\x07]", value):
+            self._check(value)
+        return value
+
+    def _check(self, word: str) -> None:
+        if any(may_be(word, action) for action in _ACTIONS):
+            self.call.note(RISKY, "has a word of unknown value, which could be an action such as -delete")
+
+    def _test(self, test: str) -> None:
+        negated = self.call.argv[-len(self.words) - 2] in ("!", "-not")
+        value = self._value()
+        self.started = True
+        self.filtered |= not negated and (test in _FILTERS or test.startswith("-newer")) and value != "*"
+        if test in _NAME_TESTS and not negated and "-prune" not in list(self.words)[:1]:
+            self.call.mention(value.translate(TO_GLOB))
+        elif test in ("-printf", "-files0-from"):
+            self.call.output = DATA
+            if test == "-files0-from":
+                self.call.show(value)
+
+    def _other(self, word: str) -> None:
+        self._check(word)
+        if word.startswith("-") or (self.started and word.startswith(TRUSTED)):
+            self.call.note(RISKY, f"has {shown(word, 30)}, which is not a known test")
+        elif not self.started and word not in ("(", ")", "!", ","):
+            self.roots.append(word)
+
+    def _everything(self) -> list[str]:
+        """The system folders of which the search finds every file."""
+        if self.filtered:
+            return []
+        return [path for root in self.roots or ["."] for path in self.call.resolve(root) if paths.is_vital_folder(path)]
+
+    def _run(self) -> None:
+        command: list[str] = []
+        while self.words and self.words[0] != ";" and not (self.words[0] == "+" and command[-1:] == ["{}"]):
+            command.append(self.words.popleft())
+        several = bool(self.words) and self.words.popleft() == "+"
+        # A word that turns out to be ";" ends the command, and hands the words after it to find.
+        for at, word in enumerate(command):
+            if not word.startswith((TRUSTED, NAME)) and may_be(word, ";"):
+                for later in command[at + (WORDS not in word) :]:
+                    self._check(later)
+        self.call.output = DATA
+        for name in [NAME, *self._everything()]:
+            argv = [word.replace("{}", name) for word in command]
+            self.call.run(argv + [name] * several, DATA)
+
+
+def _is_key_store(folder: str) -> bool:
+    return folder.startswith(("/etc", "/root")) and secrets.holds_secrets(folder)
+
+
+def xargs(call: Call, arguments: Arguments) -> None:
+    command = arguments.operands or ["echo"]
+    given = DATA if arguments.has("-a", "--arg-file") else call.stdin
+    placeholders = [value or "{}" for value in arguments.values("-I", "-i", "--replace", "-J")]
+    whole = bool(placeholders) or arguments.has("-0", "--null") or arguments.values("-d") in (["\\n"], ["\n"])
+    items = _items(given, whole, cut=arguments.has("-d", "--delimiter"))
+    if not placeholders:
+        call.run([*command, *items], DATA)
+        if len(items) > 1 and known(given) and arguments.has("-n", "-L", "-l", "-s", "--max-args", "--max-lines"):
+            call.run([*command, WORDS], DATA)
+        return
+    if not known(placeholders[-1]):
+        call.note(RISKY, "has a placeholder of unknown value")
+    for item in dict.fromkeys(items):
+        call.run([word.replace(placeholders[-1], item.replace(WORDS, DATA)) for word in command], DATA)
+    if arguments.has("-n", "-L", "-l", "--max-args", "--max-lines"):  # a later one of these cancels the placeholder
+        call.run([*command, *items], DATA)
+
+
+def _items(given: str, whole: bool, cut: bool) -> list[str]:
+    """The arguments that xargs makes of its input."""
+    if given == TRUSTED or (given == NAME and whole):
+        return [given, given]
+    if not known(given) or cut:
+        return [WORDS]
+    if whole:
+        plain = not re.search(r"""['"\\\n]|^\s""", given)
+        return [given] if plain else [WORDS]
+    try:
+        return [*shlex.split(given)[:64], *([WORDS] if len(given.split()) > 64 else [])]
+    except ValueError:
+        return [WORDS]

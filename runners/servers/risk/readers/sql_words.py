@@ -1,0 +1,55 @@
+"""The vocabulary of SQL. Patterns apply to a statement's lower-case tokens, joined by spaces."""
+
+import re
+
+QUERY = re.compile(r"(select|with|values|table|show|explain|describe|desc)\b|copy .* to stdout\b")
+HARMLESS = re.compile(
+    r"use \S+|status|help.*|begin( transaction)?( read only)?|start transaction read only|commit|rollback|end|quit|exit"
+    r"|(check|checksum) table [\w .,\"]+"
+    r"|set (session |local )?(statement_timeout|lock_timeout|search_path|time ?zone|work_mem|max_execution_time) .*"
+    r"|pragma (\w+ \. )?((table_x?info|table_list|index_(list|x?info)|foreign_key_(list|check)|integrity_check"
+    r"|quick_check)( \( \S+ \))?|journal_mode|page_count|page_size|freelist_count|user_version|schema_version|encoding"
+    r"|database_list|compile_options|foreign_keys|synchronous|auto_vacuum|cache_size|busy_timeout|wal_autocheckpoint)"
+)
+CHANGES = re.compile(r'(?<!")\b(insert(?! \()|update|merge|into|create|program|execute|refresh|share|next value)\b')
+LOSES_DATA = re.compile(
+    r"^(drop|truncate|delete|purge|revoke|shutdown|reset (master|slave|replica|binary))\b|\bdelete from\b"
+    r"|^alter .*\b(drop(?! (not|default)\b)|truncate|nologin|account lock)\b|\bpg_drop_replication_slot\b"
+    r"|^do .*\b(drop|truncate)\b"
+)
+SECRET = re.compile(
+    r"pg_shadow|pg_authid|pg_user_mappings?|authentication_string|global_priv|subconninfo|primary_conninfo|rolpassword"
+    r"|(\w+_)?(passwd|password|secret|token|api_key|private_key)(_hash|_digest)?|user_pass|api_keys"
+)
+
+_KEYWORDS = """
+    select from where and or not in exists any all some as on using join lateral over filter values by having when
+    then else case between like ilike is union intersect except distinct limit offset group explain analyze array row
+    interval copy materialized index key partition rollup cube sets against match numeric decimal varchar char timestamp
+"""
+_FUNCTIONS = """
+    count sum avg min max round trunc truncate floor ceil ceiling abs mod power sqrt ln log exp sign random rand
+    greatest least coalesce nullif ifnull isnull if iif cast convert typeof total stddev variance mode bool_and bool_or
+    percentile_cont percentile_disc row_number rank dense_rank ntile lag lead first_value last_value string_agg
+    group_concat unnest generate_series cardinality length char_length octet_length lower upper initcap left right
+    substr substring substring_index trim ltrim rtrim btrim lpad rpad replace translate concat concat_ws format printf
+    position strpos instr locate split_part starts_with repeat reverse md5 hex encode decode ascii chr field
+    now age extract date time datetime strftime julianday unixepoch clock_timestamp statement_timestamp timezone
+    curdate curtime year month week day hour minute second datediff timediff timestampdiff unix_timestamp from_unixtime
+    sec_to_time time_to_sec utc_timestamp justify_interval make_interval version sqlite_version database schema user
+    connection_id row_to_json obj_description col_description format_type format_bytes mxid_age host txid_current_snapshot
+    pg_size_pretty pg_size_bytes pg_is_in_recovery pg_is_wal_replay_paused pg_blocking_pids pg_backend_pid pg_typeof
+    pg_postmaster_start_time pg_conf_load_time pg_wal_lsn_diff pg_xlog_location_diff pg_walfile_name pg_ls_waldir
+    pg_relation_filepath pg_tablespace_location pg_encoding_to_char pg_table_is_visible pg_current_logfile
+"""
+_NAMES = frozenset((_KEYWORDS + _FUNCTIONS).split())
+_FAMILIES = re.compile(
+    r"pg_\w+_size|pg_(get|stat_get|last|current_wal|current_xlog|control)_\w+|has_\w+_privilege|pragma_table_\w+"
+    r"|current_(setting|database|schemas?|user|date|time|timestamp)|to_(char|date|timestamp|number|jsonb?|reg\w+)"
+    r"|(jsonb?|array|regexp|date|inet)_\w+|quote_(ident|literal)"
+)
+
+
+def reads_only(function: str) -> bool:
+    """Whether a name before a parenthesis is a keyword, or a built-in function without side effects."""
+    return function in _NAMES or bool(_FAMILIES.fullmatch(function))

@@ -1,0 +1,60 @@
+"""Rates a command's redirects."""
+
+import re
+from collections.abc import Sequence
+
+from runners.servers.risk.call import Call
+from runners.servers.risk.expansion import Expander
+from runners.servers.risk.levels import RISKY
+from runners.servers.risk.paths import is_vital_file
+from runners.servers.risk.syntax import Redirect
+from runners.servers.risk.values import DATA, WORDS, may_be
+
+_DESCRIPTOR = re.compile(r"\d+-?|-")
+_NO_CONTENT = re.compile(r"""|:|true|false|(echo( -[ne]+)?|printf) ?|cat /dev/(null|zero|u?random)""")
+
+
+def rate_redirects(
+    redirects: Sequence[Redirect], expander: Expander, argv: Sequence[str], stdin: str
+) -> tuple[str, bool]:
+    """Returns the command's input, and whether its output is no longer just what it prints."""
+    diverted = False
+    for redirect in redirects:
+        operator, is_input = redirect.operator, redirect.operator.startswith("<")
+        if operator.startswith("<<"):
+            texts = expander.values(redirect.target)
+            given = texts[0] if len(texts) == 1 else DATA
+            for text in texts if operator == "<<<" else ():
+                expander.call.mention(text)
+        else:
+            given = DATA
+            for target in {target for fields in expander.argvs([redirect.target]) for target in fields}:
+                call = Call(expander.call.shell, [redirect.descriptor + operator, target], expander.scope)
+                _rate_file(call, operator, target, argv)
+                call.shell.report(call.level, " ".join([*argv[:1], *call.argv]), call.what)
+                diverted |= not is_input and (redirect.descriptor, target) != ("2", "/dev/null")
+        if redirect.descriptor.strip("0") == "" and (is_input or redirect.descriptor):
+            stdin = given
+    return stdin, diverted
+
+
+def _rate_file(call: Call, operator: str, target: str, argv: Sequence[str]) -> None:
+    if operator.endswith("&") and _DESCRIPTOR.fullmatch(target):
+        return
+    if target.startswith(("/dev/tcp/", "/dev/udp/")):
+        if list(argv) not in ([], [":"], ["true"], ["echo"]):
+            call.note(RISKY, "exchanges data over a raw network connection")
+    elif operator == "<":
+        call.show(target)
+        if WORDS in target or may_be(target, "/dev/tcp/host/1"):
+            call.shell.notes.blind_reader = " ".join(call.argv)
+    elif operator in (">>", "&>>", "<>"):
+        call.edit(target)
+    elif target == "/dev/fd/63":
+        return
+    elif _NO_CONTENT.fullmatch(" ".join(argv)) or any(map(is_vital_file, call.resolve(target))):
+        call.empty(target)
+    else:
+        call.overwrite(target)
+        if target in argv[1:] and argv[0] not in ("echo", "printf"):
+            call.empty(target)  # the shell empties the file before the command can read it

@@ -1,0 +1,65 @@
+"""Text whose value is only partly known.
+
+A value is a plain string in which a control character stands for each unknown stretch. A command that
+itself holds such a character is never trusted, so the marks cannot be forged.
+"""
+
+import re
+from functools import lru_cache
+
+TRUSTED = "\x01"  # a number, or a value from the server's environment: the command cannot steer it
+NAME = "\x02"  # a file name: any text, but it does not start with a dash
+DATA = "\x03"  # any text, within one word
+WORDS = "\x04"  # any text, as any number of words
+STAR, QUESTION, BRACKET = "\x05", "\x06", "\x07"  # the unquoted *, ? and [ of a glob
+
+GLOBS = STAR + QUESTION + BRACKET
+TO_GLOB = str.maketrans("*?[", GLOBS)
+FROM_GLOB = str.maketrans(GLOBS, "*?[")
+
+_MARK = re.compile("[\x01-\x07]")
+_STEERABLE = re.compile("[\x02-\x07]")
+_SHOWN = str.maketrans("\x01\x02\x03\x04" + GLOBS + "`\n\t", "…………*?['  ")
+_PIECE = re.compile("\x07[!^]?]?[^]]*]|.", re.DOTALL)
+
+
+def known(value: str) -> bool:
+    return not _MARK.search(value)
+
+
+def steerable(value: str) -> bool:
+    """Whether part of the value comes from a file, a file's name or another command."""
+    return bool(_STEERABLE.search(value))
+
+
+def may_be_option(value: str) -> bool:
+    """Whether an unknown part of the value could turn it into an option."""
+    if WORDS in value:
+        return True
+    return value.startswith((DATA, STAR, QUESTION, BRACKET)) or (value.startswith("-") and not known(value))
+
+
+def may_be(value: str, text: str) -> bool:
+    """Whether the value could turn out to be this text."""
+    if known(value):
+        return value == text
+    if value.startswith((TRUSTED, NAME)) and text.startswith("-"):
+        return False
+    return WORDS in value or bool(_pattern(value).fullmatch(text))
+
+
+@lru_cache(maxsize=512)
+def _pattern(value: str) -> re.Pattern[str]:
+    # Atomic groups keep a value with many wildcards from backtracking for ever.
+    first, *others = (
+        "".join("." if piece[0] in GLOBS else re.escape(piece) for piece in _PIECE.findall(stretch))
+        for stretch in re.split("[\x01-\x05]+", value)
+    )
+    middle = "".join(f"(?>.*?{stretch})" for stretch in others[:-1])
+    return re.compile(first + middle + (f".*{others[-1]}" if others else ""), re.DOTALL)
+
+
+def shown(value: str, limit: int = 60) -> str:
+    """The value as a short, single line for a person."""
+    text = "".join(char if char.isprintable() else "?" for char in value[: limit + 1].translate(_SHOWN))
+    return text if len(text) <= limit else text[: limit - 1] + "…"
