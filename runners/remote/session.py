@@ -41,6 +41,7 @@ class Session:
         lost = ChannelLost(f"The connection to `{name}` was cut.", "Try again.")
         try:
             async with asyncio.timeout(START_SECONDS):
+                process: asyncssh.SSHClientProcess[bytes]
                 process = await connection.create_process(launcher(len(program)), encoding=None, request_pty=False)
                 greeting = await _greeting(name, process, program)
                 session = cls(server, signer, Channel(process.stdout, process.stdin, lost), greeting)

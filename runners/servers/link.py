@@ -22,6 +22,7 @@ from runners.servers.ssh import LoginRefused, Unreachable, log_in
 from runners.teams.settings import Server
 
 RECONNECT_SECONDS = 120
+MAX_PAUSE = 8
 STOP_SECONDS = 45
 GRACE_SECONDS = 180
 """What a command may take beyond its deadline: copying files, ending its processes, reconnecting."""
@@ -132,11 +133,13 @@ class Link:
         self, request: Callable[[Session], dict[str, Any]], on_output: Callable[[int, bytes], None] | None = None
     ) -> Frame:
         """Asks again after each cut, which the journal makes safe."""
+        pause = 0.05
         while True:
             session = await self._live_session()
             with suppress(ChannelLost):
                 return await session.ask(request(session), on_output)
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, MAX_PAUSE)
 
     async def _live_session(self) -> Session:
         give_up, pause = time.monotonic() + RECONNECT_SECONDS, 0.25
@@ -153,7 +156,7 @@ class Link:
                 if time.monotonic() + pause > give_up:
                     raise
             await asyncio.sleep(pause)
-            pause = min(2 * pause, 8)
+            pause = min(2 * pause, MAX_PAUSE)
 
     def _unknown(self, why: str) -> OutcomeUnknown:
         return OutcomeUnknown(f"Aval cannot tell what came of the command on `{self.name}`: {why}.", LOOK)

@@ -88,13 +88,13 @@ class Place:
 
     def prune(self, before: float) -> None:
         with contextlib.suppress(OSError):
-            times = {path: path.lstat().st_mtime for path in self.folder.iterdir() if path != self.marker}
-            old = {path: time for path, time in times.items() if time < before}
+            times = {file.name: file.stat().st_mtime for file in os.scandir(self.folder) if not file.is_symlink()}
+            old = {name: time for name, time in times.items() if time < before}
             if old:
                 horizon = max(self.horizon(), *old.values()) + 1
                 os.utime(self.marker, (horizon, horizon), follow_symlinks=False)
-            for path in old:
-                path.unlink()
+            for name in old:
+                (self.folder / name).unlink()
 
 
 class Journal:
@@ -128,11 +128,11 @@ class Journal:
 
     def claim(self, entry: str, generation: str, expires: float) -> bool:
         """Records that the command starts. False if none of the order's places takes that."""
+        if generation == self.own_generation:
+            self.remembered.add(entry + CLAIM)
+            return True
         taken = [place.claim(entry + CLAIM, expires) for place in self._named(generation)]
-        if generation != self.own_generation and not any(taken):
-            return False
-        self.remembered.add(entry + CLAIM)
-        return True
+        return any(taken)
 
     def bar(self, entry: str, now: float) -> None:
         """Records that the command must never start. Its expiry is not known, so this is kept for a year."""
@@ -161,7 +161,8 @@ class Journal:
         return [place for place in self.places if place.is_ours()]
 
     def _named(self, generation: str) -> list[Place]:
-        return list({found: p for p in self.places if (found := p.generation()) in generation.split(".")}.values())
+        by_generation = {place.generation(): place for place in self.places}
+        return [by_generation[part] for part in generation.split(".") if part in by_generation]
 
     def _writable(self) -> list[Place]:
         found: list[Place] = []

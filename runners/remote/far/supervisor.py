@@ -39,6 +39,7 @@ UNATTENDED = {
     "DEBIAN_FRONTEND": "noninteractive",
     "GIT_TERMINAL_PROMPT": "0",
 }
+QUIET_SUDO = {"BASH_FUNC_sudo%%": '() { command sudo -n "$@"; }'}
 
 
 def prepare_environment() -> None:
@@ -47,7 +48,7 @@ def prepare_environment() -> None:
     folders = dict.fromkeys(filter(None, (*os.environ.get("PATH", "").split(":"), *SYSTEM_PATH)))
     os.environ.update(UNATTENDED, PATH=":".join(folders))
     if shutil.which("sudo"):  # without a terminal it cannot prompt anyway, but PAM may count that as a failed login
-        os.environ["BASH_FUNC_sudo%%"] = '() { command sudo -n "$@"; }'
+        os.environ.update(QUIET_SUDO)
 
 
 def address(entry: str) -> str:

@@ -1,0 +1,107 @@
+"""Gives Aval a key of its own on a server, one that can start the agent and nothing else."""
+
+import base64
+import hashlib
+import shlex
+import uuid
+import zlib
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import asyncssh
+
+from runners.errors import Problem
+from runners.remote.bundle import agent_program
+from runners.remote.channel import far_source
+from runners.remote.far.agent import BANNER
+from runners.remote.result import Result
+from runners.servers.link import Link, Order, connect_with
+from runners.servers.signing import enrolled_key_file, own_key, public_text
+from runners.servers.ssh import LoginRefused
+from runners.teams.settings import Server
+
+SECONDS = 60
+
+
+async def enroll(team: str, name: str, server: Server, data_dir: Path, confirm: Callable[[str], bool]) -> str:
+    """Installs or upgrades the agent, and returns what to tell the user. `confirm` gets a yes-or-no question."""
+    enrolled = enrolled_key_file(data_dir, team, name)
+    repeated = enrolled.exists()
+    way_in, fingerprint = await _way_in(team, name, server, data_dir)
+    where = f"{server.user}@{server.host}:{server.port}"
+    # No connection is open meanwhile: the question may block for longer than a server keeps a silent one.
+    if not confirm(f"{name} ({where}) has the host key {fingerprint}. Install Aval's agent there?"):
+        raise Problem(f"`{name}` was not enrolled: its fingerprint was not confirmed.")
+
+    key_file = enrolled if repeated else enrolled.with_suffix(".pending")
+    async with connect_with(team, name, server, data_dir, way_in) as link:
+        await _install(link, public_text(own_key(key_file)))
+    await _verify(team, name, server, data_dir, key_file)
+    key_file.replace(enrolled)
+
+    done = f"The agent on {name} is up to date." if repeated else f"{name} is enrolled."
+    advice = (
+        f" Aval no longer uses {server.key_file}: take it off this machine, since it still opens a shell there."
+        if way_in == server.key_file
+        else ""
+    )
+    return f"{done} The key {enrolled} starts only the agent, which runs only commands that Aval signed.{advice}"
+
+
+async def _way_in(team: str, name: str, server: Server, data_dir: Path) -> tuple[Path, str]:
+    """The key to install with, and the host's fingerprint. `key_file` comes first: it can mend a broken agent."""
+    enrolled = enrolled_key_file(data_dir, team, name)
+    async with AsyncExitStack() as stack:
+        try:
+            link = await stack.enter_async_context(connect_with(team, name, server, data_dir, server.key_file))
+        except Problem:
+            if not enrolled.exists():
+                raise
+            link = await stack.enter_async_context(connect_with(team, name, server, data_dir, enrolled))
+        host_key = link.connection.get_server_host_key()
+        assert host_key
+        return link.key_file, host_key.get_fingerprint()
+
+
+async def _install(link: Link, public_key: str) -> None:
+    program = base64.b64encode(zlib.compress(agent_program(link.session.server, link.signer.public))).decode()
+    # Named after the key, since several teams or installations may share one account.
+    file_name = f"agent-{hashlib.sha256(public_key.encode()).hexdigest()[:12]}.py"
+    python = [link.session.python, "-I", "-S", "-c", far_source("install").decode()]
+    result = await _run(link, shlex.join([*python, file_name, public_key, f"aval:{link.session.server}", program]))
+    if not result.ok:
+        raise Problem(
+            f"The agent could not be installed on `{link.name}`: {result.text.strip()[-300:]}.",
+            "Check that the account's home has room, and that it may write `~/.ssh/authorized_keys`.",
+        )
+
+
+async def _verify(team: str, name: str, server: Server, data_dir: Path, key_file: Path) -> None:
+    try:
+        async with connect_with(team, name, server, data_dir, key_file) as link:
+            works = (await _run(link, "true")).ok and await _is_pinned(link)
+    except LoginRefused as refusal:
+        raise Problem(
+            f"`{name}` refuses the key that Aval added to `~/.ssh/authorized_keys`.",
+            "Check `AuthorizedKeysFile` in its sshd_config, and that only the account can write to its home.",
+        ) from refusal
+    if not works:
+        raise Problem(
+            f"On `{name}`, the new key does not start the agent alone.",
+            f"Remove the line `aval:{team}/{name}` from `~/.ssh/authorized_keys`, and check sshd's `ForceCommand`.",
+        )
+
+
+async def _is_pinned(link: Link) -> bool:
+    """Whether a request for another command gets the agent all the same."""
+    with suppress(OSError, asyncssh.Error):
+        answer = await link.connection.run("true", stdin=asyncssh.DEVNULL, encoding=None, timeout=SECONDS)
+        return isinstance(answer.stdout, bytes) and f"{BANNER} agent".encode() in answer.stdout
+    return False
+
+
+async def _run(link: Link, command: str) -> Result:
+    expires_at = datetime.now(UTC) + timedelta(seconds=SECONDS)
+    return await link.run(Order(uuid.uuid4().hex, command, "aval server enroll", SECONDS, link.journal, expires_at))

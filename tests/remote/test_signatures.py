@@ -1,0 +1,97 @@
+"""What the agent refuses."""
+
+import json
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from runners.remote.channel import Frame
+from runners.servers.link import Link, NotRun, run_request
+from runners.servers.signing import Signer
+from tests.remote.kit import Host, order, run, scratch
+
+pytestmark = pytest.mark.docker
+
+
+@pytest.fixture
+def forbidden(host: Host) -> Iterator[str]:
+    """A command that must not run."""
+    trace = scratch()
+    yield f"touch {trace}"
+    host.root(f"test ! -e {trace}")
+
+
+def signed(link: Link, command: str) -> Frame:
+    return link.session.signed(run_request(order(link, command), link.session))
+
+
+async def verdict(link: Link, header: dict[str, Any], message: bytes) -> str:
+    with link.session.channel.listen(header["id"]) as frames:
+        await link.session.channel.send(header, message)
+        async for answer, _ in frames:
+            if answer["type"] != "output":
+                return str(answer.get("why", answer["type"]))
+    raise AssertionError
+
+
+async def test_a_forged_order(link: Link, forbidden: str, tmp_path: Path) -> None:
+    header, message = signed(link, forbidden)
+    for signature in (Signer(tmp_path).sign(message), "", None, "x" * 3000):
+        assert await verdict(link, header | {"signature": signature}, message) == "signature"
+
+
+async def test_an_order_with_any_field_altered(link: Link, forbidden: str) -> None:
+    header, message = signed(link, forbidden)
+    fields = json.loads(message)
+    assert {"server", "approver", "id", "expires", "journal", "command", "timeout", "keep"} <= set(fields)
+    for name, value in fields.items():
+        altered = fields | {name: value + {str: " ", list: ["x"]}.get(type(value), 1)}
+        assert await verdict(link, header, json.dumps(altered).encode()) == "signature"
+
+
+async def test_a_replayed_order(host: Host, link: Link) -> None:
+    count = scratch()
+    recorded = signed(link, f"echo x >>{count}")
+    assert await verdict(link, *recorded) == "exit"
+    assert await verdict(link, *recorded) == "replayed"
+    async with host.connect() as other:
+        assert await verdict(other, *recorded) == "replayed"
+    assert host.root(f"cat {count}") == "x"
+
+
+async def test_a_misaddressed_order(link: Link, forbidden: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    for server in ("shop/web2", "bank/web1"):
+        monkeypatch.setattr(link.session, "server", server)
+        assert await verdict(link, *signed(link, forbidden)) == "misaddressed"
+
+
+async def test_an_expired_order(link: Link, forbidden: str) -> None:
+    with pytest.raises(NotRun, match="expired"):
+        await run(link, forbidden, expires_at=datetime.now(UTC) - timedelta(seconds=1))
+
+
+@pytest.mark.parametrize("hours", [-50, 50])
+async def test_expiry_goes_by_avals_clock(
+    host: Host, forbidden: str, hours: int, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    now, real_time = datetime.now(UTC) + timedelta(hours=hours), time.time
+    monkeypatch.setattr(time, "time", lambda: real_time() + hours * 3600)
+    async with host.connect() as link:
+        assert (await run(link, "true", expires_at=now + timedelta(minutes=5))).ok
+        with pytest.raises(NotRun, match="expired"):
+            await run(link, forbidden, expires_at=now - timedelta(minutes=5))
+
+
+@pytest.mark.parametrize("kind", ["hello", "run", "stop", "release", "kill"])
+async def test_nothing_works_unsigned(link: Link, forbidden: str, kind: str) -> None:
+    request = {"id": -1, "type": kind, "argv": forbidden.split(), "command": forbidden}
+    assert await verdict(link, request, json.dumps(request).encode()) == "signature"
+
+
+def test_the_signing_key_is_made_once_and_private(tmp_path: Path) -> None:
+    assert Signer(tmp_path / "data").public == Signer(tmp_path / "data").public
+    assert [(file.name, file.stat().st_mode & 0o777) for file in tmp_path.glob("data/*")] == [("signing_key", 0o600)]
