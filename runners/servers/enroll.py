@@ -6,7 +6,7 @@ import shlex
 import uuid
 import zlib
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -53,16 +53,16 @@ async def enroll(team: str, name: str, server: Server, data_dir: Path, confirm: 
 async def _way_in(team: str, name: str, server: Server, data_dir: Path) -> tuple[Path, str]:
     """The key to install with, and the host's fingerprint. `key_file` comes first: it can mend a broken agent."""
     enrolled = enrolled_key_file(data_dir, team, name)
-    async with AsyncExitStack() as stack:
+    problems = []
+    for key_file in (server.key_file, enrolled) if enrolled.exists() else (server.key_file,):
         try:
-            link = await stack.enter_async_context(connect_with(team, name, server, data_dir, server.key_file))
-        except Problem:
-            if not enrolled.exists():
-                raise
-            link = await stack.enter_async_context(connect_with(team, name, server, data_dir, enrolled))
-        host_key = link.connection.get_server_host_key()
-        assert host_key
-        return link.key_file, host_key.get_fingerprint()
+            async with connect_with(team, name, server, data_dir, key_file) as link:
+                host_key = link.connection.get_server_host_key()
+                assert host_key
+                return key_file, host_key.get_fingerprint()
+        except Problem as problem:
+            problems.append(problem)
+    raise Problem(" ".join(dict.fromkeys(problem.cause for problem in problems)), problems[0].next_step)
 
 
 async def _install(link: Link, public_key: str) -> None:

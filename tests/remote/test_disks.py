@@ -30,9 +30,9 @@ def exhaust(*disks: str) -> str:
 
 
 @pytest.fixture
-def host(tmp_path: Path) -> Iterator[Host]:
+def host(tmp_path: Path, request: pytest.FixtureRequest) -> Iterator[Host]:
     """One for each test, since a supervisor that holds a result would write it to the next test's disks."""
-    with sample_server(tmp_path, **CONTAINER) as sample:
+    with sample_server(tmp_path, **CONTAINER | getattr(request, "param", {})) as sample:
         yield Host(sample, tmp_path / "data")
 
 
@@ -88,8 +88,8 @@ async def test_a_claim_that_only_memory_held_is_not_run_again_on_the_freed_disk(
             await link.run(sent)
 
 
+@pytest.mark.parametrize("host", [{"tmpfs": {"/run": ""}}], indirect=True, ids=["read-only"])
 async def test_with_nowhere_to_write_an_order_is_good_for_its_connection_only(host: Host) -> None:
-    host.root(f"chmod 500 {HOME}; chmod 555 {MEMORY}")
     async with host.connect() as link:
         unsent, sent = order(link, "true"), order(link, "touch /etc/file")
         assert "Read-only file system" in (await link.run(sent)).text

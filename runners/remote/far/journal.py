@@ -39,19 +39,23 @@ class Place:
     def prepare(self) -> bool:
         """Makes the place if it is missing, and says whether it takes a new entry now."""
         try:
-            self.root.mkdir(0o700, exist_ok=True)
-            if not self.is_ours():
-                return False
-            self.folder.mkdir(0o700, exist_ok=True)
-            with contextlib.suppress(FileExistsError):
-                self.marker.symlink_to(os.urandom(8).hex())
-                os.utime(self.marker, (0, 0), follow_symlinks=False)
+            if self.generation() is None:
+                self._create()
             probe = self.folder / f"probe-{os.getpid()}"
             probe.touch()
             probe.unlink()
         except OSError:
             return False
         return True
+
+    def _create(self) -> None:
+        self.root.mkdir(0o700, exist_ok=True)
+        if not self.is_ours():
+            raise PermissionError(self.root)
+        self.folder.mkdir(0o700, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            self.marker.symlink_to(os.urandom(8).hex())
+            os.utime(self.marker, (0, 0), follow_symlinks=False)
 
     def claim(self, name: str, expires: float) -> bool:
         """Raises FileExistsError if the name is taken. The file's time is the order's expiry, on Aval's clock."""

@@ -79,9 +79,9 @@ def end_all(find: Callable[[], list[int]], any_left: Callable[[], bool]) -> bool
 
 
 def _signal(pids: list[int], number: signal.Signals) -> None:
-    # The shell's own kill, since a small system may have no other.
-    through_sudo = ("sudo", "-n", "sh", "-c", f'kill -s {number.name[3:]} "$@"; true', "sh", *map(str, pids))
-    if any(map(_is_foreign, pids)) and attempt(*through_sudo).returncode == 0:
+    # The shell's own kill, since a small system may have no other. It reports by output: the reaper takes its status.
+    through_sudo = ("sudo", "-n", "sh", "-c", f'kill -s {number.name[3:]} "$@"; echo sent', "sh", *map(str, pids))
+    if any(map(_is_foreign, pids)) and "sent" in attempt(*through_sudo).stdout:
         return
     for pid in pids:
         with contextlib.suppress(OSError):

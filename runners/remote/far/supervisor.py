@@ -88,7 +88,7 @@ class Supervised(Command):
         self.adopting = adopt_orphans()
         order = supervisor.order
         # Under sshd, bash would read ~/.bashrc even for -c.
-        argv = ["bash", "--norc", "-c", order["command"]]
+        argv = ["bash", "--norc", "-c", order["command"].encode()]
         limits = {"timeout": order["timeout"], "head": HEAD - len(supervisor.head), "tail": TAIL}
         super().__init__({"id": 0, "argv": argv, "cwd": None, "env": {}, "mark": supervisor.entry, **limits}, False)
 
