@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from runners.servers.risk.levels import Level, Rating, Rule
 from runners.servers.risk.limits import TooLarge
-from runners.servers.risk.walk import Survey
+from runners.servers.risk.survey import Survey
 
 __all__ = ["Level", "Rating", "Rule", "edited_files", "rate"]
 

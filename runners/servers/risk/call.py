@@ -1,12 +1,14 @@
 """One simple command while it is being rated: what it does to files, and what it starts."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from runners.servers.risk import paths, secrets
 from runners.servers.risk.levels import BLOCKED, DESTRUCTIVE, READ, RISKY, Level
 from runners.servers.risk.scope import Scope, Values, changes_programs
+from runners.servers.risk.syntax import Script
 from runners.servers.risk.values import DATA, NAME, WORDS, known, shown
 
 
@@ -23,6 +25,8 @@ class Notes:
 
 
 class Shell(Protocol):
+    """The rating in progress, as its parts see it."""
+
     notes: Notes
 
     def run(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:
@@ -30,6 +34,12 @@ class Shell(Protocol):
 
     def run_text(self, text: str, scope: Scope, stdin: str, portable: bool) -> str:
         """Rates a script, and returns what is known of its output."""
+
+    def run_script(self, script: Script, scope: Scope) -> str: ...
+
+    def count(self) -> None: ...
+
+    def nested(self) -> AbstractContextManager[None]: ...
 
     def report(self, level: Level, part: str, what: str) -> None: ...
 
@@ -116,7 +126,7 @@ class Call:
 
     def empty(self, path: str) -> None:
         """The file's content is lost, with nothing of use in its place."""
-        if any(map(paths.is_vital_file, self.resolve(path))):
+        if any(paths.is_vital_file(each) or paths.is_vital_folder(each) for each in self.resolve(path)):
             self.note(BLOCKED, f"wipes {shown(path, 40)}, which the machine cannot do without")
         self.edit(path, DESTRUCTIVE, "wipes")
 

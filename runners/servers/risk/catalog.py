@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from runners.servers.risk.levels import READ, Level
 
 _OPTION = re.compile(r"([^=?]+|-\?)(?:([=?])([A-Z_]*))?")
+_READING_ROLES = {"", "ANY", "NAME", "SHOW", "SHOW_TREE"}
 _USUAL = {"read": "only reads", "safe": "makes a routine change", "risky": "changes the system"}
 
 
@@ -35,6 +36,7 @@ class Tool:
 
     effect: Effect = Effect(READ, _USUAL["read"])  # noqa: RUF009
     options: dict[str, Option] = field(default_factory=dict)
+    leading: frozenset[str] = frozenset()
     any_option: bool = False
     verbs: dict[str, "Tool"] = field(default_factory=dict)
     match: list[tuple[re.Pattern[str], Effect]] = field(default_factory=list)
@@ -43,6 +45,7 @@ class Tool:
     skip: int = 0
     ordered: bool = False
     elsewhere: bool = False
+    trusts_names: bool = False
     helps: bool = False
     reader: str = ""
     prints: str = ""
@@ -103,10 +106,11 @@ def _options(text: str, effect: Effect | None = None, mode: str = "") -> dict[st
 
 
 def _tool(table: dict[str, Any], parent: Tool | None) -> Tool:
-    options = dict(parent.options) if parent else {}
+    options = {name: option for name, option in parent.options.items() if name not in parent.leading} if parent else {}
+    leading = _options(table.pop("leading", ""))
     if parent and parent.any_option and "options" not in table:
         options["*"] = Option()
-    options |= _options(table.pop("options", ""))
+    options |= leading | _options(table.pop("options", ""))
     for mode in ("unless", "dry"):
         options |= _options(table.pop(mode, ""), mode=mode)
     for effect, names in table.pop("when", {}).items():
@@ -115,15 +119,18 @@ def _tool(table: dict[str, Any], parent: Tool | None) -> Tool:
         options |= {name: options[name]._replace(allowed=re.compile(regex)) for name in names.split()}
     verbs = table.pop("verbs", {})
     any_option = options.pop("*", None) is not None
+    operands = table.pop("operands", "").split()
+    roles = {*operands, *(option.role for option in options.values())}
     tool = Tool(
         effect=_effect(table.pop("level", "read")),
         options=options,
+        leading=frozenset(leading),
         any_option=any_option,
         match=[(re.compile(regex, re.DOTALL), _effect(effect)) for effect, regex in table.pop("match", {}).items()],
-        operands=table.pop("operands", "").split(),
+        operands=operands,
         alone=table.pop("alone", "").split(),
         clusters=not any(re.fullmatch(r"-[a-z][\w-]+", name) for name in options),
-        guarded=not any_option or any(option.effect or option.role not in ("", "SHOW") for option in options.values()),
+        guarded=not (any_option and roles <= _READING_ROLES) or any(option.effect for option in options.values()),
         **{"helps": bool(parent and parent.helps), **table},
     )
     for effect, names in verbs.items():

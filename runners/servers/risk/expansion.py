@@ -1,14 +1,14 @@
 """Works out every value that a word may take."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain, product
 from math import prod
 
 from runners.servers.risk.call import Call
 from runners.servers.risk.levels import RISKY
 from runners.servers.risk.limits import MAX_VARIANTS, check_length
-from runners.servers.risk.scope import Scope, Values
+from runners.servers.risk.scope import Values
 from runners.servers.risk.secrets import is_secret_variable
 from runners.servers.risk.syntax import (
     BREAK,
@@ -20,7 +20,6 @@ from runners.servers.risk.syntax import (
     Array,
     Parameter,
     Part,
-    Script,
     Word,
 )
 from runners.servers.risk.values import BRACKET, DATA, FROM_GLOB, NAME, TO_GLOB, TRUSTED, WORDS, known, steerable
@@ -37,10 +36,9 @@ _NUMBER = re.compile(r"[\d\s\x01.+-]*")
 class Expander:
     """Expands the words of one simple command, and rates the commands inside them."""
 
-    def __init__(self, call: Call, run_script: Callable[[Script, Scope], str]) -> None:
+    def __init__(self, call: Call) -> None:
         self.call = call
         self.scope = call.scope
-        self.run_script = run_script
 
     def argvs(self, words: Sequence[Word]) -> list[list[str]]:
         """Each argument list that the words may become."""
@@ -56,10 +54,10 @@ class Expander:
 
     def _texts(self, word: Word, split: bool) -> list[str]:
         texts = [""]
-        for part in word.parts:
-            values = self._part(part, split) if not isinstance(part, str) else (part,)
-            if isinstance(part, str) and not split:
-                values = (part.translate(FROM_GLOB),)
+        for at, part in enumerate(word.parts):
+            values = self._part(part, split)
+            if TRUSTED in values and "" not in values and _may_vanish(word.parts, at, split):
+                values = (*values, "")
             if len(texts) * len(values) > MAX_VARIANTS:
                 texts = [texts[0], texts[-1], _blur(texts)]
             texts = [text + value for text in texts for value in values]
@@ -71,7 +69,7 @@ class Expander:
 
     def _part(self, part: Part, split: bool) -> Values:
         if isinstance(part, str):
-            return (part,)
+            return (part if split else part.translate(FROM_GLOB),)
         if isinstance(part, Arithmetic):
             for expression in self.values(part.expression):
                 check_arithmetic(self.call, expression)
@@ -84,7 +82,7 @@ class Expander:
         if isinstance(part, Parameter):
             values = self._parameter(part)
         else:
-            output = self.run_script(part.script, self.scope.subshell())
+            output = self.call.shell.run_script(part.script, self.scope.subshell())
             values = ("/dev/fd/63" if part.as_file else output.rstrip("\n"),)
         return tuple(map(self._split, values)) if split and not part.quoted else values
 
@@ -102,7 +100,7 @@ class Expander:
             self.call.shell.report(RISKY, f"${name}", "may hold a secret")
         if parameter.index not in ("", "@", "*"):
             check_arithmetic(self.call, parameter.index.replace("$", ""))
-        if name in ("@", "*") or parameter.index == "@":
+        if name == "@" or parameter.index == "@" or (name == "*" and not parameter.quoted):
             several = any(value.startswith("-") or DATA in value or WORDS in value for value in values)
             values = (WORDS,) if several else (*values, *(value + BREAK + value for value in values if value))
         if operator == "length":
@@ -113,6 +111,18 @@ class Expander:
         if operator in ("=", ":="):
             self.call.assign(name, operands, surely=False)
         return _operate(values, operator, operands)
+
+
+def _may_vanish(parts: list[Part], at: int, split: bool) -> bool:
+    """Whether to reckon with an empty value, which joins its neighbours or shifts the later words.
+
+    Beside a slash it is left out, or `rm -r /opt/$(date +%F)` would count as deleting /opt.
+    """
+    if isinstance(parts[at], str | Arithmetic):
+        return False
+    before, after = ("".join(part for part in side if isinstance(part, str)) for side in (parts[:at], parts[at + 1 :]))
+    before, after = before.strip(QUOTED), after.strip(QUOTED)
+    return not (before.endswith("/") or after.startswith("/") or (not split and before.endswith("=") and not after))
 
 
 def _operate(values: Values, operator: str, operands: Values) -> Values:
@@ -129,10 +139,10 @@ def _operate(values: Values, operator: str, operands: Values) -> Values:
 
 def _altered(value: str, operator: str, operands: Values) -> str:
     """What is left of a value after a piece is cut off or replaced."""
-    adds_text = operator[0] == "/" and not all(re.fullmatch(r"[^/]*(/[\w.]?)?", operand) for operand in operands)
-    if value in ("", TRUSTED) and not adds_text:
+    keeps_start = operator[0] in "%^," or (operator[0] == "#" and operands == ("*/",))
+    if (value == "" and operator[0] != "/") or (value == TRUSTED and keeps_start):
         return value
-    if operator[0] == "%" and value.startswith(("/", ".", NAME)):
+    if operator[0] == "%" and value.startswith(("/", ".", NAME)) and " " not in value:
         return NAME
     return WORDS if WORDS in value else DATA
 

@@ -11,7 +11,7 @@ from runners.servers.risk.levels import DESTRUCTIVE, RISKY
 from runners.servers.risk.options import Arguments, parse
 from runners.servers.risk.readers import RAW_READERS, READERS, code, sql
 from runners.servers.risk.scope import Scope
-from runners.servers.risk.values import NAME, TRUSTED, WORDS, known, shown, steerable
+from runners.servers.risk.values import DATA, NAME, TRUSTED, WORDS, known, shown, steerable
 
 _TRUE = ("", "true", "client", "server")
 _ASSIGNMENT = re.compile(r"[^=/]+=")
@@ -56,7 +56,7 @@ def _guess(call: Call, words: list[str]) -> None:
 
 def _apply(call: Call, arguments: Arguments) -> None:
     tool = arguments.tool
-    if tool.helps and call.argv[-1] == "--help" and not arguments.operands and not arguments.options:
+    if tool.helps and call.argv[-1] == "--help" and not arguments.operands and len(arguments.options) == 1:
         return
     if tool.elsewhere:
         call.scope = Scope(elsewhere=True)
@@ -72,7 +72,9 @@ def _apply(call: Call, arguments: Arguments) -> None:
         call.note(*_effect(arguments))
         _operands(call, arguments)
     if tool.prints:
-        call.output = {"trusted": TRUSTED, "name": NAME}[tool.prints]
+        call.output = {"trusted": TRUSTED, "name": NAME, "nothing": ""}[tool.prints]
+    if any(name.startswith(("--h", "--v", "--u")) for name, _, _ in arguments.options):
+        call.output = DATA  # perhaps the text of --help, --version or --usage
     if arguments.doubt:
         call.note(RISKY, arguments.doubt)
 

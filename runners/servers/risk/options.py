@@ -10,6 +10,9 @@ from runners.servers.risk.values import WORDS, known, may_be_option, shown
 
 _COUNT = re.compile(r"-[\d\x01]+")
 
+_NUMBER_FIRST = re.compile(r"\x01+[A-Za-z]")
+_FILE_NAMES = re.compile(r"\x02\x04?|[^\x02-\x04]+")
+
 
 @dataclass
 class Arguments:
@@ -59,7 +62,12 @@ class _Parser:
         self.found.doubt = self.found.doubt or doubt
 
     def _check_unknown(self, word: str) -> None:
-        if may_be_option(word) and (self.found.tool.guarded or self.found.tool.verbs):
+        tool = self.found.tool
+        if tool.trusts_names and _FILE_NAMES.fullmatch(word):
+            return
+        # A negative number starts a cluster of options: `$((-4))ofile` is `-4 -o file` to curl.
+        clusters = _NUMBER_FIRST.match(word) and any(name[1:].isdigit() for name in tool.options)
+        if (may_be_option(word) or clusters) and (tool.guarded or tool.verbs):
             self._doubt("has a word of unknown value, which could be an option")
 
     def _operand(self, word: str) -> None:
@@ -92,9 +100,14 @@ class _Parser:
             if "*" in full and name.startswith(full[:-1]):
                 self._accept(full, value)
                 return
-            if full.startswith(name) and len(name) > 2 and (option.effect or option.role):
-                self._accept(full, value)
+            if (
+                full.startswith(name)
+                and len(name) > 2
+                and not option.mode
+                and (option.effect or option.role or not option.takes)
+            ):
                 self._unlisted(name)
+                self._accept(full, value)
                 return
         self._unlisted(name)
 
@@ -126,6 +139,7 @@ class _Parser:
     def _unlisted(self, name: str) -> None:
         tool = self.found.tool
         self.unsure = tool.guarded
+        self.found.options.append((name, Option(), ""))
         # Before a verb, an option that takes a value would make the wrong word look like the verb.
         hides_verb = tool.verbs and any(not word.startswith("-") for word in self.words)
         if not tool.any_option or hides_verb or (tool.guarded and not known(name)):

@@ -16,9 +16,11 @@ _VITAL_FOLDERS = (
     *("/boot/efi", "/lib/modules", "/usr/lib/modules", "/lib/systemd", "/usr/lib/systemd", "/etc/pam.d"),
     *("/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/sys/firmware/efi/efivars"),
 )
-_VITAL_FILE = re.compile(r"/etc/(passwd|shadow)|(/usr)?/(s?bin/(bash|sh|init)|lib(64)?/(.*/)?(libc\.so|ld-linux).*)")
+_VITAL_FILE = re.compile(
+    r"/etc/(passwd|shadow)|/boot/vmlinuz-?\x05|(/usr)?/(s?bin/(bash|sh|init)|lib(64)?/(.*/)?(libc\.so|ld-linux).*)"
+)
 _SINK = re.compile(r"/dev/(null|stdout|stderr|tty|zero|fd/[12])")
-_WHOLE_DISK = r"(sd|vd|xvd|hd)[a-z]*|nvme\d+(n\d+)?|mmcblk\d+|md\d+|disk/by-(id|path)/((?!-part).)+|k?mem|port"
+_WHOLE_DISK = r"(sd|vd|xvd|hd)[a-z]*|nvme\d+(n\d+)?|mmcblk\d+|md\d+|dm-0|disk/by-(id|path)/((?!-part).)+|k?mem|port"
 _FIRST_DISK = r"(sd|vd|xvd|hd)a\d*|nvme0n1(p\d+)?|mmcblk0(p\d+)?|(.*[/-])?root|mapper/ubuntu--vg-ubuntu--lv"
 _VITAL_DEVICE = re.compile(rf"/dev/({_WHOLE_DISK}|{_FIRST_DISK}|(sd|vd|xvd|hd|nvme)\w*[\x01-\x07].*|\x05)")
 _DEVICE = re.compile(r"/dev/(?!shm/|tcp/|udp/|pts/|fd/|tty|mqueue/|kmsg|console).+")
@@ -27,7 +29,7 @@ _ACCESS = re.compile(
     r"|/boot/.*|(/usr)?/(s?bin|lib|lib64)/[^/]*|(.*/)?(authorized_keys2?|id_[a-z\d]+|ssh_host_\w+_key)"
 )
 _DATA = re.compile(
-    r"/var/(log|lib|backups?|spool|mail)/.*|/(data|backups?)/.*|.*(\.(log|db|sqlite3?|rdb|aof|key)|_history|/\.env)"
+    r"/var/(log|lib|backups?|spool|mail)/.*|/(data|backups?)/.*|/(?!tmp/|var/tmp/).*\.log|.*(\.(db|sqlite3?|rdb|aof|key)|_history|/\.env)"
 )
 _SWITCH = re.compile(
     r"/(proc|sys|dev(?!/shm)|boot|etc/(cron|sudoers|systemd|cloud|ssh|ld\.so))\S*|/\.?\w+"

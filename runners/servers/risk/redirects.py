@@ -8,7 +8,7 @@ from runners.servers.risk.expansion import Expander
 from runners.servers.risk.levels import RISKY
 from runners.servers.risk.paths import is_vital_file
 from runners.servers.risk.syntax import Redirect
-from runners.servers.risk.values import DATA, WORDS, may_be
+from runners.servers.risk.values import DATA, known
 
 _DESCRIPTOR = re.compile(r"\d+-?|-")
 _NO_CONTENT = re.compile(r"""|:|true|false|(echo( -[ne]+)?|printf) ?|cat /dev/(null|zero|u?random)""")
@@ -39,15 +39,19 @@ def rate_redirects(
 
 
 def _rate_file(call: Call, operator: str, target: str, argv: Sequence[str]) -> None:
-    if operator.endswith("&") and _DESCRIPTOR.fullmatch(target):
+    copies = operator.endswith("&") and _DESCRIPTOR.fullmatch(target)
+    if (copies and target not in ("1", "2", "-")) or operator == "<":
+        # Writing to /dev/stdout opens again whatever file that descriptor holds, even one opened for reading.
+        descriptor = call.argv[0].removesuffix(operator) or ("0" if operator.startswith("<") else "1")
+        if descriptor not in "03456789" or len(descriptor) > 1:
+            call.note(RISKY, "can make later output overwrite a file")
+    if copies:
         return
     if target.startswith(("/dev/tcp/", "/dev/udp/")):
         if list(argv) not in ([], [":"], ["true"], ["echo"]):
             call.note(RISKY, "exchanges data over a raw network connection")
     elif operator == "<":
         call.show(target)
-        if WORDS in target or may_be(target, "/dev/tcp/host/1"):
-            call.shell.notes.blind_reader = " ".join(call.argv)
     elif operator in (">>", "&>>", "<>"):
         call.edit(target)
     elif target == "/dev/fd/63":
@@ -56,5 +60,5 @@ def _rate_file(call: Call, operator: str, target: str, argv: Sequence[str]) -> N
         call.empty(target)
     else:
         call.overwrite(target)
-        if target in argv[1:] and argv[0] not in ("echo", "printf"):
+        if known(target) and target in argv[1:] and argv[0] not in ("echo", "printf"):
             call.empty(target)  # the shell empties the file before the command can read it

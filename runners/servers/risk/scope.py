@@ -10,13 +10,15 @@ from runners.servers.risk.values import DATA, NAME, TRUSTED
 Values = tuple[str, ...]
 
 # A command starts in a fresh shell, so it cannot steer a variable that it does not set, except for these.
-_SET_BY_THE_SHELL = re.compile(r"_|-|BASH_(?!VERS)\w+|REPLY|OPTARG|MAPFILE|FUNCNAME|DIRSTACK|SUDO_COMMAND|SSH_ORIG\w+")
+_SET_BY_THE_SHELL = re.compile(
+    r"_|-|BASH_(?!VERS)\w+|COMP_\w+|PS\d|REPLY|OPTARG|MAPFILE|FUNCNAME|DIRSTACK|SUDO_COMMAND|SSH_ORIGINAL_COMMAND"
+)
 _ALWAYS_SET = re.compile(r"[0#?$!]|USER|LOGNAME|PATH|SHELL|HOSTNAME|E?UID|PPID|RANDOM|SECONDS|BASHPID|LINENO")
-_DEFAULTS = {"HOME": ("~",), "PWD": (TRUSTED,), "OLDPWD": (NAME,)}
+_DEFAULTS = {"HOME": ("~",), "PWD": (TRUSTED,), "OLDPWD": (NAME,), "IFS": (" \t\n",)}
 
 # These take effect without `export`: the shell reads them, or they are usually exported already.
 _POWERFUL = re.compile(
-    r"PATH|HOME|SHELL|ENV|CDPATH|PWD|OLDPWD|PS[0-4]|PROMPT_COMMAND|POSIXLY_CORRECT|SHELLOPTS|\w+IGNORE|TMPDIR"
+    r"PATH|HOME|SHELL|ENV|CDPATH|PWD|OLDPWD|PS[0-4]|PROMPT_COMMAND|POSIXLY_CORRECT|SHELLOPTS|\w+IGNORE"
     r"|S?RANDOM|OPTIND|HISTCMD|HISTFILE|SECONDS|MAILCHECK|EDITOR|VISUAL|\w*PAGER|LESS\w*|KUBECONFIG|TEXTDOMAIN\w*"
     r"|(BASH|LD_|GIT_|SSH_|SUDO_|XDG_|DBUS_|DOCKER_|SYSTEMD_|PYTHON|PERL|npm_config_)\w*|(?i:\w+_proxy)"
 )
@@ -53,6 +55,8 @@ class Scope:
     """The commands run in a container or on another host."""
 
     def get(self, name: str) -> Values:
+        if _SET_BY_THE_SHELL.fullmatch(name):
+            return (DATA,)
         if name in self.variables:
             return self.variables[name]
         if name in _DEFAULTS:
@@ -61,7 +65,7 @@ class Scope:
             return (TRUSTED,)
         if name.isdigit() or name == "*":
             return (*self.get("@"), "")
-        return (DATA,) if _SET_BY_THE_SHELL.fullmatch(name) else (TRUSTED, "")
+        return (TRUSTED, "")
 
     def set(self, name: str, values: Values) -> None:
         values = tuple(dict.fromkeys(values))

@@ -68,7 +68,7 @@ def _may_be_secret(steps: list[str]) -> bool:
         return True
     name = steps[-1]
     # `*` and `*.php` ask for ordinary files; `id_*` and `.e*` ask for these.
-    telling = re.match(r"[\w.]", name) or re.match(f"[{GLOBS}]+[a-z_]{{3}}", name)
+    telling = re.match(r"[\w.]", name) or re.match(f"[{GLOBS}]+([a-z_]{{4}}|rsa|key|env)", name)
     return bool(telling) and any(may_be(name, typical) for typical in _TYPICAL_NAMES)
 
 

@@ -43,9 +43,11 @@ def may_be(value: str, text: str) -> bool:
     """Whether the value could turn out to be this text."""
     if known(value):
         return value == text
+    if WORDS in value:
+        return True
     if value.startswith((TRUSTED, NAME)) and text.startswith("-"):
         return False
-    return WORDS in value or bool(_pattern(value).fullmatch(text))
+    return bool(_pattern(value).fullmatch(text))
 
 
 @lru_cache(maxsize=512)

@@ -24,7 +24,7 @@ _OPERAND_TEXT = re.compile(r"[^}'\"\\$`]+")
 _QUOTED_TEXT = re.compile(r"[^\"\\$`()]+")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
 _BRACED = re.compile(
-    r"(#(?=[\w@*]))?([A-Za-z_]\w*|\d+|[@*#?$!-])(?:\[([\w@*$+-]+)\])?(:?[-=+?]|##?|%%?|//?|\^\^?|,,?|:|(?=\}))",
+    r"(#(?=[\w@*]))?([A-Za-z_]\w*|\d+|[@*#?$!-])(?:\[((?:[\w@*+-]|\$(?=[A-Za-z]))+)\])?(:?[-=+?]|##?|%%?|//?|\^\^?|,,?|:|(?=\}))",
     re.ASCII,
 )
 _BACKTICKS = re.compile(r"((?:[^`\\]|\\.)*+)`", re.DOTALL)
@@ -204,5 +204,5 @@ def _ansi_character(match: re.Match[str]) -> str:
     escape = match[1]
     if escape[0] in "01234567" or len(escape) > 1:
         code = int(escape[1:], 16) if escape[0] == "x" else int(escape, 8)
-        return chr(code) if 32 <= code < 127 or code in (9, 10) else DATA
+        return chr(code) if 32 <= code < 127 or code in (9, 10, 13, 27) else DATA
     return _ANSI_LETTERS.get(escape, DATA if escape in "abfvcuUx?" else match[0])

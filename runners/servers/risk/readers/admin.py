@@ -3,7 +3,7 @@
 import re
 
 from runners.servers.risk.call import Call
-from runners.servers.risk.levels import DESTRUCTIVE, RISKY
+from runners.servers.risk.levels import BLOCKED, DESTRUCTIVE, RISKY
 from runners.servers.risk.options import Arguments
 from runners.servers.risk.values import TRUSTED, known
 
@@ -77,3 +77,17 @@ def git_checkout(call: Call, arguments: Arguments) -> None:
         discards = "--" in call.argv or bool(paths)
     if discards:
         call.note(DESTRUCTIVE, "throws away uncommitted changes")
+
+
+def rpm(call: Call, arguments: Arguments) -> None:
+    essential(call, arguments)
+    if not arguments.has("-q", "-V", "-K", "--query", "--verify", "--checksig", "-e", "--erase"):
+        call.note(RISKY, "installs or changes packages")
+    if any("%" in word for word in arguments.operands):
+        call.note(RISKY, "has a macro, which can run a command")
+
+
+def essential(call: Call, arguments: Arguments) -> None:
+    removes = arguments.has("-r", "-P", "-e", "--remove", "--purge", "--erase")
+    if removes and {"libc6", "glibc", "coreutils", "systemd", "bash"} & set(arguments.operands):
+        call.note(BLOCKED, "removes what the machine cannot do without")

@@ -32,10 +32,6 @@ def awk(call: Call, arguments: Arguments) -> None:
         call.note(RISKY, "has a program of unknown value, which could write files or run commands")
     else:
         _read_program(call, list(_tokens(program)))
-    if re.fullmatch(r"[^{}]*{[^{}]*}\s*END\s*{\s*print \w+\s*}", program) and re.search(
-        r"(\w+) ?\+=.*print \1", program
-    ):
-        call.output = TRUSTED if program.count("=") == 1 and program.count("print") == 1 else DATA
 
 
 def _tokens(program: str) -> Iterator[str]:
@@ -84,12 +80,10 @@ def _read_program(call: Call, tokens: list[str]) -> None:
             call.show(after[0].strip('"'))
         elif token in ("system", "|"):
             _command(call, token, before, after)
-        elif token in ("@", "ARGV", "SYMTAB", _UNCLEAR) and after[:3] not in (["[", "1", "]"], ["[", "2", "]"]):
+        elif token in ("@", "SYMTAB", _UNCLEAR):
             call.note(RISKY, "has a program that is not understood")
-        elif token == "ARGV" and padded[at + 4 : at + 6] != ["=", "="] and padded[at + 4] == "=":
-            call.note(RISKY, "chooses the files that it reads as it runs")
-        elif token in ("@", "SYMTAB"):
-            call.note(RISKY, "has a program that is not understood")
+        elif token == "ARGV" and ["=", "="] not in (padded[at - 2 : at], padded[at + 4 : at + 6]):
+            call.note(RISKY, "can choose the files that it reads as it runs")
 
 
 def _is_whole_string(tokens: list[str]) -> bool:

@@ -97,7 +97,8 @@ def cd(call: Call, arguments: Arguments) -> None:
 def read(call: Call, arguments: Arguments) -> None:
     for name in [*arguments.operands, *arguments.values("-a")]:
         call.assign(name, (DATA,))
-    whole_names = call.stdin == NAME and len(arguments.operands) == 1
+    whole_names = call.stdin == NAME and len(arguments.operands) == 1 and not arguments.has("-n", "-N", "-u")
+    whole_names &= arguments.values("-d") in ([], [""], [DATA])
     if whole_names and arguments.operands[0].isidentifier():
         call.scope.set(arguments.operands[0], (NAME,))
 
@@ -126,3 +127,8 @@ def date(call: Call, arguments: Arguments) -> None:
         r"\+(%-?[a-mo-su-yA-Z]|[ :./,]|(?<! )-)+", arguments.operands[0]
     ):
         call.output = TRUSTED
+
+
+def pwd(call: Call, arguments: Arguments) -> None:
+    folders = call.scope.get("PWD")
+    call.output = folders[0] if len(folders) == 1 else NAME

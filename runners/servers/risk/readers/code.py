@@ -15,11 +15,15 @@ _DELETES = re.compile(
 _WIPES = re.compile(r"""\b(?:rmtree|rm_rf|rmSync|remove_tree)\(? ?["']([^"']+)["']""")
 _SHELLS_OUT = re.compile(r"""\b(?:system|popen|exec|execSync|shell_exec|run|call)\(? ?(?:"([^"]+)"|'([^']+)')""")
 _FORK_BOMB = re.compile(r"fork(\(\))? while|(while|loop)\b.{0,20}\bfork\b", re.DOTALL)
-_PERL_REGEX = r"(?:\\[^\n]|\$(?![\w{\[(:])|\$\d|\(\?[:=!i]|\(\?<[=!]|(?!\(\?|\(\*)[^/\\$@\x01-\x07])*+"
+_PERL_REGEX = r"(?:\\[^\n]|\$(?=[/|)])|\$\d|\(\?[:=!i]|\(\?<[=!]|(?!\(\?|\(\*)[^/\\$@\x01-\x07])*+"
 _PERL_FILTER = re.compile(
-    rf"""(?:\s|[;,.()]|s/{_PERL_REGEX}/{_PERL_REGEX}/[gimsx]*+(?!\w)|(?:(?<=if )|(?<=unless )|^)/{_PERL_REGEX}/i?
-    |(?:print|say|if|unless|chomp|lc|uc|length)\b|\$(?:[\d_.]|F\[-?\d+\])(?![\w\[{{(])|"(?:\\[nt]|\$[\d_](?![\[{{-])|[\w :,=-])*+"
-    |==|\d+)*+""",
+    rf"""(?: \s | [;,.()] | == | \d+
+      | s/{_PERL_REGEX}/{_PERL_REGEX}/[gimsx]*+(?!\w)
+      | (?:(?<=if\ )|(?<=unless\ )|^)m?/{_PERL_REGEX}/i?(?!\w)
+      | (?:print|say|if|unless|and|chomp|lc|uc|length)\b
+      | \$(?:[\d_.]|F\[-?\d+\])(?![\w\[{{(])
+      | "(?:\\[nt]|\$[\d_](?![\[{{-])|[\w :,=-])*+"
+    )*+""",
     re.VERBOSE,
 )
 _MONGO_QUERY = re.compile(
@@ -42,7 +46,8 @@ def rate_code(call: Call, code: str) -> None:
 
 
 def python(call: Call, arguments: Arguments) -> None:
-    module, rest = (call.argv[2], call.argv[3:]) if call.argv[1:2] == ["-m"] and len(call.argv) > 2 else ("", ())
+    words = ["-m", "json.tool", *call.argv[2:]] if call.argv[1:2] == ["-mjson.tool"] else call.argv[1:]
+    module, rest = (words[1], words[2:]) if words[:1] == ["-m"] and len(words) > 1 else ("", ())
     if module == "pip":
         call.run(["pip", *rest])
     elif module == "json.tool" and len(rest) <= 1 and not re.search("[\x03-\x07]", "".join(rest)):
@@ -71,7 +76,7 @@ def perl(call: Call, arguments: Arguments) -> None:
 
 
 def php(call: Call, arguments: Arguments) -> None:
-    if "".join(arguments.operands[:1]).endswith("artisan") and not arguments.options:
+    if "".join(arguments.operands[:1]).rpartition("/")[2] == "artisan" and not arguments.options:
         call.run(["artisan", *arguments.operands[1:]])
     else:
         rate_code(call, "")

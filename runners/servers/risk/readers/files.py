@@ -7,7 +7,7 @@ from runners.servers.risk import paths
 from runners.servers.risk.call import Call
 from runners.servers.risk.levels import DESTRUCTIVE, RISKY
 from runners.servers.risk.options import Arguments
-from runners.servers.risk.values import DATA, TRUSTED, known, may_be_option
+from runners.servers.risk.values import DATA, NAME, TRUSTED, WORDS, known, may_be_option
 
 _NOTHING = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 _COUNTER = re.compile(r"/(proc/sys|sys/(class|fs|block|kernel))/[\w./:-]+|(/var)?/run/[\w./-]+\.pid")
@@ -160,3 +160,15 @@ def _rate_tar(call: Call, modes: str, archive: str, members: list[str]) -> None:
         call.note(RISKY, "unpacks files over what is there")
     for member in members if "c" in modes or "x" in modes else ():
         call.show_tree(member)
+
+
+def path_of(call: Call, arguments: Arguments) -> None:
+    """`dirname`, `realpath` and `readlink -f` keep a path's start, or make it absolute."""
+    operand = arguments.operands[0] if len(arguments.operands) == 1 else DATA
+    flags = {name for name, _, _ in arguments.options}
+    if flags - {"-f", "-e", "-m"} or (call.argv[0].endswith("readlink") and not flags):
+        return
+    if re.fullmatch(r"\x01[\w./-]*", operand):
+        call.output = TRUSTED
+    elif operand.startswith(("/", ".", "~", NAME)) and WORDS not in operand:
+        call.output = NAME

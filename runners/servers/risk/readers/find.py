@@ -8,22 +8,22 @@ from runners.servers.risk import paths, secrets
 from runners.servers.risk.call import Call
 from runners.servers.risk.levels import DESTRUCTIVE, RISKY
 from runners.servers.risk.options import Arguments
-from runners.servers.risk.values import DATA, NAME, TO_GLOB, TRUSTED, WORDS, known, may_be, shown
+from runners.servers.risk.values import DATA, NAME, STAR, TO_GLOB, TRUSTED, WORDS, known, may_be, shown
 
-_NAME_TESTS = frozenset("-name -iname -path -ipath -wholename -iwholename -regex -iregex -lname -ilname".split())
-_FILTERS = _NAME_TESTS | frozenset(
-    """-amin -anewer -atime -cmin -cnewer -ctime -mmin -mtime -newer -used -size -perm -user -uid -group -gid
-    -inum -links -samefile -context -fstype""".split()
+_NAME_TEST = re.compile(r"-i?(name|path|wholename|regex|lname)")
+_FILTER = re.compile(
+    r"-([acmB](min|time|newer)|newer([aBcm][aBcmt])?|used|size|perm|user|uid|group|gid|inum|links|samefile|context"
+    r"|fstype|flags)"
 )
-_BARE_FILTERS = frozenset("-empty -nouser -nogroup".split())
-_WITH_VALUE = _FILTERS | frozenset("-type -xtype -maxdepth -mindepth -regextype -printf -D -files0-from".split())
-_WITHOUT_VALUE = _BARE_FILTERS | frozenset(
-    """-print -print0 -ls -prune -quit -true -false -not -a -and -o -or -depth -d -daystart -follow -mount -xdev
-    -noleaf -warn -nowarn -readable -writable -executable -ignore_readdir_race -noignore_readdir_race
-    -H -L -P -O0 -O1 -O2 -O3 -E -x -s -help --help -version --version -- -""".split()
+_BARE_FILTERS = ("-empty", "-nouser", "-nogroup")
+_WITH_VALUE = re.compile(r"-(x?type|m(ax|in)depth|regextype|printf|D|files0-from)")
+_WITHOUT_VALUE = re.compile(
+    r"-(print0?|ls|prune|quit|true|false|not|!|and|or|depth|daystart|follow|mount|xdev|local|noleaf|(no)?warn|readable"
+    r"|writable|executable|(no)?ignore_readdir_race|[aodHLPExs]|O\d|-?help|-?version|-?|\d+[a-zA-Z]?)"
 )
 _RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
 _WRITERS = ("-fprint", "-fprint0", "-fprintf", "-fls")
+_BATCHING = ("-n", "-L", "-l", "--max-args", "--max-lines")
 _ACTIONS = ("-delete", *_RUNNERS, *_WRITERS)
 
 
@@ -52,17 +52,15 @@ class _Find:
                     call.endanger(root, "deletes")
             elif word in _WRITERS:
                 call.overwrite(self._value())
-            elif word in _WITH_VALUE or re.fullmatch(r"-newer[aBcm][aBcmt]", word):
+            elif _NAME_TEST.fullmatch(word) or _FILTER.fullmatch(word) or _WITH_VALUE.fullmatch(word):
                 self._test(word)
-            elif word in _WITHOUT_VALUE:
+            elif word in _BARE_FILTERS or _WITHOUT_VALUE.fullmatch(word):
                 self.filtered |= word in _BARE_FILTERS
                 call.output = DATA if word == "-ls" else call.output
             else:
                 self._other(word)
         for root in self.roots:
             call.mention(root)
-            if not self.filtered and any(map(_is_key_store, call.resolve(root))):
-                call.shell.notes.named_secret = root
         if call.output == NAME and (whole := self._everything()):
             call.output = whole[0]
 
@@ -81,8 +79,9 @@ class _Find:
         negated = self.call.argv[-len(self.words) - 2] in ("!", "-not")
         value = self._value()
         self.started = True
-        self.filtered |= not negated and (test in _FILTERS or test.startswith("-newer")) and value != "*"
-        if test in _NAME_TESTS and not negated and "-prune" not in list(self.words)[:1]:
+        by_name = _NAME_TEST.fullmatch(test) and not negated
+        self.filtered |= bool((by_name and value != "*") or _FILTER.fullmatch(test))
+        if by_name and "-prune" not in list(self.words)[:1]:
             self.call.mention(value.translate(TO_GLOB))
         elif test in ("-printf", "-files0-from"):
             self.call.output = DATA
@@ -97,14 +96,13 @@ class _Find:
             self.roots.append(word)
 
     def _everything(self) -> list[str]:
-        """The system folders of which the search finds every file."""
-        if self.filtered:
-            return []
-        return [path for root in self.roots or ["."] for path in self.call.resolve(root) if paths.is_vital_folder(path)]
+        """Globs for the system's folders and key stores of which the search finds every file."""
+        roots = [] if self.filtered else [path for root in self.roots or ["."] for path in self.call.resolve(root)]
+        return [f"{root.rstrip('/')}/{STAR}" for root in roots if paths.is_vital_folder(root) or _is_key_store(root)]
 
     def _run(self) -> None:
         command: list[str] = []
-        while self.words and self.words[0] != ";" and not (self.words[0] == "+" and command[-1:] == ["{}"]):
+        while self.words and self.words[0] != ";" and not (self.words[0] == "+" and "{}" in "".join(command[-1:])):
             command.append(self.words.popleft())
         several = bool(self.words) and self.words.popleft() == "+"
         # A word that turns out to be ";" ends the command, and hands the words after it to find.
@@ -130,21 +128,23 @@ def xargs(call: Call, arguments: Arguments) -> None:
     items = _items(given, whole, cut=arguments.has("-d", "--delimiter"))
     if not placeholders:
         call.run([*command, *items], DATA)
-        if len(items) > 1 and known(given) and arguments.has("-n", "-L", "-l", "-s", "--max-args", "--max-lines"):
+        if len(items) > 1 and known(given) and arguments.has(*_BATCHING, "-s", "--max-chars", "-E", "-e"):
             call.run([*command, WORDS], DATA)
         return
     if not known(placeholders[-1]):
         call.note(RISKY, "has a placeholder of unknown value")
     for item in dict.fromkeys(items):
         call.run([word.replace(placeholders[-1], item.replace(WORDS, DATA)) for word in command], DATA)
-    if arguments.has("-n", "-L", "-l", "--max-args", "--max-lines"):  # a later one of these cancels the placeholder
+    if arguments.has(*_BATCHING):  # a later one of these cancels the placeholder
         call.run([*command, *items], DATA)
 
 
 def _items(given: str, whole: bool, cut: bool) -> list[str]:
     """The arguments that xargs makes of its input."""
-    if given == TRUSTED or (given == NAME and whole):
+    if given == TRUSTED:
         return [given, given]
+    if given == NAME or (given.endswith(f"/{STAR}") and known(given[:-1])):
+        return [given, NAME if whole else NAME + WORDS]
     if not known(given) or cut:
         return [WORDS]
     if whole:

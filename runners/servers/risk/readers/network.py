@@ -5,7 +5,7 @@ import re
 from runners.servers.risk.call import Call
 from runners.servers.risk.levels import DESTRUCTIVE, RISKY
 from runners.servers.risk.options import Arguments
-from runners.servers.risk.values import steerable
+from runners.servers.risk.values import known, steerable
 
 _DATA = ("-d", "--data", "--data-raw", "--data-binary", "--data-urlencode", "--data-ascii", "--json")
 _ACTION = re.compile(
@@ -19,7 +19,11 @@ def _fetch(call: Call, url: str) -> None:
     scheme, _, rest = url.partition("://") if "://" in url else ("http", "", url)
     if url.lower().startswith("file:"):
         call.note(RISKY, "reads a local file through a URL")
-    elif scheme.lower() not in ("http", "https") or re.match(r"(?i)(dict|ldap|imap|smtp|pop3)\.", rest):
+    elif (
+        not re.match(r"[\w.@:\x01-\x07\[\]-]*(?<!:)([/?]|$)", rest)
+        or scheme.lower() not in ("http", "https")
+        or re.match(r"(?i)(dict|ldap|imap|smtp|pop3)\.", rest)
+    ):
         call.note(RISKY, "speaks a protocol in which a request can change things")
     elif steerable(re.sub("[\x05-\x07]", "", url)):
         call.note(RISKY, "sends the output of another command to a URL")
@@ -65,12 +69,13 @@ def wget(call: Call, arguments: Arguments) -> None:
 
 def ssh(call: Call, arguments: Arguments) -> None:
     if len(arguments.operands) < 2:
-        call.run_text(call.stdin)
+        if known(call.stdin):
+            call.run_text(call.stdin)
         call.note(RISKY, "opens a shell on another host")
 
 
 def openssl(call: Call, arguments: Arguments) -> None:
     """`s_client` passes its input to the server, in whatever protocol that speaks."""
-    closed = re.search(r"<\s*/dev/null", call.shell.notes.text) or "|" not in call.shell.notes.text.split("s_client")[0]
-    if call.stdin.strip() not in ("", "Q", "QUIT", "q", "quit") and not (closed and "<<" not in call.shell.notes.text):
+    fed = re.search(r"\|[^|;&]*s_client|s_client[^|;&]*<(?! ?/dev/null)", call.shell.notes.text)
+    if fed and call.stdin.strip().upper() not in ("", "Q", "QUIT"):
         call.note(RISKY, "sends its input to a server")

@@ -6,9 +6,11 @@ from runners.servers.risk import secrets
 from runners.servers.risk.call import Call
 from runners.servers.risk.levels import RISKY
 from runners.servers.risk.options import Arguments
-from runners.servers.risk.values import NAME, TO_GLOB, TRUSTED
+from runners.servers.risk.values import DATA, NAME, STAR, TO_GLOB, TRUSTED, known, steerable
 
 _RECURSIVE_TOOLS = ("rg", "rgrep", "ag", "ack")
+_RECURSIVE = ("-r", "-R", "-d", "--recursive", "--dereference-recursive", "--directories")
+_PLAIN = {"-c", "-l", "-L", "-r", "-R", "-v", "-i", "-w", "-x", "-e", "-E", "-F", "-P", "-Z", "-z", "-s", "-I"}
 _NAMES_ONLY = ("-l", "-L", "-c", "-q", "--files-with-matches", "--files-without-match", "--count", "--quiet", "--files")
 # Logs and login settings speak of passwords without holding any.
 _ABOUT_PASSWORDS = re.compile(r"\blogs?\b|journalctl|dmesg|ssh|pam\.d|login\.defs|pg_hba|chage|kubectl get|--help|man ")
@@ -20,36 +22,40 @@ def grep(call: Call, arguments: Arguments) -> None:
         patterns, files = files[:1], files[1:]
         if patterns and re.search("[\x04-\x07]", patterns[0]) and "/" in patterns[0]:
             call.show(patterns[0])  # it may be several words, of which the later ones are files
-    recursive = call.argv[0] in _RECURSIVE_TOOLS or arguments.has("-r", "-R", "--recursive", "-d", "--directories")
-    recursive |= arguments.has("--dereference-recursive")
-    shows_lines = not arguments.has(*_NAMES_ONLY)
+    recursive = call.argv[0].rpartition("/")[2] in _RECURSIVE_TOOLS or arguments.has(*_RECURSIVE)
+    files = files or ["."] * recursive
+    if arguments.has(*_NAMES_ONLY):
+        for path in files:
+            (call.show if secrets.is_secret(path) and known(path) else call.mention)(path)
+    else:
+        _shown_lines(call, arguments, patterns, files, recursive)
+    if {name for name, _, _ in arguments.options} <= _PLAIN:
+        call.output = _grep_output(call, arguments, files)
+
+
+def _shown_lines(call: Call, arguments: Arguments, patterns: list[str], files: list[str], recursive: bool) -> None:
+    """A search of many files for a particular word is a read. One that could print a key or a hash is not."""
+    inverted = arguments.has("-v", "--invert-match")
+    sweeping = inverted or arguments.has("-f", "--file", "-z") or any(map(_broad, patterns))
     wanted = arguments.values("--include", "-g", "--glob")
-    sweeping = (
-        shows_lines and not wanted and (arguments.has("-v", "--invert-match", "-f") or any(map(_broad, patterns)))
-    )
-    for path in files or ["."] * recursive:
-        if recursive and sweeping:
-            call.show_tree(path)
-        elif shows_lines or secrets.is_secret(path):
-            call.show(path)
-        if recursive and shows_lines and path.rstrip("/") == "/etc/ssh" and any("KEY" in text for text in patterns):
-            call.show_tree(path)
-    for name in wanted if shows_lines else ():
+    for name in wanted:
         call.show(name.translate(TO_GLOB))
-    if shows_lines and not arguments.has("-v") and any(map(secrets.seeks_secrets, patterns)):
-        if not _ABOUT_PASSWORDS.search(call.shell.notes.text):
-            call.note(RISKY, "searches for secrets")
-    if not files and not recursive:
-        if arguments.has("-c", "--count"):
-            call.output = TRUSTED
-        elif call.stdin in (NAME, TRUSTED) and {name for name, _, _ in arguments.options} <= {"-v", "-i", "-E", "-e"}:
-            call.output = call.stdin
-    elif arguments.has("-c") and len(files) == 1 and not recursive and not re.search("[\x02-\x07]", files[0]):
-        call.output = TRUSTED if len(arguments.options) <= 2 and not arguments.has("-H") else call.output
-    elif arguments.has("-l", "-L") and files and all(path.startswith(("/", ".", NAME)) for path in files):
-        call.output = NAME
-    for path in files if not shows_lines else ():
-        call.mention(path)
+    for path in files:
+        if sweeping and recursive and not wanted:
+            call.show_tree(path)
+        else:
+            call.show(path if sweeping else path.removesuffix(f"/{STAR}"))
+    seeks = not inverted and any(map(secrets.seeks_secrets, patterns))
+    if seeks and (not _ABOUT_PASSWORDS.search(call.shell.notes.text) or any("KEY" in text for text in patterns)):
+        call.note(RISKY, "searches for secrets")
+
+
+def _grep_output(call: Call, arguments: Arguments, files: list[str]) -> str:
+    if arguments.has("-c"):
+        return TRUSTED if len(files) <= 1 and not steerable("".join(files)) and not arguments.has("-r", "-R") else DATA
+    if arguments.has("-l", "-L"):
+        return NAME if files and all(path.startswith(("/", ".", NAME)) for path in files) else DATA
+    return call.stdin if not files and call.stdin in (NAME, TRUSTED) else DATA
 
 
 def _broad(pattern: str) -> bool:
@@ -65,8 +71,9 @@ def line_filter(call: Call, arguments: Arguments) -> None:
         call.output = call.stdin
 
 
-def seq(call: Call, arguments: Arguments) -> None:
-    if all(re.fullmatch(r"-w|[\d\x01]+", word) for word in call.argv[1:]):
+def numbers(call: Call, arguments: Arguments) -> None:
+    """`seq` and `expr` print numbers when they are given only numbers."""
+    if all(re.fullmatch(r"-w|[\d\x01]+|[+*/%-]", word) for word in call.argv[1:]):
         call.output = TRUSTED
 
 

@@ -24,7 +24,7 @@ _COMMAND = re.compile(
     rf"""[!\s]*(?:
         s(?P<s>[^\n\\]){_delimited("s", True)}{_delimited("s", False)}[gpiImM\d\x01\ ]*
       | y(?P<y>[^\n\\]){_delimited("y", False)}{_delimited("y", False)}
-      | [aic](?:\\.|[^\\\n])*+
+      | [aic](?:\\.?|[^\\\n])*+
       | [:btT][ \t]*[^\s;}}]*
       | [lqQ][ \t]*\d*
       | [{{}}=dDFgGhHnNpPxz;]

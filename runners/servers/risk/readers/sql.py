@@ -36,7 +36,7 @@ _MYSQL = _dialect(r"(?:--[ \t]|#)[^\n\\]*", r"\\.", r"\\[Ggs]")
 _SQLITE = _dialect(
     r"--[^\n]*",
     r"^\s*\.[^\n]*",
-    r"\s*\.(tables|schema|fullschema|indexes|indices|databases|dbinfo|headers?|mode|width|show|timer|timeout|dump"
+    r"\s*\.(tables|schema|fullschema|indexes|indices|databases|dbinfo|headers?|mode|width|show|timer|timeout"
     r"|quit|exit|help)( [\w %.-]*)?;?",
 )
 
@@ -87,6 +87,8 @@ def redis(call: Call, arguments: Arguments) -> None:
 
 
 def _rate(call: Call, text: str, dialect: _Dialect) -> None:
+    if steerable(text):
+        call.note(RISKY, "runs SQL that is not in the command")
     statement: list[str] = []
     for match in dialect.tokens.finditer(text):
         token, kind = match[0], match.lastgroup
@@ -98,10 +100,15 @@ def _rate(call: Call, text: str, dialect: _Dialect) -> None:
             _statement(call, statement)
             statement = []
         elif kind != "skip":
-            statement.append("''" if kind == "text" else f'"{token[1:-1].lower()}' if kind == "name" else token.lower())
+            statement.append(_plain(token, kind))
     _statement(call, statement)
-    if steerable(text):
-        call.note(RISKY, "runs SQL that is not in the command")
+
+
+def _plain(token: str, kind: str | None) -> str:
+    """The token in a form in which no text or quoted name looks like a keyword."""
+    if kind == "name":
+        return '"' + re.sub(r"\W", "_", token[1:-1].lower())
+    return "''" if kind == "text" else token.lower()
 
 
 def _statement(call: Call, tokens: list[str]) -> None:
@@ -133,6 +140,9 @@ def _check_names(call: Call, tokens: list[str]) -> None:
         foreign = names[at - 1] == "." and names[at - 2] != "pg_catalog"
         if is_call and not is_alias and (foreign or not words.reads_only(name)):
             call.note(RISKY, f"calls {shown(name, 30)}(), which is not known to only read")
+        # PostgreSQL reads `(x).f` and `x.f` as `f(x)`.
+        if words.ACTS.fullmatch(name) or (at > 1 and names[at - 2 : at] == [")", "."] and name != "*"):
+            call.note(RISKY, f"may call {shown(name, 30)}(), which is not known to only read")
         if words.SECRET.fullmatch(name):
             call.note(RISKY, f"reads {name}, which may hold secrets")
     if re.search(r"\* from mysql \. user\b", " ".join(names)):

@@ -4,18 +4,23 @@ import re
 
 QUERY = re.compile(r"(select|with|values|table|show|explain|describe|desc)\b|copy .* to stdout\b")
 HARMLESS = re.compile(
-    r"use \S+|status|help.*|begin( transaction)?( read only)?|start transaction read only|commit|rollback|end|quit|exit"
+    r"use \S+|status|begin( transaction)?( read only)?|start transaction read only|commit|rollback|end|quit|exit"
     r"|(check|checksum) table [\w .,\"]+"
-    r"|set (session |local )?(statement_timeout|lock_timeout|search_path|time ?zone|work_mem|max_execution_time) .*"
+    r"|set (session |local )?(statement_timeout|lock_timeout|search_path|time ?zone|work_mem|max_execution_time) [^,]*"
     r"|pragma (\w+ \. )?((table_x?info|table_list|index_(list|x?info)|foreign_key_(list|check)|integrity_check"
     r"|quick_check)( \( \S+ \))?|journal_mode|page_count|page_size|freelist_count|user_version|schema_version|encoding"
     r"|database_list|compile_options|foreign_keys|synchronous|auto_vacuum|cache_size|busy_timeout|wal_autocheckpoint)"
 )
-CHANGES = re.compile(r'(?<!")\b(insert(?! \()|update|merge|into|create|program|execute|refresh|share|next value)\b')
+CHANGES = re.compile(
+    r'(?<!")\b(insert(?! \()|update|delete|merge|into|create|program|execute|refresh|share|next value)\b'
+)
 LOSES_DATA = re.compile(
     r"^(drop|truncate|delete|purge|revoke|shutdown|reset (master|slave|replica|binary))\b|\bdelete from\b"
     r"|^alter .*\b(drop(?! (not|default)\b)|truncate|nologin|account lock)\b|\bpg_drop_replication_slot\b"
     r"|^do .*\b(drop|truncate)\b"
+)
+ACTS = re.compile(
+    r"pg_(terminate|cancel|read|drop|create|advisory|stat_reset|sleep)\w*|lo_\w+|nextval|setval|dblink\w*"
 )
 SECRET = re.compile(
     r"pg_shadow|pg_authid|pg_user_mappings?|authentication_string|global_priv|subconninfo|primary_conninfo|rolpassword"
@@ -37,7 +42,7 @@ _FUNCTIONS = """
     now age extract date time datetime strftime julianday unixepoch clock_timestamp statement_timestamp timezone
     curdate curtime year month week day hour minute second datediff timediff timestampdiff unix_timestamp from_unixtime
     sec_to_time time_to_sec utc_timestamp justify_interval make_interval version sqlite_version database schema user
-    connection_id row_to_json obj_description col_description format_type format_bytes mxid_age host txid_current_snapshot
+    connection_id row_to_json obj_description col_description format_type format_bytes mxid_age host
     pg_size_pretty pg_size_bytes pg_is_in_recovery pg_is_wal_replay_paused pg_blocking_pids pg_backend_pid pg_typeof
     pg_postmaster_start_time pg_conf_load_time pg_wal_lsn_diff pg_xlog_location_diff pg_walfile_name pg_ls_waldir
     pg_relation_filepath pg_tablespace_location pg_encoding_to_char pg_table_is_visible pg_current_logfile

@@ -9,13 +9,14 @@ from runners.servers.risk.secrets import is_secret_variable, seeks_secrets
 from runners.servers.risk.values import DATA, TRUSTED, known, steerable
 
 _SHELLS = re.compile(r"(/usr)?(/bin/)?(ba|da)?sh")
+_NAMES_ONLY = re.compile(r"name|jsonpath={\.items(\[[\d*]\]|\.)\.metadata\.name}")
 
 
 def shell(call: Call, arguments: Arguments) -> None:
     operands = arguments.operands
     if arguments.has("-c") and operands:
         call.run_text(operands[0], operands[1:], portable=not call.argv[0].endswith("bash"))
-    elif arguments.has("-n") and not arguments.has("-i") and operands:
+    elif arguments.has("-n") and operands and not operands[0].startswith("+"):
         call.show(operands[0])
     else:
         _run_input(call)
@@ -86,5 +87,14 @@ def kubectl_get(call: Call, arguments: Arguments) -> None:
     formats = set(arguments.values("-o", "--output", "--template", "--raw")) - {"wide", "name"}
     if formats and (secret or arguments.has("-f", "--filename")):
         call.note(RISKY, "prints secrets")
+    if len(arguments.values("-o", "--output")) == 1 and _NAMES_ONLY.fullmatch(arguments.values("-o", "--output")[0]):
+        call.output = TRUSTED
     if any(not known(path) or re.search(r"/(proxy|exec|attach)\b", path) for path in arguments.values("--raw")):
         call.note(RISKY, "sends a request to a workload")
+
+
+def names(call: Call, arguments: Arguments) -> None:
+    """Lists of containers, whose ids and names hold neither spaces nor a leading dash."""
+    formats = arguments.values("--format")
+    if formats in (["{{.Names}}"], ["{{.ID}}"]) or (arguments.has("-q", "--quiet") and not formats):
+        call.output = TRUSTED
