@@ -8,7 +8,7 @@ from runners.active import ActiveRun, Displaced, Stopped, Waiting
 from runners.errors import Problem
 from runners.services import Services
 from runners.teams import access
-from storage import commands, runs, threads
+from storage import commands, plans, runs, threads
 from storage.models import Kind, Person, Run, RunState, Task, Thread
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,8 @@ class Worker:
             run = await session.get_one(Run, active.run.id)
             if state == RunState.STOPPED:
                 threads.note(session, run.thread_id, "A person stopped your previous turn before it was finished.")
-            await commands.wind_up(session, run, state)
+                await plans.stop(session, run.thread_id)
+            await commands.wind_up(session, run)
             await runs.end(session, run, state, state, self._services.masker.mask(problem.cause), problem.next_step)
 
     async def _store_progress(self, changed: list[ActiveRun]) -> None:

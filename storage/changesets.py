@@ -18,19 +18,13 @@ async def latest(session: AsyncSession, thread_id: str, state: State | None = No
     return await session.scalar((query.where(Changeset.state == state) if state else query).limit(1))
 
 
-async def before(session: AsyncSession, changeset: Changeset) -> Changeset | None:
-    """The version that this one replaced."""
-    return await session.scalar(
-        select(Changeset).where(
-            Changeset.thread_id == changeset.thread_id,
-            Changeset.version == changeset.version - 1,
-            Changeset.state == State.SUPERSEDED,
-        )
-    )
+async def since_previous(session: AsyncSession, changeset_id: str) -> bytes | None:
+    return await session.scalar(select(Changeset.since_previous).where(Changeset.id == changeset_id))
 
 
 async def propose(session: AsyncSession, changeset: Changeset) -> None:
     """Puts a new version up for review, in place of the one before."""
+    await show_diff(session, changeset.thread_id, changeset.snapshot_id)
     previous = await latest(session, changeset.thread_id)
     assert not previous or (previous.state != State.COMMITTING and not previous.pushes)
     if previous and previous.state == State.REVIEW:
@@ -38,14 +32,15 @@ async def propose(session: AsyncSession, changeset: Changeset) -> None:
     changeset.version, changeset.state = previous.version + 1 if previous else 1, State.REVIEW
     session.add(changeset)
     await snapshots.set_work(session, await session.get_one(Thread, changeset.thread_id), changeset.snapshot_id)
-    await show_diff(session, changeset.thread_id, changeset.snapshot_id, f"Changeset v{changeset.version}")
     await outbox.show(session, changeset.thread_id, CardKind.CHANGESET, changeset.id)
-    await outbox.show(session, changeset.thread_id, CardKind.DETAILS, changeset.id)
 
 
-async def show_diff(session: AsyncSession, thread_id: str, snapshot_id: str, title: str) -> None:
+async def show_diff(session: AsyncSession, thread_id: str, snapshot_id: str, repaired: bool = False) -> None:
+    """Posts the diff of what is to become the next version, so that it can be read while checks run."""
     if not await outbox.find(session, CardKind.DIFF, snapshot_id):
-        outbox.post(session, thread_id, CardKind.DIFF, snapshot_id, title=title)
+        previous = await latest(session, thread_id)
+        version = previous.version + 1 if previous else 1
+        outbox.post(session, thread_id, CardKind.DIFF, snapshot_id, version=version, repaired=repaired)
 
 
 async def attach_report(session: AsyncSession, changeset: Changeset, report: Json) -> bool:
@@ -53,7 +48,6 @@ async def attach_report(session: AsyncSession, changeset: Changeset, report: Jso
         return False
     changeset.report, changeset.refusal = report, None
     await _move(session, changeset, State.REVIEW)
-    await outbox.show(session, changeset.thread_id, CardKind.DETAILS, changeset.id)
     return True
 
 
@@ -103,6 +97,17 @@ async def fail(session: AsyncSession, changeset: Changeset, reason: str) -> None
         changeset.pushes, changeset.reason = [], reason
         await _decide(session, changeset, State.FAILED, reason=reason)
         threads.note(session, changeset.thread_id, f"The git host refused changeset v{changeset.version}: {reason}")
+
+
+async def set_pull_request(session: AsyncSession, opened_for: Changeset, address: str) -> None:
+    """Gives the address to every commit on that branch, and tells the thread once."""
+    same_branch = (Changeset.thread_id == opened_for.thread_id) & (Changeset.branch == opened_for.branch)
+    changesets = (await session.scalars(select(Changeset).where(same_branch, Changeset.pull_request.is_(None)))).all()
+    for changeset in changesets:
+        changeset.pull_request = address
+        await outbox.redraw(session, CardKind.DECISION, changeset.id)
+    if changesets:
+        outbox.notice(session, opened_for.thread_id, f"The pull request is open: <{address}>")
 
 
 async def ask_to_abandon(session: AsyncSession, changeset: Changeset, by: str, reason: str) -> bool:

@@ -6,11 +6,12 @@ from datetime import timedelta
 from sqlalchemy import delete, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from storage import jobs
+from storage import jobs, threads
 from storage.database import insert_new
 from storage.models import Draft, Inbound, Json, now
 
 KEEP = timedelta(days=7)  # Slack retries for a day at most
+STUCK = timedelta(minutes=2)
 
 
 async def claim(session: AsyncSession, key: str) -> bool:
@@ -36,10 +37,22 @@ async def handled(session: AsyncSession, key: str) -> bool:
     return await session.scalar(statement.returning(Inbound.key)) is not None
 
 
+async def is_expected(session: AsyncSession, channel: str, thread_ts: str) -> bool:
+    """Whether a reply here may be for Aval: it has a thread here, or is about to."""
+    return bool(await threads.at(session, channel, thread_ts) or await unhandled(session, f"{channel}:{thread_ts}"))
+
+
+async def retry_stuck(session: AsyncSession) -> None:
+    """Queues again the messages whose job gave up, as it does when Slack is down for long."""
+    stuck = select(Inbound.conversation).where(Inbound.event.is_not(None), Inbound.created_at < now() - STUCK)
+    for conversation in set(await session.scalars(stuck)):
+        await jobs.enqueue(session, jobs.Job.READ_MESSAGES, str(conversation))
+
+
 async def take_draft(session: AsyncSession, draft_id: str) -> bool:
     return await session.scalar(delete(Draft).where(Draft.id == draft_id).returning(Draft.id)) is not None
 
 
 async def prune(session: AsyncSession) -> None:
-    await session.execute(delete(Inbound).where(Inbound.created_at < now() - KEEP, Inbound.event.is_(None)))
+    await session.execute(delete(Inbound).where(Inbound.created_at < now() - KEEP))
     await session.execute(delete(Draft).where(Draft.created_at < now() - KEEP))

@@ -28,20 +28,17 @@ class Job(StrEnum):
     COMMIT = auto()
     ABANDON = auto()
     OPEN_PULL_REQUEST = auto()
-    EXPIRE = auto()
 
 
 Work = Callable[[str], Awaitable[None]]
 _work: dict[str, Work] = {}
 
 
-async def enqueue(session: AsyncSession, job: Job, subject: str, *, pool: str | None = None, delay: float = 0) -> None:
+async def enqueue(session: AsyncSession, job: Job, subject: str, *, pool: str | None = None) -> None:
     """Queues a job if, and only if, the session's transaction commits. A job with a pool needs a container."""
     options = EnqueueOptions(workflow_name="job", queue_name="coders" if pool else "light", app_version=VERSION)
     if pool:
         options["queue_partition_key"] = pool
-    if delay:
-        options["delay_seconds"] = delay
     client = _client(session.info["url"])
     await session.run_sync(lambda sync: client.enqueue_in_transaction(sync, options, job.value, subject))
 

@@ -18,11 +18,9 @@ class CardKind(StrEnum):
     DECISION = auto()
     PLAN = auto()
     COMMAND = auto()
-    # Files, which cannot be redrawn: one whose content changes is sent again.
     DIFF = auto()
-    DETAILS = auto()
     DOWNLOAD = auto()
-    TEXT = auto()
+    RECORD = auto()
 
 
 class Urgency(IntEnum):

@@ -95,6 +95,11 @@ async def live(session: AsyncSession, thread_id: str) -> Run | None:
     return await session.scalar(select(Run).where(Run.thread_id == thread_id, Run.state.in_(LIVE)))
 
 
+async def count_live(session: AsyncSession) -> dict[str, int]:
+    counts = await session.execute(select(Run.state, func.count()).where(Run.state.in_(LIVE)).group_by(Run.state))
+    return {str(state): 0 for state in LIVE} | {str(state): count for state, count in counts}
+
+
 async def stopping(session: AsyncSession, run_ids: Collection[str]) -> Sequence[str]:
     return (await session.scalars(select(Run.id).where(Run.id.in_(run_ids), Run.stopped_by.is_not(None)))).all()
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from storage import outbox, runs
-from storage.models import Input, Kind, Task, Thread
+from storage import audit, outbox, runs
+from storage.models import Input, Kind, RunState, Task, Thread
 from storage.outbox import CardKind
 
 
@@ -22,7 +22,22 @@ async def say(session: AsyncSession, thread: Thread, said: Input) -> None:
     assert said.author
     said.thread_id = thread.id
     session.add(said)
-    await runs.start(session, thread, Task.TURN, said.author)
+    if run := await runs.live(session, thread.id):
+        await runs.wake(session, run)
+    else:
+        await runs.start(session, thread, Task.TURN, said.author)
+
+
+async def switch_mode(session: AsyncSession, thread: Thread, mode: str, by: str) -> None:
+    """Takes effect at the next command. Leaving Ask while idle takes up the fix that was advised."""
+    before, thread.mode = thread.mode, mode
+    note(session, thread.id, f"The mode is now {mode}.")
+    outbox.notice(session, thread.id, f"Switched to **{mode.capitalize()}** mode.")
+    await outbox.redraw(session, CardKind.THREAD, thread.id)
+    await audit.record_in(session, thread, by, "mode.switched", before=before, after=mode)
+    last = await runs.latest(session, thread.id)
+    if before == "ask" and last and last.state == RunState.DONE:
+        await say(session, thread, Input(author=by, text="If you advised a fix, carry it out now."))
 
 
 def note(session: AsyncSession, thread_id: str, text: str) -> None:
@@ -34,6 +49,11 @@ async def unread(session: AsyncSession, thread_id: str) -> Sequence[Input]:
     return (
         await session.scalars(select(Input).where(Input.thread_id == thread_id, ~Input.read).order_by(Input.id))
     ).all()
+
+
+async def someone_spoke(session: AsyncSession, thread_id: str) -> bool:
+    """Whether a person has said something that the model has not read."""
+    return any(said.author for said in await unread(session, thread_id))
 
 
 async def said_by_people(session: AsyncSession, thread_id: str) -> Sequence[Input]:

@@ -45,7 +45,7 @@ async def attempt(
         with tempfile.TemporaryFile() as given:
             given.write(stdin)
             given.seek(0)
-            status, stdout, stderr = Git(folder).execute(  # type: ignore[call-overload]
+            status, stdout, stderr = Git(folder).execute(
                 ["git", f"--git-dir={folder}", *(part for setting in SETTINGS for part in ("-c", setting)), *arguments],
                 istream=given,
                 output_stream=into,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.errors import Problem
-from runners.teams.settings import Permission, Settings, Target, Team
+from runners.teams.settings import Permission, Server, Settings, Target, Team
 from storage import runs, threads
 from storage.models import Kind, Person, Task, Thread
 
@@ -63,7 +63,7 @@ async def require_approver(session: AsyncSession, settings: Settings, thread: Th
     instructors = [said.author for said in await threads.said_by_people(session, thread.id)]
     if person.id in (*instructors, *await runs.requesters(session, thread.id, Task.EDIT)):
         raise Denied(
-            f"`{thread.target}` needs a second person's approval: someone who gave no instruction and made no edit here.",
+            f"`{thread.target}` needs a second person's approval: one who gave no instruction and made no edit here.",
             "Ask a colleague to review it.",
         )
 
@@ -71,3 +71,18 @@ async def require_approver(session: AsyncSession, settings: Settings, thread: Th
 def target_of(settings: Settings, thread: Thread) -> Target:
     lookup = settings.project if thread.kind == Kind.CODER else settings.server
     return lookup(thread.team, thread.target)
+
+
+def require_destructive(server: Server, person: Person) -> None:
+    if server.destructive is not None and not is_among(person, server.destructive):
+        raise Denied("On this server, only the people in its `destructive` list may approve a destructive command.")
+
+
+def listed_groups(settings: Settings) -> set[str]:
+    """Every Slack group that the configuration names."""
+    lists: list[list[str]] = []
+    for team in settings.teams.values():
+        lists += [*team.roles.model_dump().values(), *team.grants.values()]
+        lists += [target.only or [] for target in (*team.projects.values(), *team.servers.values())]
+        lists += [server.destructive or [] for server in team.servers.values()]
+    return {who for listed in lists for who in listed if who.startswith("S") and "@" not in who}

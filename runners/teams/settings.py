@@ -61,6 +61,8 @@ class Section(BaseModel):
 
 class SlackSettings(Section):
     api_url: Url = "https://slack.com/api/"
+    updates_per_minute: Count = 50
+    posts_per_minute: Count = 60
 
 
 class Http(Section):

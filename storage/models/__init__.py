@@ -8,6 +8,7 @@ from storage.models.threads import LIVE, Entry, Input, Kind, ModelCall, Run, Run
 
 __all__ = [
     "LIVE", "AuditEntry", "Base", "Blob", "Card", "Changeset", "ChangesetState", "Command", "CommandState",
-    "Content", "Draft", "Entry", "Evidence", "Inbound", "Input", "Json", "Kind", "ModelCall", "Person", "Plan", "PlanState",
-    "Run", "RunState", "ServerLock", "Snapshot", "Step", "StepState", "Task", "Thread", "new_id", "now",
+    "Content", "Draft", "Entry", "Evidence", "Inbound", "Input", "Json", "Kind", "ModelCall", "Person", "Plan",
+    "PlanState", "Run", "RunState", "ServerLock", "Snapshot", "Step", "StepState", "Task", "Thread",
+    "new_id", "now",
 ]  # fmt: skip

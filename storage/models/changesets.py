@@ -19,6 +19,8 @@ class Snapshot(Base):
     """The origin's branch that the base was read from."""
     base: Mapped[str]
     """Empty when the repository had no commit."""
+    after: Mapped[str | None]
+    """The last commit that the thread had made when this work was begun."""
     tree: Mapped[str]
     files: Mapped[list[Json]]
     diff: Mapped[bytes] = mapped_column(deferred=True)
@@ -58,6 +60,8 @@ class Changeset(Base):
     snapshot: Mapped[Snapshot] = relationship(lazy="joined")
     summary: Mapped[str]
     commit_message: Mapped[str]
+    since_previous: Mapped[bytes | None] = mapped_column(deferred=True)
+    """A diff against the version that this one replaced."""
     state: Mapped[ChangesetState]
     report: Mapped[Json | None]
     """What the checks saw on exactly this snapshot."""

@@ -69,7 +69,9 @@ class Card(Base):
     """Set before the first post. With no `ts`, that post may or may not have arrived."""
     ts: Mapped[str | None]
     digest: Mapped[str | None]
-    """Of what Slack shows now."""
+    """Of the message that Slack shows now."""
+    file_digest: Mapped[str | None]
+    """Of the file that was last attached for it."""
 
 
 class AuditEntry(Base):

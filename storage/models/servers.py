@@ -53,7 +53,6 @@ class Step(Base):
     reason: Mapped[str]
     timeout: Mapped[int]
     state: Mapped[StepState] = mapped_column(default=StepState.PENDING)
-    repairs: Mapped[int] = mapped_column(default=0)
 
 
 class Plan(Base):
@@ -86,6 +85,8 @@ class Command(Base):
     reason: Mapped[str]
     timeout: Mapped[int]
     state: Mapped[CommandState]
+    is_attempt: Mapped[bool] = mapped_column(default=False)
+    """Whether it is a try at its step, rather than part of a diagnosis."""
     asked: Mapped[bool] = mapped_column(default=False)
     """Whether it has an approval card of its own."""
     decided_by: Mapped[str | None]
@@ -93,10 +94,15 @@ class Command(Base):
     journal: Mapped[str | None]
     """The generation of the server's journal that it was sent to."""
     exit_status: Mapped[int | None]
+    timed_out: Mapped[bool] = mapped_column(default=False)
     output: Mapped[str] = mapped_column(default="")
     remark: Mapped[str] = mapped_column(default="")
     """Why it did not run, or did not run to its end."""
     created_at: Mapped[Created]
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state == CommandState.DONE and self.exit_status == 0
 
 
 class ServerLock(Base):

@@ -1,0 +1,105 @@
+"""The coder as the model loop sees it: its prompt, and what each of its tools does."""
+
+from runners.active import ActiveRun
+from runners.agent.tools import Ending, Tool, ToolResult
+from runners.coding import checking, prompts, tools
+from runners.coding.files import Files
+from runners.coding.keeper import Keeper
+from runners.coding.repository import Repository, Start
+from runners.coding.workspace import Workspace
+from runners.errors import Problem
+from runners.remote.channel import ChannelLost
+from runners.teams.masking import PLACEHOLDER
+from storage import blobs, threads
+from storage.models import Json
+
+ATTACHMENTS = "/tmp/attachments"
+
+
+class Coder:
+    system = prompts.SYSTEM
+    tools: tuple[type[Tool], ...] = tools.TOOLS
+
+    def __init__(self, active: ActiveRun, repository: Repository, start: Start, workspace: Workspace) -> None:
+        self._active, self._repository, self._start, self._workspace = active, repository, start, workspace
+        self._masker = active.services.masker
+        self._placed: set[str] = set()
+        self.keeper = Keeper(active, repository, start, workspace)
+
+    async def briefing(self) -> str:
+        thread, start = self._active.thread, self._start
+        mirror = self._repository.mirror
+        return await prompts.briefing(mirror, start.base, start.tree, thread.mode, thread.request, self._masker)
+
+    async def use(self, call: Tool, key: str) -> ToolResult:
+        self._active.check_stop()
+        try:
+            result = await self._use(call)
+        except ChannelLost:
+            raise
+        except Problem as problem:
+            result = ToolResult(self._masker.mask(str(problem)), is_error=True)
+        if isinstance(call, tools.Bash | tools.WriteFile | tools.EditFile):
+            self.keeper.touch()
+        return result
+
+    async def _use(self, call: Tool) -> ToolResult:
+        match call:
+            case tools.Bash(command=command):
+                return await self._bash(command)
+            case tools.ReadFile(path=path, from_line=from_line):
+                await self._place_attachments()
+                return ToolResult(await (await self._files(f"Reading `{path}`")).read(path, from_line))
+            case tools.WriteFile(path=path, content=content):
+                return ToolResult(await (await self._files(f"Writing `{path}`")).write(path, content))
+            case tools.EditFile(path=path, old=old, new=new):
+                return ToolResult(await (await self._files(f"Editing `{path}`")).edit(path, old, new))
+            case tools.RunChecks():
+                snapshot = (await self.keeper.save()).snapshot
+                report = await checking.check(self._active, self._repository, snapshot)
+                return ToolResult("\n".join([report.badge, *report.lines(), report.for_coder()]))
+            case tools.ProjectState():
+                return ToolResult(await self._state())
+            case tools.AskHuman(question=question):
+                return ToolResult("Asked. The answer comes as the next message.", ending=Ending("question", question))
+            case tools.Decline(reason=reason):
+                return ToolResult("Passed on.", ending=Ending("declined", reason))
+            case tools.ProposeChangeset(summary=summary, commit_message=message):
+                return ToolResult("Handed in.", ending=Ending("changeset", summary, {"commit_message": message}))
+        raise AssertionError(call)
+
+    async def _bash(self, command: str) -> ToolResult:
+        if PLACEHOLDER in command:
+            raise Problem(f"Refused: {PLACEHOLDER} stands for a secret that you were not shown, and is no real value.")
+        self._active.report(f"Running `{command.strip()}`")
+        await self._place_attachments()
+        minutes = self._active.services.settings.coders.command_minutes
+        result = await self._active.unless_stopped(self._workspace.bash(command, timeout=minutes * 60))
+        text = self._masker.mask(result.text, source_code=True)
+        if result.ended_by:
+            return ToolResult(f"{text}\n[killed after {minutes:g} minutes]", is_error=True)
+        return ToolResult(text if result.ok else f"{text}\n[exit status {result.status}]")
+
+    async def _files(self, doing: str) -> Files:
+        self._active.report(doing)
+        return Files(self._workspace, await self._repository.policy(), self._masker)
+
+    async def _state(self) -> str:
+        snapshot = (await self.keeper.save()).snapshot
+        lines = [f"Base: {snapshot.branch} at {snapshot.base or 'no commit yet'}"]
+        lines += [f"{file['status']} {file['path']!r} +{file['added']} -{file['removed']}" for file in snapshot.files]
+        return "\n".join([*lines[:300], *refusal_lines(snapshot.refused)])
+
+    async def _place_attachments(self) -> None:
+        """Puts attached files where the model was told they are, also those that came in mid-run."""
+        async with self._active.services.db.read() as session:
+            said = await threads.said_by_people(session, self._active.thread.id)
+            new = [file for each in said for file in each.attachments if file["blob"] not in self._placed]
+            contents = [await blobs.get(session, file["blob"]) for file in new]
+        for file, content in zip(new, contents, strict=True):
+            await self._workspace.write(f"{ATTACHMENTS}/{file['name']}", content)
+            self._placed.add(file["blob"])
+
+
+def refusal_lines(refused: list[Json]) -> list[str]:
+    return [f"Refused {each['path']!r}: {each['reason']}" for each in refused[:50]]

@@ -1,0 +1,133 @@
+"""The jobs behind Approve and Abandon. This is the only way by which anything reaches an origin."""
+
+import contextlib
+import logging
+import re
+import unicodedata
+
+from runners.coding import guards
+from runners.coding.origin import PushRefused, PushUnknown, Unreadable
+from runners.coding.repository import Repository
+from runners.errors import Problem
+from runners.services import Services
+from runners.teams import access
+from storage import changesets, outbox
+from storage.models import Changeset, ChangesetState, Json, Person, Thread
+
+log = logging.getLogger(__name__)
+
+
+async def commit(services: Services, changeset_id: str) -> None:
+    changeset = await services.db.get(Changeset, changeset_id)
+    if changeset.state != ChangesetState.COMMITTING:
+        return
+    refusal, push, rejection, reason = None, None, None, ""
+    try:
+        push = await _Commit(services, await services.db.get(Thread, changeset.thread_id), changeset).make()
+    except _Guarded as guarded:
+        refusal, reason = guarded.refusal, guards.in_words(guarded.refusal)
+    except PushRefused as refused:
+        rejection = str(refused)
+    except PushUnknown as unknown:
+        reason = f"It is not known whether the push arrived: {unknown} Whatever you do next, Aval looks for it first."
+    except Problem as problem:
+        reason = f"Not committed. {problem}"
+    except Exception:
+        log.exception("changeset %s: the commit met a fault", changeset_id)
+        reason = f"Aval met a fault of its own. Approve again, or look for `{changeset_id}` in its log."
+
+    async with services.db.write() as session:
+        changeset = await session.get_one(Changeset, changeset_id)
+        if push:
+            await changesets.committed(session, changeset, push)
+        elif rejection is not None:
+            await changesets.fail(session, changeset, services.masker.mask(rejection))
+        else:
+            await changesets.back_to_review(session, changeset, services.masker.mask(reason), refusal)
+
+
+async def abandon(services: Services, changeset_id: str) -> None:
+    """Abandons a changeset whose push had no known outcome, unless that push turns out to have arrived."""
+    changeset = await services.db.get(Changeset, changeset_id)
+    try:
+        await Repository(services, await services.db.get(Thread, changeset.thread_id)).settle()
+    except Problem as problem:
+        text = f"v{changeset.version} was not abandoned, since its push may have arrived. {problem}"
+        async with services.db.write() as session:
+            outbox.notice(session, changeset.thread_id, services.masker.mask(text), to=changeset.decided_by)
+        return
+    async with services.db.write() as session:
+        await changesets.abandon(session, await session.get_one(Changeset, changeset_id))
+
+
+class _Guarded(Exception):
+    def __init__(self, refusal: Json) -> None:
+        self.refusal = refusal
+
+
+class _Commit:
+    def __init__(self, services: Services, thread: Thread, changeset: Changeset) -> None:
+        self._services, self._thread, self._changeset = services, thread, changeset
+        self._repository = Repository(services, thread)
+
+    async def make(self) -> Json:
+        """Gives the push once the origin is seen to have it."""
+        changeset, snapshot, repository = self._changeset, self._changeset.snapshot, self._repository
+        if push := await repository.arrived(changeset):
+            return push
+        approver = await self._approver()
+        await repository.restore(snapshot)
+        refusal = await guards.refusal(repository, changeset)
+        if refusal and refusal["fingerprint"] != changeset.override:
+            raise _Guarded(refusal)
+
+        requester = await self._services.db.get(Person, self._thread.started_by)
+        assert changeset.decided_at
+        when = f"{changeset.decided_at.timestamp():.0f} +0000"  # so that a crash and a second try make the same commit
+        credit = f"Requested-by: {_signature(requester)}\nApproved-by: {_signature(approver)}"
+        message = f"{changeset.commit_message.strip()}\n\n{credit}\n"
+        dates = {"GIT_AUTHOR_DATE": when, "GIT_COMMITTER_DATE": when}
+        made = await repository.mirror.commit(snapshot.tree, snapshot.base, message.replace("\0", ""), dates)
+        branch = self._branch(moved=bool(refusal and "moved" in refusal))
+        async with self._services.db.write() as session:
+            changeset = await session.get_one(Changeset, changeset.id)
+            await changesets.intend_push(session, changeset, made, branch, refusal)
+        return await self._push(changeset, made, branch)
+
+    async def _approver(self) -> Person:
+        """Checks again what was checked at the click: the configuration may have changed since."""
+        async with self._services.db.read() as session:
+            approver = await session.get_one(Person, self._changeset.decided_by)
+            await access.require_approver(session, self._services.settings, self._thread, approver)
+        policy = await self._repository.policy()
+        for path in {path for file in self._changeset.snapshot.files for path in (file["path"], file["old_path"])}:
+            if reason := policy.refusal_of_path(path):
+                raise Problem(f"`{path}` may not be changed, because {reason}.", "Reply here to have it taken out.")
+        return approver
+
+    async def _push(self, changeset: Changeset, made: str, branch: str) -> Json:
+        failure: Exception = PushUnknown("The host accepted it, but the branch could not be read back.")
+        try:
+            await self._repository.origin.push(made, branch)
+        except (PushRefused, PushUnknown) as error:
+            failure = error
+        with contextlib.suppress(Unreadable):
+            if push := await self._repository.arrived(changeset):
+                return push
+        raise failure
+
+    def _branch(self, moved: bool) -> str:
+        """The thread's branch if this commit fast-forwards it; else a new one, since Aval never forces."""
+        thread, changeset = self._thread, self._changeset
+        if thread.branch and thread.branch == changeset.snapshot.branch and not moved:
+            return thread.branch
+        subject = unicodedata.normalize("NFKD", changeset.commit_message.strip().splitlines()[0]).encode(
+            "ascii", "ignore"
+        )
+        words = re.findall(r"[a-z0-9]{1,20}", subject.decode().lower())[:6]
+        return "aval/" + "-".join([*words, thread.id[:6], *([f"v{changeset.version}"] if thread.branch else [])])
+
+
+def _signature(person: Person) -> str:
+    name = " ".join(re.sub(r"[<>]", "", person.name).split())
+    return f"{name} <{person.email}>" if person.email else f"{name} (Slack {person.id})"

@@ -1,0 +1,55 @@
+"""The two guards that stand between Approve and the push."""
+
+import hashlib
+
+from runners.coding.origin import Unreadable
+from runners.coding.repository import Repository
+from storage.models import Changeset, Json, Snapshot
+
+MAX_COMMITS = 10
+
+
+async def refusal(repository: Repository, changeset: Changeset) -> Json | None:
+    """Why the changeset should not be committed as it stands. Its fingerprint differs whenever the reasons do."""
+    snapshot, report = changeset.snapshot, changeset.report or {}
+    found: Json = {}
+    if (report.get("base"), report.get("tree")) != (snapshot.base, snapshot.tree):
+        found["unchecked"] = True
+    try:
+        tip = await repository.origin.tip(snapshot.branch)
+        if tip != snapshot.base:
+            found["moved"] = await _movement(repository, snapshot, tip)
+    except Unreadable as problem:
+        tip, found["unreadable"] = "unreadable", problem.cause
+    if not found:
+        return None
+    return found | {"fingerprint": hashlib.sha256(f"{changeset.id} {sorted(found)} {tip}".encode()).hexdigest()[:16]}
+
+
+def in_words(found: Json) -> str:
+    reasons = {
+        "unchecked": "its files changed since they were checked",
+        "moved": "the base branch moved since the coder read it",
+        "unreadable": "the base branch cannot be read",
+    }
+    why = " and ".join(text for key, text in reasons.items() if key in found)
+    return f"Not committed: {why}. Its card shows the ways on."
+
+
+async def _movement(repository: Repository, snapshot: Snapshot, tip: str) -> Json:
+    mirror = repository.mirror
+    if not tip:
+        return {"tip": "", "rewritten": False, "count": 0, "commits": [], "overlap": []}
+    since = [tip, f"^{snapshot.base}"] if snapshot.base else [tip]
+    log = await mirror.text(
+        "rev-list", "--no-commit-header", "--format=%h %s (%an)", f"--max-count={MAX_COMMITS}", *since
+    )
+    theirs = {path for each in await mirror.compare(snapshot.base, tip) for path in (each.path, each.old_path)}
+    ours = {path for file in snapshot.files for path in (file["path"], file["old_path"])}
+    return {
+        "tip": tip,
+        "rewritten": bool(snapshot.base) and not await mirror.is_ancestor(snapshot.base, tip),
+        "count": int(await mirror.text("rev-list", "--count", *since)),
+        "commits": log.splitlines(),
+        "overlap": sorted(theirs & ours),
+    }

@@ -1,0 +1,85 @@
+"""Keeps a coder's work outside its container, so that a thread never depends on one."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from runners.active import ActiveRun, Displaced
+from runners.coding.repository import Captured, Repository, Start
+from runners.coding.workspace import Workspace
+from runners.errors import Problem
+from storage import changesets, snapshots, threads
+from storage.models import ChangesetState, Thread
+
+log = logging.getLogger(__name__)
+
+PAUSE_SECONDS = 2
+CONTAINER_LOST = "Your container was lost, and you are in a new one. Your last edits may be missing: check `git diff`."
+
+
+class Keeper:
+    def __init__(self, active: ActiveRun, repository: Repository, start: Start, workspace: Workspace) -> None:
+        self._active, self._repository, self._start, self._workspace = active, repository, start, workspace
+        self._touched, self._saving = asyncio.Event(), asyncio.Lock()
+        self._saved: Captured | None = None
+
+    def touch(self) -> None:
+        """Says that files may have changed. They are saved while the model thinks about its next step."""
+        self._touched.set()
+
+    @contextlib.asynccontextmanager
+    async def keeping(self) -> AsyncIterator[None]:
+        """Saves along the way, and once more if the block fails or is stopped."""
+        checkpoints = asyncio.create_task(self._checkpoints(), name="checkpoints")
+        try:
+            yield
+        except Exception:
+            try:
+                await self.save()
+            except Problem:
+                await self._tell_of_loss()
+            raise
+        finally:
+            async with self._saving:
+                checkpoints.cancel()
+
+    async def save(self) -> Captured:
+        """Collects the workspace, applies the path policy, and stores the result as the thread's work."""
+        async with self._saving:
+            self._touched.clear()
+            changes, left_out = await self._workspace.collect()
+            tree, refused = await self._repository.apply(changes, self._start.tree)
+            if left_out:
+                refused.append({"path": f"{left_out:,} more files", "reason": "that is more than Aval can keep"})
+            last = self._saved and self._saved.snapshot
+            if self._saved and last and last.tree == tree and last.refused == refused:
+                return self._saved
+            captured = await self._repository.capture(self._start, tree, refused)
+            if tree != (last.tree if last else self._start.tree):
+                await self._store(captured)
+            self._saved = captured
+            return captured
+
+    async def _store(self, captured: Captured) -> None:
+        async with self._active.write() as session:
+            latest = await changesets.latest(session, self._active.thread.id, ChangesetState.ABANDONED)
+            if latest and latest.decided_at and latest.decided_at > self._active.run.created_at:
+                return  # abandoned under this run: its work must not come back
+            await captured.store(session)
+            await snapshots.set_work(
+                session, await session.get_one(Thread, self._active.thread.id), captured.snapshot.id
+            )
+
+    async def _checkpoints(self) -> None:
+        with contextlib.suppress(Displaced):
+            while await self._touched.wait():
+                try:
+                    await self.save()
+                except Problem as problem:
+                    log.info("run %s: no checkpoint: %s", self._active.run.id, problem)
+                await asyncio.sleep(PAUSE_SECONDS)
+
+    async def _tell_of_loss(self) -> None:
+        async with self._active.write() as session:
+            threads.note(session, self._active.thread.id, CONTAINER_LOST)

@@ -1,0 +1,171 @@
+"""A thread's view of its project: where its work stands, and how changes become stored snapshots."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from runners.agent.inputs import IMAGE_TYPES
+from runners.coding.mirror import SUBMODULE, Item
+from runners.coding.origin import Origin
+from runners.coding.paths import PathPolicy, deserves_a_look
+from runners.coding.workspace import Change
+from runners.errors import Problem
+from runners.services import Services
+from storage import blobs, changesets, snapshots, threads
+from storage.models import Changeset, ChangesetState, Json, Snapshot, Thread, new_id
+
+MAX_FILES, MAX_BYTES = 1000, 20_000_000
+
+
+@dataclass(frozen=True)
+class Start:
+    """The files that a run starts from: the thread's work so far, carried over to today's base."""
+
+    branch: str
+    base: str
+    tree: str
+    conflicts: list[str]
+    work: Snapshot | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Captured:
+    """A snapshot with its files, ready to be stored."""
+
+    snapshot: Snapshot
+    contents: dict[str, bytes]
+
+    async def store(self, session: AsyncSession) -> None:
+        if not await session.get(Snapshot, self.snapshot.id):
+            await snapshots.add(session, self.snapshot, self.contents)
+
+    def require_reviewable(self) -> None:
+        count, size = len(self.snapshot.files), sum(map(len, self.contents.values()))
+        if count > MAX_FILES or size > MAX_BYTES:
+            raise Problem(
+                f"The change has {count:,} files and {size / 10**6:.1f} MB. "
+                f"A changeset can have {MAX_FILES:,} files and {MAX_BYTES // 10**6} MB at most.",
+                "The work is kept: reply here to have the coder cut it down.",
+            )
+
+
+def origin_of(services: Services, team: str, project: str) -> Origin:
+    folder = services.settings.data_dir / "mirrors" / team / f"{project}.git"
+    return Origin(services.settings.project(team, project), folder, services.env)
+
+
+class Repository:
+    def __init__(self, services: Services, thread: Thread) -> None:
+        self._db, self._masker, self._thread_id = services.db, services.masker, thread.id
+        self.project = services.settings.project(thread.team, thread.target)
+        self.origin = origin_of(services, thread.team, thread.target)
+        self.mirror = self.origin.mirror
+
+    async def policy(self) -> PathPolicy:
+        async with self._db.read() as session:
+            attached = [
+                each for said in await threads.said_by_people(session, self._thread_id) for each in said.attachments
+            ]
+            images = [await blobs.get(session, each["blob"]) for each in attached if each["type"] in IMAGE_TYPES]
+        return PathPolicy(self.project, self._masker, images)
+
+    async def settle(self) -> Changeset | None:
+        """The latest changeset, once it is known whether it was committed."""
+        while True:
+            async with self._db.read() as session:
+                latest = await changesets.latest(session, self._thread_id)
+            if not latest or not (latest.pushes or latest.state == ChangesetState.COMMITTING):
+                return latest
+            if latest.state == ChangesetState.COMMITTING:
+                await asyncio.sleep(0.2)
+                continue
+            push = await self.arrived(latest)
+            async with self._db.write() as session:
+                current = await session.get_one(Changeset, latest.id)
+                if push:
+                    await changesets.committed(session, current, push)
+                elif current.state == ChangesetState.REVIEW and current.pushes == latest.pushes:
+                    current.pushes = []
+
+    async def arrived(self, changeset: Changeset) -> Json | None:
+        """The push of this changeset that the origin has, if any."""
+        for push in changeset.pushes:
+            tip = await self.origin.tip(push["branch"])
+            if tip and await self.mirror.is_ancestor(push["commit"], tip):
+                return push
+        return None
+
+    async def start(self, work: Snapshot | None = None) -> Start:
+        """Reads today's base, and carries the thread's work, or the given one, over to it."""
+        await self.settle()
+        async with self._db.read() as session:
+            thread = await session.get_one(Thread, self._thread_id)
+            if not work and thread.work_id:
+                work = await session.get(Snapshot, thread.work_id)
+            committed = await changesets.latest(session, thread.id, ChangesetState.COMMITTED)
+        if thread.branch and (tip := await self.origin.tip(thread.branch)):
+            branch, base = thread.branch, tip
+        else:  # nothing was committed yet, or that branch was merged and deleted
+            branch, base = await self.origin.base()
+        last_commit = committed.commit if committed else None
+        if not work or (committed and committed.snapshot_id == work.id):
+            return Start(branch, base, await self.mirror.tree_of(base), [], None, last_commit)
+
+        await self.restore(work)
+        ancestor = work.base
+        if committed and work.after != last_commit:
+            # This work was begun on a version that has been committed since: only what it adds to that is left.
+            await self.restore(committed.snapshot)
+            ancestor, _ = await self.mirror.merge(committed.snapshot.base, work.base, committed.snapshot.tree)
+        tree, conflicts = (work.tree, []) if ancestor == base else await self.mirror.merge(ancestor, base, work.tree)
+        return Start(branch, base, tree, conflicts, work, last_commit)
+
+    async def restore(self, snapshot: Snapshot) -> None:
+        """Makes sure that the mirror has the snapshot's tree, which the database alone can rebuild."""
+        await self.mirror.create()
+        if not await self.mirror.has(snapshot.base):
+            await self.origin.tip(snapshot.branch)
+        if not await self.mirror.has(snapshot.base):
+            raise Problem(
+                f"This work's base, {snapshot.base[:7]}, is gone from both the origin and Aval's mirror.",
+                "Download the diff, abandon the changeset, and attach the diff to a new request.",
+            )
+        if await self.mirror.has(snapshot.tree):
+            return
+        async with self._db.read() as session:
+            await self.mirror.store((await snapshots.contents(session, snapshot.id)).values())
+        items: dict[str, Item | None] = {file["old_path"]: None for file in snapshot.files}
+        items |= {file["path"]: Item(file["mode"], file["oid"]) for file in snapshot.files if file["mode"]}
+        if await self.mirror.build(snapshot.base, items) != snapshot.tree:
+            raise AssertionError(f"snapshot {snapshot.id} does not rebuild to its tree")
+
+    async def diff_between(self, old: Snapshot, new: Snapshot) -> bytes:
+        """What differs between two versions, leaving out what only their bases differ in."""
+        await self.restore(old)
+        carried_over, conflicts = await self.mirror.merge(old.base, new.base, old.tree)
+        return await self.mirror.patch(old.tree if conflicts else carried_over, new.tree)
+
+    async def apply(self, changes: Sequence[Change], on: str) -> tuple[str, list[Json]]:
+        """The tree that comes of the changes that the path policy accepts, and those that it refuses."""
+        if not changes:
+            return on, []
+        accepted, refused = await (await self.policy()).screen(changes, self.mirror, on)
+        oids = await self.mirror.store([change.content for change in accepted])
+        items = {c.path: Item(c.mode, oid) if c.mode else None for c, oid in zip(accepted, oids, strict=True)}
+        return await self.mirror.build(on, items), [asdict(each) for each in refused]
+
+    async def capture(self, on: Start | Snapshot, tree: str, refused: list[Json]) -> Captured:
+        """Describes a tree that has the same base as `on`."""
+        base = on.base
+        differences = await self.mirror.compare(base, tree)
+        contents = await self.mirror.read({d.oid for d in differences if d.oid and d.mode != SUBMODULE})
+        files = [
+            asdict(d) | {"note": deserves_a_look(d.path, d.mode, contents.get(d.oid or "", b""))} for d in differences
+        ]
+        snapshot = Snapshot(id=new_id(), branch=on.branch, base=base, after=on.after, tree=tree, files=files)
+        snapshot.diff, snapshot.refused = await self.mirror.patch(base, tree), refused
+        await self.mirror.keep(f"work/{self._thread_id}", base, tree)
+        return Captured(snapshot, contents)

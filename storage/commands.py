@@ -1,0 +1,96 @@
+"""Commands for servers: their approvals, their results, and the lock that lets one thread change a server.
+
+waiting -> cleared | denied | expired | withdrawn
+cleared -> sent | refused | expired | withdrawn
+sent    -> done | unknown | refused (by the agent, before it started)
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from storage import audit, outbox, runs
+from storage.models import Command, Run, RunState, ServerLock, Step, Thread, now
+from storage.models import CommandState as State
+from storage.outbox import CardKind, Urgency
+
+
+async def find(session: AsyncSession, key: str) -> Command | None:
+    return await session.scalar(select(Command).where(Command.key == key))
+
+
+async def last_like(session: AsyncSession, thread_id: str, text: str) -> Command | None:
+    """The last time that this thread sent the same command."""
+    sent = Command.state.in_((State.DONE, State.UNKNOWN))
+    query = select(Command).where(Command.thread_id == thread_id, Command.text == text, sent)
+    return await session.scalar(query.order_by(Command.created_at.desc()).limit(1))
+
+
+async def of_run(session: AsyncSession, run_id: str) -> Sequence[Command]:
+    return (await session.scalars(select(Command).where(Command.run_id == run_id).order_by(Command.created_at))).all()
+
+
+async def of_steps(session: AsyncSession, steps: Sequence[Step]) -> Sequence[Command]:
+    query = select(Command).where(Command.step_id.in_([step.id for step in steps])).order_by(Command.created_at)
+    return (await session.scalars(query)).all()
+
+
+async def decide(session: AsyncSession, command: Command, by: str, approved: bool) -> bool:
+    """A person's answer to an approval card. Good once, and only until it expires."""
+    if command.state != State.WAITING or (command.expires_at and command.expires_at <= now()):
+        return False
+    command.decided_by = by
+    await move(session, command, State.CLEARED if approved else State.DENIED)
+    await runs.wake(session, await session.get_one(Run, command.run_id))
+    return True
+
+
+async def expire_overdue(session: AsyncSession) -> None:
+    waiting_runs = select(Run.id).where(Run.state == RunState.WAITING)
+    overdue = select(Command).where(
+        Command.run_id.in_(waiting_runs), Command.state == State.WAITING, Command.expires_at <= now()
+    )
+    for command in (await session.scalars(overdue)).all():
+        await move(session, command, State.EXPIRED, "Nobody approved it in time.")
+        await runs.wake(session, await session.get_one(Run, command.run_id))
+
+
+async def wind_up(session: AsyncSession, run: Run) -> None:
+    """Leaves no command of a run that was cut short looking as if it might still start."""
+    for command in await of_run(session, run.id):
+        if command.state in (State.WAITING, State.CLEARED):
+            await move(session, command, State.WITHDRAWN, "The run ended first.")
+        elif command.state == State.SENT:
+            await move(session, command, State.UNKNOWN, "The run ended before its result came back.")
+        await redraw(session, command)
+
+
+async def move(session: AsyncSession, command: Command, state: State, remark: str = "") -> None:
+    command.state, command.remark = state, remark
+    await redraw(session, command, Urgency.PROGRESS if state == State.SENT else Urgency.BUTTONS)
+    actor = command.decided_by or (await session.get_one(Run, command.run_id)).requested_by
+    details = {"id": command.id, "command": command.text, "level": command.level, "remark": remark}
+    thread = await session.get_one(Thread, command.thread_id)
+    await audit.record_in(session, thread, actor, f"command.{state}", exit_status=command.exit_status, **details)
+
+
+async def redraw(session: AsyncSession, command: Command, urgency: Urgency = Urgency.PROGRESS) -> None:
+    await outbox.redraw(session, CardKind.COMMAND, command.id, urgency)
+    if command.step_id:
+        step = await session.get_one(Step, command.step_id)
+        await outbox.redraw(session, CardKind.PLAN, step.plan_id, Urgency.PROGRESS)
+
+
+async def lock_of(session: AsyncSession, server: str) -> ServerLock:
+    if not (lock := await session.get(ServerLock, server)):
+        session.add(lock := ServerLock(server=server, changes=0))
+    return lock
+
+
+async def take_lock(session: AsyncSession, lock: ServerLock, run: Run) -> bool:
+    """A lock counts only while its run is running, so a run that ends or waits for a person lets go by itself."""
+    if lock.run_id and lock.run_id != run.id and (await session.get_one(Run, lock.run_id)).state == RunState.RUNNING:
+        return False
+    lock.run_id = run.id
+    return True
