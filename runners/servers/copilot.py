@@ -1,0 +1,126 @@
+"""The copilot as the model loop sees it: its prompt, and what each of its tools does."""
+
+import re
+
+from runners.active import ActiveRun
+from runners.agent.inputs import clipped
+from runners.agent.tools import Ending, Tool, ToolResult
+from runners.servers.risk import Level
+from runners.servers.shell import Shell, Wish
+from runners.servers.tools import SYSTEM, TOOLS, GiveUp, ProposePlan, RetryStep, RunCommand
+from storage import commands, plans
+from storage.models import Command, CommandState, Plan, PlanState, Step, Thread, now
+
+MAX_REPAIRS = 5
+SUDO_REFUSED = re.compile(
+    r"^sudo: a (password|terminal) is required|is not in the sudoers file|^Sorry, user \S+ is not allowed", re.MULTILINE
+)
+SUDO_ADVICE = (
+    "sudo refused, and Aval never enters a password. An admin has to allow this account the command with NOPASSWD."
+)
+
+
+class Copilot:
+    system = SYSTEM
+    tools: tuple[type[Tool], ...] = TOOLS
+
+    def __init__(self, active: ActiveRun, shell: Shell) -> None:
+        self._active, self._shell = active, shell
+        self.repairing: Step | None = None
+
+    async def briefing(self) -> str:
+        thread = await self._active.services.db.get(Thread, self._active.thread.id)
+        return (
+            f"The server is {thread.target}, and you are its user {self._shell.server.user}. The mode is {thread.mode}."
+        )
+
+    async def use(self, call: Tool, key: str) -> ToolResult:
+        match call:
+            case RunCommand():
+                return await self._run(call, key)
+            case ProposePlan():
+                return await self._propose(call)
+            case RetryStep() if self.repairing:
+                return await self._retry(self.repairing, call, key)
+            case GiveUp(reason=reason):
+                return ToolResult("Noted.", ending=Ending("gave_up", reason))
+        return ToolResult("No step is being repaired.", is_error=True)
+
+    async def attempts_at(self, step: Step) -> list[Command]:
+        """The tries at a step that reached the server: the planned one, then the repairs."""
+        async with self._active.services.db.read() as session:
+            record = await commands.of_steps(session, [step])
+        return [each for each in record if each.is_attempt and ran(each)]
+
+    async def _run(self, call: RunCommand, key: str) -> ToolResult:
+        timeout = call.timeout or self._shell.server.command_seconds
+        command = await self._shell.run(Wish(key, call.command, timeout, call.level or Level.READ, self.repairing))
+        ending = None
+        if command.state == CommandState.UNKNOWN and command.level != "read" and not self.repairing:
+            ending = Ending(
+                "question", "I cannot tell whether my last command took effect. Shall I look, or run it again?"
+            )
+        return ToolResult(told(command), not ran(command), ending)
+
+    async def _retry(self, step: Step, call: RetryStep, key: str) -> ToolResult:
+        earlier = [each for each in await self.attempts_at(step) if each.key != key]
+        if is_settled(earlier):
+            return ToolResult("This step is over.", ending=Ending("retried"))
+        text = call.command or step.command
+        at_least = Level(step.level) if text == step.command else Level.READ
+        wish = Wish(key, text, call.timeout or step.timeout, at_least, step, is_attempt=True)
+        command = await self._shell.run(wish)
+        attempts = await self.attempts_at(step)
+        if is_settled(attempts):
+            return ToolResult(told(command), ending=Ending("retried"))
+        return ToolResult(f"{told(command)}\n[{MAX_REPAIRS + 1 - len(attempts)} attempts left]", is_error=True)
+
+    async def _propose(self, call: ProposePlan) -> ToolResult:
+        steps = []
+        for number, wanted in enumerate(call.steps, 1):
+            rating = self._shell.rate(wanted.command, wanted.level or Level.READ)
+            if rating.level == Level.BLOCKED:
+                return ToolResult(f"Refused: step {number} is blocked. {rating.reason}", is_error=True)
+            step = Step(
+                number=number, title=wanted.title, command=wanted.command, level=str(rating.level), reason=rating.reason
+            )
+            step.timeout = wanted.timeout or self._shell.server.command_seconds
+            steps.append(step)
+        run = self._active.run
+        async with self._active.write() as session:
+            self._active.check_stop()
+            if (await session.get_one(Thread, run.thread_id)).mode == "ask":
+                return ToolResult(
+                    "Refused: there are no plans in ask mode. Show the fix in your answer.", is_error=True
+                )
+            plan = Plan(thread_id=run.thread_id, run_id=run.id, title=call.title, steps=steps, state=PlanState.PROPOSED)
+            plan.expires_at = now() + self._shell.approval_time
+            plan.changes_seen = (await commands.lock_of(session, self._shell.address)).changes
+            is_new = await plans.propose(session, plan)
+        return ToolResult("Handed in.", ending=Ending("plan", "" if is_new else "The plan above stands as it is."))
+
+
+def ran(command: Command) -> bool:
+    return command.state in (CommandState.DONE, CommandState.UNKNOWN)
+
+
+def needs_password(command: Command) -> bool:
+    return not command.succeeded and bool(SUDO_REFUSED.search(command.output))
+
+
+def is_settled(attempts: list[Command]) -> bool:
+    """Whether a step has succeeded, or failed for good."""
+    return attempts[-1].succeeded or needs_password(attempts[-1]) or len(attempts) > MAX_REPAIRS
+
+
+def told(command: Command, limit: int = 20_000) -> str:
+    """A command's fate, as the model reads it."""
+    if command.state == CommandState.UNKNOWN:
+        return f"The outcome is unknown: it may or may not have run. {command.remark}"
+    if command.state == CommandState.DENIED:
+        return "Not run: a person denied it. Do not try it another way."
+    if not ran(command):
+        return f"Not run. {command.remark} It is rated {command.level}: {command.reason}"
+    notes = [command.remark, f"Exit status {command.exit_status}." if command.exit_status else ""]
+    notes.append(SUDO_ADVICE if needs_password(command) else "")
+    return "\n".join([clipped(command.output, limit), *(f"[{note}]" for note in notes if note)]).strip()

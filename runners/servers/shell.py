@@ -1,0 +1,165 @@
+"""The one gate through which commands reach a server: rated, approved, recorded, and only then sent."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from runners.active import ActiveRun, Waiting
+from runners.servers import modes
+from runners.servers.dispatch import dispatch
+from runners.servers.link import Link
+from runners.servers.modes import Origin, Verdict
+from runners.servers.risk import Level, Rating, Rule, rate
+from runners.teams import access
+from runners.teams.masking import PLACEHOLDER
+from storage import commands, outbox, plans, runs, threads
+from storage.models import Command, Person, PlanState, Run, Step, Thread, now
+from storage.models import CommandState as State
+from storage.outbox import CardKind
+
+LOCK_POLL_SECONDS = 0.5
+SIGNATURE_LIFE = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A command that the copilot or a plan wants run. The same key always means the same wish."""
+
+    key: str
+    text: str
+    timeout: int
+    at_least: Level = Level.READ
+    step: Step | None = None
+    is_attempt: bool = False
+
+
+class Interrupted(Exception):
+    """Someone replied while a plan's step was waiting for approval. The step still waits."""
+
+
+class Shell:
+    def __init__(self, active: ActiveRun, link: Link) -> None:
+        self._active, self._link = active, link
+        self._settings, thread = active.services.settings, active.thread
+        team = self._settings.team(thread.team)
+        self.server = self._settings.server(thread.team, thread.target)
+        self.address = f"{self.server.host}:{self.server.port}"
+        self.approval_time = timedelta(minutes=team.approval_minutes)
+        self._rules = [Rule(rule.command, rule.level, rule.reason) for rule in (*self.server.rules, *team.rules)]
+
+    def rate(self, text: str, at_least: Level = Level.READ) -> Rating:
+        """The model can raise a rating, never lower it."""
+        if PLACEHOLDER in text:
+            return Rating(Level.BLOCKED, f"{PLACEHOLDER} stands for a secret that was hidden, and is no real value.")
+        rating = rate(text, self._rules)
+        return rating if rating.level >= at_least else Rating(at_least, "The copilot itself rated it so.")
+
+    async def run(self, wish: Wish, *, is_tool_call: bool = True) -> Command:
+        """Takes the wish as far as it may go, and gives its record. Raises Waiting if it needs a person."""
+        while True:
+            async with self._active.write() as session:
+                command = await commands.find(session, wish.key) or await self._record(session, wish)
+                if command.state in (State.WAITING, State.CLEARED):
+                    self._active.check_stop()
+                if command.state == State.CLEARED:
+                    await self._clear_for_sending(session, command, wish)
+                if command.state == State.WAITING:
+                    await self._wait(session, command, is_tool_call)
+            match command.state:
+                case State.WAITING:
+                    raise Waiting
+                case State.SENT:
+                    return await dispatch(self._active, self._link, command)
+                case State.CLEARED:
+                    self._active.report(f"Waiting for another thread that is changing {self._active.thread.target}")
+                    await asyncio.sleep(LOCK_POLL_SECONDS)
+                case _:
+                    return command
+
+    async def _record(self, session: AsyncSession, wish: Wish) -> Command:
+        rating, run = self.rate(wish.text, wish.at_least), self._active.run
+        command = Command(key=wish.key, thread_id=run.thread_id, run_id=run.id, text=wish.text, timeout=wish.timeout)
+        command.step_id, command.is_attempt = wish.step.id if wish.step else None, wish.is_attempt
+        command.level, command.reason, command.state = str(rating.level), rating.reason, State.CLEARED
+        session.add(command)
+        await session.flush()
+        return command
+
+    async def _clear_for_sending(self, session: AsyncSession, command: Command, wish: Wish) -> None:
+        """Judges the command by today's rating, mode, permissions and time, in the transaction that marks it sent."""
+        thread = await session.get_one(Thread, command.thread_id)
+        rating = self.rate(command.text, wish.at_least)
+        approved = command.asked and rating.level <= Level(command.level)
+        command.level, command.reason = str(rating.level), rating.reason
+        verdict = await self._verdict(session, thread, command, wish)
+        if verdict == Verdict.REFUSE:
+            await commands.move(session, command, State.REFUSED, modes.why_refused(thread.mode, rating.level))
+            return
+        if verdict == Verdict.ASK and not approved:
+            command.asked, command.decided_by, command.expires_at = True, None, now() + self.approval_time
+            await commands.move(session, command, State.WAITING)
+            await outbox.show(session, thread.id, CardKind.COMMAND, command.id)
+            return
+        if command.expires_at and command.expires_at <= now():
+            await commands.move(session, command, State.EXPIRED, "Its approval expired before it could run.")
+            return
+        if command.decided_by:
+            try:
+                approver = await session.get_one(Person, command.decided_by)
+                await access.require_approver(session, self._settings, thread, approver)
+                if command.asked and rating.level == Level.DESTRUCTIVE:
+                    access.require_destructive(self.server, approver)
+            except access.Denied as denied:
+                await commands.move(session, command, State.REFUSED, f"Its approval no longer holds. {denied.cause}")
+                return
+        if rating.level == Level.READ or await self._take_lock(session, thread):
+            command.journal = self._link.journal
+            command.expires_at = min(filter(None, (command.expires_at, now() + SIGNATURE_LIFE)))
+            await commands.move(session, command, State.SENT)
+
+    async def _verdict(self, session: AsyncSession, thread: Thread, command: Command, wish: Wish) -> Verdict:
+        level, origin = Level(command.level), Origin.REPAIR if wish.step else Origin.COPILOT
+        plan = await plans.current(session, thread.id, PlanState.APPROVED) if wish.step else None
+        as_approved = wish.step and wish.is_attempt and _is_within(command, wish.step)
+        if plan and as_approved and plan.expires_at > now():
+            origin = Origin.APPROVED_STEP
+            if not command.asked:
+                command.decided_by = plan.decided_by
+        verdict = modes.verdict(thread.mode, level, origin)
+        before = await commands.last_like(session, thread.id, command.text)
+        may_have_run = before and (before.state == State.UNKNOWN or before.timed_out)
+        if verdict == Verdict.RUN and level != Level.READ and may_have_run:
+            command.reason += " Its last try timed out or has no known outcome, so it may have taken effect already."
+            return Verdict.ASK
+        return verdict
+
+    async def _wait(self, session: AsyncSession, command: Command, is_tool_call: bool) -> None:
+        if not await threads.someone_spoke(session, command.thread_id):
+            await runs.wait(session, await session.get_one(Run, self._active.run.id))
+        elif is_tool_call:  # the model can only hear the reply once this call has a result
+            await commands.move(session, command, State.WITHDRAWN, "Someone replied instead of deciding.")
+        else:
+            raise Interrupted
+
+    async def _take_lock(self, session: AsyncSession, thread: Thread) -> bool:
+        lock = await commands.lock_of(session, self.address)
+        if not await commands.take_lock(session, lock, self._active.run):
+            return False
+        plan = await plans.current(session, thread.id, PlanState.APPROVED)
+        if plan and plan.changes_seen != lock.changes:
+            text = f"`{thread.target}` was changed by other commands since this plan last looked at it."
+            outbox.notice(session, thread.id, f"{text} The plan goes on; **Stop** ends it.", to=plan.decided_by)
+            threads.note(session, thread.id, text)
+        lock.changes += 1
+        if plan:
+            plan.changes_seen = lock.changes
+        return True
+
+
+def _is_within(command: Command, step: Step) -> bool:
+    """Whether the command is what the approver saw as this step."""
+    return (
+        command.text == step.command and command.timeout <= step.timeout and Level(command.level) <= Level(step.level)
+    )
