@@ -1,0 +1,141 @@
+"""The `aval` command. Each subcommand imports what it needs, so that the light ones start quickly."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from runners.errors import Problem
+
+
+class _Explaining(TyperGroup):
+    """Turns a Problem into its message and exit status 1."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Problem as problem:
+            typer.secho(problem.cause, fg="red", err=True)
+            if problem.next_step:
+                typer.echo(problem.next_step, err=True)
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(
+    cls=_Explaining,
+    help="AI coders and a server copilot for Slack. The AI proposes, a person approves.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+image = typer.Typer(help="Container images.", no_args_is_help=True)
+server = typer.Typer(help="Servers.", no_args_is_help=True)
+app.add_typer(image, name="image")
+app.add_typer(server, name="server")
+
+Config = Annotated[Path, typer.Option(metavar="FILE", help="The configuration.")]
+DEFAULT_CONFIG = Path("aval.toml")
+
+
+@app.command("try")
+def try_(
+    repo: Annotated[
+        str | None, typer.Option(metavar="PATH_OR_URL", help="A repository in place of the sample.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The page's port. 0 takes a free one.")] = 0,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model to ask for.")] = None,
+) -> None:
+    """Try Aval in a chat page on this machine. Needs no Slack workspace."""
+    from bot.playground.launch import play
+
+    play(repo, port, model)
+
+
+@app.command()
+def run(config: Config = DEFAULT_CONFIG) -> None:
+    """Migrate the database, then serve Slack."""
+    from bot import app as bot
+
+    bot.run(config)
+
+
+@app.command()
+def risk(
+    command: Annotated[str | None, typer.Argument(metavar="'COMMAND'")] = None,
+    jsonl: Annotated[bool, typer.Option("--jsonl", help='Rate {"command": ...} lines from standard input.')] = False,
+) -> None:
+    """Rate a shell command. Runs nothing."""
+    from runners.servers.risk import rate
+
+    if jsonl == (command is not None):
+        raise Problem("Give either a command or --jsonl.", "For example: aval risk 'systemctl reload nginx'")
+    if command is not None:
+        rating = rate(command)
+        typer.echo(f"{rating.level}: {rating.reason}")
+        return
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        if line.strip():
+            text = _command_in(line, number)
+            rating = rate(text)
+            print(json.dumps({"command": text, "level": str(rating.level), "reason": rating.reason}), flush=True)
+
+
+@app.command()
+def check(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", exists=True, file_okay=False)],
+    profile: Annotated[str, typer.Option(metavar="NAME", help="The kind of project.")] = "generic",
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="The image to check in.")] = None,
+    up_to: Annotated[str, typer.Option(metavar="LEVEL", help="The last level to try: 0-5, or a badge's name.")] = "5",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Run the evidence ladder on a folder, with every file counted as new."""
+    from bot.check import check
+    from runners.evidence.report import BADGES
+
+    levels = {name: level for level, badge in enumerate(BADGES) for name in (str(level), badge.lower())}
+    if up_to.lower() not in levels:
+        raise Problem(f"There is no level {up_to}.", f"Use 0 to 5, or one of: {', '.join(BADGES)}.")
+    if profile != "generic":
+        raise Problem(f"There is no profile {profile}.", "Use --profile generic.")
+    raise typer.Exit(check(folder, image, levels[up_to.lower()], as_json))
+
+
+@image.command()
+def build(force: Annotated[bool, typer.Option("--force", help="Build even if it is current.")] = False) -> None:
+    """Build the standard coder image."""
+    from bot import images
+
+    typer.echo(f"{images.build('coder', force)} is ready.")
+
+
+@server.command()
+def enroll(
+    name: Annotated[str, typer.Argument(help="A server's name, or TEAM/NAME.")], config: Config = DEFAULT_CONFIG
+) -> None:
+    """Install the server agent, and give Aval a key that can run nothing else."""
+    import asyncio
+
+    from bot.config import load
+    from runners.servers.enroll import enroll
+
+    settings = load(config)
+    known = [(team, each) for team in settings.teams for each in settings.teams[team].servers]
+    found = [(team, each) for team, each in known if name.lower() in (each.lower(), f"{team}/{each}".lower())]
+    if len(found) != 1:
+        names = ", ".join(f"{team}/{each}" for team, each in found or known) or "none yet"
+        raise Problem(f"{name} does not name exactly one server in {config}.", f"The servers are: {names}.")
+    [(team, name)] = found
+    typer.echo(asyncio.run(enroll(team, name, settings.server(team, name), settings.data_dir, typer.confirm)))
+
+
+def _command_in(line: bytes, number: int) -> str:
+    try:
+        command = json.loads(line)["command"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        command = None
+    if not isinstance(command, str):
+        raise Problem(f"Line {number} is not a JSON object with a command.", 'Write each as {"command": "df -h"}.')
+    return command

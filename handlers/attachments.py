@@ -1,0 +1,90 @@
+"""Fetches what comes with a message: its files, and the thread that it was said in."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import aiohttp
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from handlers import text
+from handlers.chat import Chat
+from handlers.directory import SLACK_ERRORS
+from runners.agent.inputs import clipped
+from runners.errors import Problem
+from storage import blobs
+from storage.models import Json
+
+MAX_FILES = 10
+MAX_BYTES, MAX_IMAGE_BYTES = 5_000_000, 3_700_000  # the Messages API takes images of 5 MB, counted in base64
+MAX_CONTEXT = 20_000
+SIGNATURES = {
+    b"\x89PNG": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"RIFF....WEBP": "image/webp",
+}
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    type: str
+    content: bytes
+
+    async def store(self, session: AsyncSession) -> Json:
+        return {"name": self.name, "type": self.type, "blob": await blobs.put(session, self.content)}
+
+
+async def fetch(chat: Chat, files: list[Json]) -> tuple[list[Attachment], list[str]]:
+    """The files that can be used, and a sentence about each that cannot."""
+    fetched, trouble = [], []
+    if len(files) > MAX_FILES:
+        trouble.append(f"Only the first {MAX_FILES} files were read.")
+    for file in files[:MAX_FILES]:
+        try:
+            fetched.append(await _fetch(chat, file))
+        except Problem as problem:
+            trouble.append(f"`{file.get('name')}` was left out: {problem}")
+        except SLACK_ERRORS:
+            trouble.append(f"`{file.get('name')}` could not be downloaded. Attach it again.")
+    return fetched, trouble
+
+
+async def earlier_messages(chat: Chat, event: Json) -> tuple[str, list[Json]]:
+    """What was said in the Slack thread before this message, and the files in it."""
+    if "thread_ts" not in event:
+        return "", []
+    pages = await chat.client.conversations_replies(channel=event["channel"], ts=event["thread_ts"], limit=200)
+    messages = [m async for page in pages for m in page["messages"] if float(m["ts"]) < float(event["ts"])]
+    lines = []
+    for message in messages:
+        app = message.get("username") or message.get("bot_profile", {}).get("name")
+        who = app or await chat.directory.name(message.get("user", "an app"))
+        lines.append(f"{who}: {await text.restored(text.flattened(message), chat.directory)}")
+    context = clipped(chat.services.masker.mask("\n\n".join(lines)), MAX_CONTEXT)
+    return context, [file for message in reversed(messages) for file in message.get("files", [])]
+
+
+async def _fetch(chat: Chat, file: Json) -> Attachment:
+    url = file.get("url_private_download") or file.get("url_private", "")
+    if not _is_slack(url, chat.settings.slack.api_url):
+        raise Problem("it is not stored in Slack.", "Upload the file itself.")
+    if file.get("size", 0) > MAX_BYTES:
+        raise Problem(f"it is larger than {MAX_BYTES // 10**6} MB.", "Attach the part that matters.")
+    headers = {"Authorization": f"Bearer {chat.client.token}"}
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(60)) as http:
+        response = await http.get(url, headers=headers, proxy=chat.client.proxy, raise_for_status=True)
+        content = await response.read()
+    kind = next((kind for start, kind in SIGNATURES.items() if re.match(start, content, re.DOTALL)), "text/plain")
+    if kind == "text/plain" and b"\0" in content:
+        raise Problem("Aval reads only text and PNG, JPEG, GIF or WebP images.")
+    if kind != "text/plain" and len(content) > MAX_IMAGE_BYTES:
+        raise Problem(f"an image can have {MAX_IMAGE_BYTES / 10**6} MB at most.", "Attach a smaller one.")
+    return Attachment(re.sub(r"[/\0]|^\.+$", "_", file.get("name") or "file"), kind, content)
+
+
+def _is_slack(url: str, api_url: str) -> bool:
+    """The bot's token goes with the request, and a shared link can point anywhere."""
+    address, api = urlsplit(url), urlsplit(api_url)
+    return address.scheme == api.scheme and (address.netloc == api.netloc or address.netloc.endswith(f".{api.netloc}"))

@@ -1,0 +1,23 @@
+"""Cards are pure functions of stored state."""
+
+from handlers.cards import changeset, files, servers, thread
+from handlers.cards.blocks import Drawn
+from handlers.cards.scene import Scene
+from storage.outbox import CardKind
+
+PAINTERS = {
+    CardKind.THREAD: thread.first_message,
+    CardKind.RESULT: thread.result,
+    CardKind.NOTICE: thread.notice,
+    CardKind.CHANGESET: changeset.card,
+    CardKind.DECISION: changeset.decision,
+    CardKind.PLAN: servers.plan_card,
+    CardKind.COMMAND: servers.command_card,
+    CardKind.DIFF: files.diff,
+    CardKind.DOWNLOAD: files.download,
+    CardKind.RECORD: files.record,
+}
+
+
+async def draw(scene: Scene) -> Drawn:
+    return await PAINTERS[CardKind(scene.card.kind)](scene)

@@ -1,0 +1,214 @@
+"""The changeset card, and the message that says how its review ended."""
+
+from handlers.cards import blocks as b
+from handlers.cards.blocks import Drawn, File
+from handlers.cards.markdown import fitted, markdown
+from handlers.cards.scene import Scene
+from runners.coding.forges import forge_of
+from runners.coding.mirror import EXECUTABLE
+from runners.errors import Problem
+from runners.evidence.report import INSTALLED, TESTED, Report, some
+from storage import changesets, runs
+from storage.models import Changeset, Json, Run, Snapshot, Task
+from storage.models import ChangesetState as State
+
+MAX_FILES, MAX_REFUSED = 12, 4
+SUMMARY_ROOM, REPORT_ROOM, MESSAGE_ROOM, PATH_ROOM = 2200, 1500, 500, 90
+MADE_BY = {Task.EDIT: "edited by", Task.REBASE: "rebased by"}
+STATUSES = {"A": "new", "D": "deleted"}
+
+
+async def card(scene: Scene) -> Drawn:
+    changeset = await scene.session.get_one(Changeset, scene.card.subject)
+    run, snapshot = await scene.session.get_one(Run, changeset.run_id), changeset.snapshot
+    report = Report.model_validate(changeset.report) if changeset.report else None
+    title = f"📦 *Changeset v{changeset.version}*"
+    if run.task in MADE_BY:
+        title += f" · {MADE_BY[run.task]} {b.mention(run.requested_by)}"
+    standing = await _standing(scene, changeset, run)
+    summary, summary_is_whole = fitted(changeset.summary, SUMMARY_ROOM)
+    base = f"Base {snapshot.branch} at {snapshot.base[:7]}" if snapshot.base else "The repository's first commit"
+    usage = b.spending(await runs.usage(scene.session, changeset.thread_id, until=run))
+    for most in (MAX_FILES, 0):
+        blocks = [
+            b.section(f"{title} · {standing}"),
+            summary,
+            b.rich(_files(snapshot, most), *_refused(snapshot, min(most, MAX_REFUSED))),
+            b.context(b.plain(f"Commit message: {changeset.commit_message}", MESSAGE_ROOM)),
+            *_evidence(report),
+            *_refusal(changeset),
+            *b.footer(b.cut(base, 200), usage),
+            *b.actions(*_buttons(changeset, bool(await changesets.since_previous(scene.session, changeset.id)))),
+        ]
+        if b.size(blocks) <= b.MESSAGE_SIZE:
+            break
+    is_whole = summary_is_whole and most and _fits(changeset, report)
+    file = (
+        None
+        if is_whole
+        else File(f"v{changeset.version}-details.txt", f"Details of v{changeset.version}", details(changeset), "text")
+    )
+    return Drawn(f"Changeset v{changeset.version}: {standing}", blocks, file)
+
+
+async def decision(scene: Scene) -> Drawn:
+    changeset = await scene.session.get_one(Changeset, scene.card.subject)
+    by, version = b.mention(str(changeset.decided_by)), f"v{changeset.version}"
+    reason = [b.rich(b.paragraph(b.span(changeset.reason), kind="quote"))] if changeset.reason else []
+    if changeset.state == State.ABANDONED:
+        text = f"🗑️ {by} abandoned {version}. Nothing was committed."
+        return Drawn(text, [b.section(text), *reason])
+    if changeset.state == State.FAILED:
+        text = f"⚠️ *Failed* {by} The git host refused {version}, so nothing was committed."
+        next_step = "Its diff stays available. Once the cause is mended, reply here to have it proposed again."
+        return Drawn(text, [b.section(text), *reason, *b.footer(next_step)])
+    text = f"✅ *Committed* {version} as `{str(changeset.commit)[:7]}` on `{changeset.branch}`, approved by {by}"
+    hint = b.footer("Reply here to add another commit to this branch.")
+    return Drawn(text, [b.section(text), *hint, *b.actions(*_pull_request(scene, changeset))])
+
+
+def details(changeset: Changeset) -> bytes:
+    """Everything that the card may have had to cut."""
+    snapshot = changeset.snapshot
+    parts = [
+        changeset.summary,
+        f"Commit message:\n{changeset.commit_message}",
+        "Files:\n" + "\n".join(f"{b.visible(file['path'])}  {_about(file)}" for file in snapshot.files),
+        "\n".join(f"Left out: {b.visible(each['path'])}: {each['reason']}" for each in snapshot.refused),
+        Report.model_validate(changeset.report).full() if changeset.report else "",
+    ]
+    return b.sendable("\n\n".join(filter(None, parts)) + "\n").encode()
+
+
+def _fits(changeset: Changeset, report: Report | None) -> bool:
+    snapshot = changeset.snapshot
+    paths = [b.visible(each["path"]) for each in (*snapshot.files, *snapshot.refused)]
+    return (
+        len(snapshot.files) <= MAX_FILES
+        and len(snapshot.refused) <= MAX_REFUSED
+        and all(len(path) <= PATH_ROOM for path in paths)
+        and len(changeset.commit_message) <= MESSAGE_ROOM - len("Commit message: ")
+        and (not report or len("\n".join(report.lines())) <= REPORT_ROOM)
+    )
+
+
+async def _standing(scene: Scene, changeset: Changeset, run: Run) -> str:
+    match changeset.state:
+        case State.REVIEW:
+            return f"{await scene.approvers(run.requested_by)} to review"
+        case State.COMMITTING:
+            return f"approved by {b.mention(str(changeset.decided_by))}, committing…"
+    return f"*{changeset.state.capitalize()}*"
+
+
+def _files(snapshot: Snapshot, most: int) -> Json:
+    files = snapshot.files
+    added, removed = (sum(file[count] for file in files) for count in ("added", "removed"))
+    rows = (
+        [[b.span(f"{b.counted(len(files), 'file')}  +{added:,} −{removed:,}", bold=True)]]
+        if len(files) > 1 or not most
+        else []
+    )
+    shown = sorted(files, key=lambda file: not file["note"])[:most]  # what deserves a look is never the part cut off
+    rows += [[_path(file["path"]), b.span(f"  {b.cut(_about(file), 160)}")] for file in files if file in shown]
+    if len(files) > len(shown):
+        rows.append([b.span(f"{len(files) - len(shown):,} more in the details attached above", italic=True)])
+    return b.lines(rows)
+
+
+def _about(file: Json) -> str:
+    remarks = [f"+{file['added']} −{file['removed']}", STATUSES.get(file["status"])]
+    if file["status"] == "R":
+        remarks.append(f"renamed from {b.visible(file['old_path'])}")
+    if file["mode"] and file["old_mode"] and file["mode"] != file["old_mode"]:
+        remarks.append("made executable" if file["mode"] == EXECUTABLE else "mode changed")
+    return " · ".join(filter(None, [*remarks, file["note"] and f"⚠️ {file['note']}"]))
+
+
+def _refused(snapshot: Snapshot, most: int) -> list[Json]:
+    if not snapshot.refused:
+        return []
+    rows = [[b.span(f"Left out: {b.counted(len(snapshot.refused), 'file')}", bold=True)]]
+    rows += [[_path(each["path"]), b.span(f"  {b.cut(each['reason'], 150)}")] for each in snapshot.refused[:most]]
+    return [b.lines(rows)]
+
+
+def _path(path: str) -> Json:
+    shown = b.visible(path)
+    return b.span(shown if len(shown) <= PATH_ROOM else f"…{shown[1 - PATH_ROOM :]}", code=True)
+
+
+def _evidence(report: Report | None) -> list[Json]:
+    if not report:
+        return [b.section("⚪ *Badge withdrawn*: it was about other content. These files have not been checked.")]
+    failed = any(check.status == "failed" for check in report.checks)
+    light = "🟢" if report.level == TESTED else "🔴" if failed else "🟡" if report.level >= INSTALLED else "⚪"
+    tests = f" · tests: {b.cut(report.tests, 200)}" if report.tests else ""
+    *findings, last = report.lines()
+    shown = (
+        [*findings, last]
+        if len("\n".join([*findings, last])) <= REPORT_ROOM
+        else [b.cut("\n".join(findings), 900), b.cut(last, 600)]
+    )
+    badge = b.paragraph(b.span(f"{light} "), b.span(report.badge, bold=True), b.span(tests))
+    return [b.rich(badge, b.paragraph(b.span("\n".join(filter(None, shown))), kind="quote"))]
+
+
+def _refusal(changeset: Changeset) -> list[Json]:
+    if changeset.state != State.REVIEW:
+        return []
+    if changeset.pushes:
+        return [b.section("⚠️ An earlier push may have arrived. Whatever you do next, Aval looks for it first.")]
+    if not (found := changeset.refusal):
+        return [markdown(f"⚠️ {changeset.reason}", 1200)] if changeset.reason else []
+    rows = [[b.span("⛔ Not committed", bold=True)]]
+    if "unchecked" in found:
+        rows.append([b.span("The files changed since they were checked.")])
+    if "unreadable" in found:
+        rows.append([b.span(f"The base branch cannot be read. {b.cut(found['unreadable'], 400)}")])
+    if moved := found.get("moved"):
+        how = "is gone" if not moved["tip"] else "was force-pushed" if moved["rewritten"] else "moved"
+        rows.append([b.span(f"The base branch {how}: {b.counted(moved['count'], 'new commit')}.")])
+        rows += [[b.span(f"• {b.cut(commit, 100)}")] for commit in moved["commits"][:5]]
+        overlap = (
+            f"They touch the same files: {some(moved['overlap'], 3)}."
+            if moved["overlap"]
+            else "They touch other files."
+        )
+        rows.append([b.span(overlap)])
+    return [b.rich(b.lines(rows))]
+
+
+def _buttons(changeset: Changeset, has_previous: bool) -> list[Json]:
+    reading = [b.button("View diff", "view_diff", changeset.id)]
+    if has_previous:
+        reading.append(b.button(f"Changes since v{changeset.version - 1}", "view_changes", changeset.id))
+    if changeset.state != State.REVIEW:
+        return reading
+    found = changeset.refusal or {}
+    ways_on = []
+    if "moved" in found or "unreadable" in found:
+        ways_on.append(b.button("Rebase and re-check", "rebase", changeset.id, "primary"))
+    if not changeset.report or changeset.report["level"] < TESTED:
+        ways_on.append(b.button("Re-run checks", "recheck", changeset.id))
+    others = [b.button("Abandon", "abandon", changeset.id), b.button("Edit", "edit", changeset.id), *reading]
+    if not found:
+        return [b.button("Approve", "approve", changeset.id, "primary"), *others, *ways_on]
+    sure = b.confirmation(
+        "Commit anyway?", "This commits exactly these files in spite of the refusal, and is audited.", "Commit anyway"
+    )
+    return [
+        *ways_on,
+        b.button("Commit anyway", "override", f"{changeset.id} {found['fingerprint']}", "danger", sure),
+        *others,
+    ]
+
+
+def _pull_request(scene: Scene, changeset: Changeset) -> list[Json]:
+    if changeset.pull_request:
+        return [b.link_button("View pull request", changeset.pull_request)]
+    try:
+        forge = forge_of(scene.settings.project(scene.thread.team, scene.thread.target))
+    except Problem:
+        return []
+    return [b.button("Open pull request", "pull_request", changeset.id, "primary")] if forge else []

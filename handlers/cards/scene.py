@@ -1,0 +1,49 @@
+"""What a card is drawn from."""
+
+import re
+from dataclasses import dataclass
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from handlers.cards.blocks import mention
+from runners.errors import Problem
+from runners.teams import access
+from runners.teams.masking import Masker
+from runners.teams.settings import Permission, Settings
+from storage.models import Card, Kind, Person, Thread
+
+MAX_MENTIONED = 5
+
+
+@dataclass(frozen=True)
+class Scene:
+    session: AsyncSession
+    settings: Settings
+    masker: Masker
+    thread: Thread
+    card: Card
+
+    async def approvers(self, requester: str) -> str:
+        """Mentions of whoever must act: the requester if they may approve, else some people who may."""
+        try:
+            team = self.settings.team(self.thread.team)
+        except Problem:
+            return mention(requester)
+        if await self._may_approve(await self.session.get_one(Person, requester)):
+            return mention(requester)
+        permission = Permission.AI_COMMIT if self.thread.kind == Kind.CODER else Permission.OPS_USE
+        roles = [role for role, held in reversed(access.ROLES.items()) if permission in held]
+        listed = [*team.grants.get(permission, []), *(who for role in roles for who in getattr(team.roles, role))]
+        able = [
+            who
+            for who in dict.fromkeys(listed)
+            if re.fullmatch("[UWS][A-Z0-9]+", who) and await self._may_approve(Person(id=who, email="", groups=[]))
+        ]
+        return " ".join(map(mention, able[:MAX_MENTIONED] or [requester]))
+
+    async def _may_approve(self, person: Person) -> bool:
+        try:
+            await access.require_approver(self.session, self.settings, self.thread, person)
+        except Problem:
+            return False
+        return True

@@ -1,0 +1,168 @@
+"""The cards of server work: one command, and a plan."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from handlers.cards import blocks as b
+from handlers.cards.blocks import Drawn, File
+from handlers.cards.scene import Scene
+from storage import commands, runs
+from storage.models import Command, CommandState, Json, Plan, PlanState, Run, Step, StepState
+
+COMMAND_ROOM, OUTPUT_ROOM = 2500, 1500
+LEVEL_LIGHTS = {"read": "⚪", "safe": "🟢", "risky": "🟠", "destructive": "🔴", "blocked": "⛔"}
+STEP_LIGHTS = {"pending": "▫️", "running": "⏳", "repairing": "🔧", "done": "✅", "failed": "❌", "skipped": "⏭️"}
+PLAN_ENDINGS = {
+    PlanState.DONE: "*Done*",
+    PlanState.FAILED: "*Failed*",
+    PlanState.STOPPED: "*Stopped*",
+    PlanState.REPLACED: "*Replaced* by a newer plan",
+    PlanState.EXPIRED: "*Expired*. Reply here for a fresh one",
+}
+
+
+def outcome_of(command: Command) -> str:
+    outcomes = {
+        CommandState.WAITING: "waiting for approval",
+        CommandState.CLEARED: "about to run",
+        CommandState.SENT: "running",
+        CommandState.DONE: f"exit status {command.exit_status}",
+        CommandState.UNKNOWN: "outcome unknown",
+    }
+    return " · ".join(
+        filter(None, [command.level, outcomes.get(command.state, f"{command.state}, not run"), command.remark])
+    )
+
+
+def transcript_of(command: Command, room: int) -> str:
+    """The command and the end of its output."""
+    output = command.output.rstrip()
+    shown = output if len(output) <= room else f"…{output[-room:]}"
+    return f"$ {b.cut(b.visible(command.text), room)}\n{shown}".rstrip()
+
+
+async def command_card(scene: Scene) -> Drawn:
+    command = await scene.session.get_one(Command, scene.card.subject)
+    server = f"`{scene.thread.target}`"
+    if command.state != CommandState.WAITING:
+        decided = "denied" if command.state == CommandState.DENIED else "approved"
+        by = [f"{decided} by {b.mention(command.decided_by)}"] if command.decided_by else []
+        light = (
+            "✅" if command.succeeded else "⏳" if command.state in (CommandState.CLEARED, CommandState.SENT) else "❌"
+        )
+        about = b.context(b.plain(f"{light} {outcome_of(command)}", 1000), *by)
+        return Drawn(f"A command on {server}", [b.rich(b.code(transcript_of(command, OUTPUT_ROOM))), about])
+
+    run = await scene.session.get_one(Run, command.run_id)
+    step = await scene.session.get(Step, command.step_id) if command.step_id else None
+    heading = f"✋ {await scene.approvers(run.requested_by)} *Run this on {server}?*"
+    heading += f" It is for step {step.number} of the plan." if step else ""
+    text = b.visible(command.text)
+    is_whole = len(text) <= COMMAND_ROOM
+    why = b.paragraph(
+        b.span(f"{LEVEL_LIGHTS[command.level]} "),
+        b.span(command.level, bold=True),
+        b.span(f": {b.cut(command.reason, 600)}"),
+    )
+    limits = f"Time limit {_duration(command.timeout)} · {_expiry(command.expires_at)}"
+    blocks = [
+        b.section(heading),
+        b.rich(b.code(b.cut(text, COMMAND_ROOM)), why),
+        b.context(limits if is_whole else f"*The whole command is attached above.* {limits}"),
+        *b.actions(
+            b.button("Run", "run_command", command.id, "danger" if command.level == "destructive" else "primary"),
+            b.button("Deny", "deny_command", command.id),
+        ),
+    ]
+    return Drawn(heading, blocks, None if is_whole else File("command.txt", "The whole command", text.encode(), "text"))
+
+
+async def plan_card(scene: Scene) -> Drawn:
+    plan = await scene.session.get_one(Plan, scene.card.subject)
+    if plan.state == PlanState.PROPOSED:
+        return await _proposal(scene, plan)
+    record = await commands.of_steps(scene.session, plan.steps)
+    by = b.mention(str(plan.decided_by))
+    if plan.state == PlanState.APPROVED:
+        is_paused = not await runs.live(scene.session, plan.thread_id)
+        standing = f"approved by {by}, {'paused by an error' if is_paused else 'running'}"
+        parts = [part for step in plan.steps for part in _live_step(step, record)]
+    else:
+        standing = PLAN_ENDINGS.get(plan.state) or f"*Rejected* by {by}. Reply here to say what to change"
+        done = sum(step.state == StepState.DONE for step in plan.steps)
+        standing += f" · {done} of {b.counted(len(plan.steps), 'step')} done" if record else ""
+        parts = [b.lines([_step_line(step, record)] for step in plan.steps)] if record else []
+    blocks = [
+        b.section(f"📋 *Plan* for `{scene.thread.target}` · {standing}"),
+        b.rich(b.paragraph(b.span(plan.title, bold=True)), *parts),
+        *b.actions(b.button("Show commands", "plan_record", plan.id)),
+    ]
+    return Drawn(f"Plan: {b.escape(plan.title)}", blocks)
+
+
+async def _proposal(scene: Scene, plan: Plan) -> Drawn:
+    run = await scene.session.get_one(Run, plan.run_id)
+    heading = f"📋 *Plan* for `{scene.thread.target}` · {await scene.approvers(run.requested_by)} to review"
+    usage = b.spending(await runs.usage(scene.session, plan.thread_id, only=run.id))
+    body = [
+        b.rich(
+            b.paragraph(b.span(plan.title, bold=True)), *(part for step in plan.steps for part in _proposed_step(step))
+        )
+    ]
+    file = None
+    if b.size(body) > b.MESSAGE_SIZE - 2000:
+        whole = "\n\n".join(
+            f"{step.number}. {step.title}\n{_rating(step)}\n{b.visible(step.command)}" for step in plan.steps
+        )
+        file = File("plan.txt", "The whole plan", f"{plan.title}\n\n{whole}\n".encode(), "text")
+        outline = b.lines([b.span(f"{step.number}. {b.cut(step.title, 120)} · {step.level}")] for step in plan.steps)
+        body = [
+            b.rich(b.paragraph(b.span(plan.title, bold=True)), outline),
+            b.section("*Its commands are attached above.*"),
+        ]
+    buttons = b.actions(
+        b.button("Approve plan", "approve_plan", plan.id, "primary"), b.button("Reject", "reject_plan", plan.id)
+    )
+    about = b.context(f"Reply here to revise it · {_expiry(plan.expires_at)}", *([b.plain(usage)] if usage else []))
+    return Drawn(heading, [b.section(heading), *body, about, *buttons], file)
+
+
+def _proposed_step(step: Step) -> list[Json]:
+    title = b.span(f"{step.number}. {step.title}\n")
+    return [b.paragraph(title, b.span(_rating(step), italic=True)), b.code(b.visible(step.command))]
+
+
+def _rating(step: Step) -> str:
+    why = f": {step.reason}" if step.level in ("risky", "destructive") else ""
+    again = " Asks again before it runs." if step.level == "destructive" else ""
+    limit = f" · up to {_duration(step.timeout)}" if step.timeout > 120 else ""
+    return f"{LEVEL_LIGHTS[step.level]} {step.level}{limit}{why}{again}"
+
+
+def _step_line(step: Step, record: Sequence[Command]) -> Json:
+    attempts = [each for each in record if each.step_id == step.id and each.is_attempt]
+    remarks = [str(step.state)]
+    if len(attempts) > 1:
+        remarks.append(b.counted(len(attempts) - 1, "repair"))
+    if attempts and step.state == StepState.DONE and attempts[-1].text != step.command:
+        remarks.append("by another command")
+    if attempts and step.state == StepState.DONE and attempts[-1].exit_status:
+        remarks.append(f"exit status {attempts[-1].exit_status}")
+    return b.span(f"{STEP_LIGHTS[step.state]} {step.number}. {b.cut(step.title, 100)} · {', '.join(remarks)}")
+
+
+def _live_step(step: Step, record: Sequence[Command]) -> list[Json]:
+    line = b.paragraph(_step_line(step, record))
+    latest = [each for each in record if each.step_id == step.id][-3:]
+    if step.state not in (StepState.RUNNING, StepState.REPAIRING) or not latest:
+        return [line]
+    return [line, b.code("\n".join(f"{transcript_of(each, 300)}\n[{b.cut(outcome_of(each), 150)}]" for each in latest))]
+
+
+def _duration(seconds: int) -> str:
+    return b.counted(seconds // 60, "minute") if seconds % 60 == 0 else b.counted(seconds, "second")
+
+
+def _expiry(when: datetime | None) -> str:
+    assert when
+    return f"expires at <!date^{when.timestamp():.0f}^{{time}}|{when:%H:%M} UTC>"

@@ -1,0 +1,118 @@
+"""A thread's first message, the result of each run, and notices."""
+
+from handlers.cards import blocks as b
+from handlers.cards.blocks import Drawn, File
+from handlers.cards.markdown import fitted, markdown
+from handlers.cards.scene import Scene
+from runners.active import Outcome
+from runners.servers.modes import MODES
+from storage import changesets, commands, plans, runs
+from storage.models import LIVE, ChangesetState, Json, Kind, PlanState, Run, RunState
+
+ROOM = 9000
+HEADINGS: dict[str, str] = {
+    Outcome.ANSWER: "💬 *Answer*",
+    Outcome.QUESTION: "❓ *Question*",
+    Outcome.DECLINED: "🚫 *Declined*",
+    Outcome.PLAN: "💬 *Answer*",
+    Outcome.ACCOUNT: "🧾 *What happened*",
+    RunState.FAILED: "⚠️ *That did not work*",
+    RunState.STOPPED: "⏹️ *Stopped*",
+}
+ENDED_STATUS: dict[str, str] = {RunState.STOPPED: "⏹️ Stopped", Outcome.DECLINED: "🚫 Declined"}
+CHANGESET_STATUS = {
+    ChangesetState.REVIEW: "👀 Changeset v{0.version} is waiting for review",
+    ChangesetState.COMMITTING: "⏳ Committing v{0.version}",
+    ChangesetState.COMMITTED: "✅ v{0.version} is on `{0.branch}`",
+    ChangesetState.FAILED: "⚠️ The git host refused v{0.version}",
+    ChangesetState.ABANDONED: "🗑️ v{0.version} was abandoned",
+}
+PLAN_STATUS = {
+    PlanState.PROPOSED: "👀 A plan is waiting for approval",
+    PlanState.DONE: "✅ The plan has finished",
+    PlanState.FAILED: "⚠️ The plan failed",
+    PlanState.STOPPED: "⏹️ The plan was stopped",
+    PlanState.REJECTED: "🗑️ The plan was rejected",
+    PlanState.EXPIRED: "⌛ The plan expired",
+}
+
+
+async def first_message(scene: Scene) -> Drawn:
+    thread = scene.thread
+    run = await runs.latest(scene.session, thread.id)
+    assert run
+    who = "🛠️ *Coder*" if thread.kind == Kind.CODER else "🖥️ *Copilot*"
+    controls = []
+    if thread.kind == Kind.OPS:
+        modes = [b.option(f"{mode.capitalize()} mode", f"{thread.id} {mode}") for mode in MODES]
+        controls.append(b.select("mode", "Mode", modes, chosen=f"{thread.id} {thread.mode}"))
+    if run.state in LIVE and not run.stopped_by:
+        controls.append(b.button("Stop", "stop", thread.id))
+    blocks = [
+        b.section(f"{who} on `{thread.target}` · {thread.mode.capitalize()} · for {b.mention(thread.started_by)}"),
+        b.rich(b.paragraph(b.span(b.cut(scene.masker.mask(thread.request), 1500)), kind="quote")),
+        markdown(await _status(scene, run), 1500),
+        *b.footer(b.spending(await runs.usage(scene.session, thread.id))),
+        *b.actions(*controls),
+    ]
+    return Drawn(b.escape(f"{thread.target}: {b.cut(scene.masker.mask(thread.request), 150)}"), blocks)
+
+
+async def result(scene: Scene) -> Drawn:
+    run = await scene.session.get_one(Run, scene.card.subject)
+    heading = f"{HEADINGS[run.outcome]} {b.mention(run.requested_by)}"
+    text = "\n\n".join(filter(None, [run.text, run.next_step]))
+    if run.state == RunState.STOPPED:
+        heading = f"{HEADINGS[run.state]} by {b.mention(str(run.stopped_by))}"
+        text = "Reply here to go on."
+    body, is_whole = fitted(text, ROOM)
+    usage = await runs.usage(scene.session, run.thread_id, only=run.id)
+    hint = "Reply in this thread to answer." if run.outcome == Outcome.QUESTION else ""
+    blocks = [
+        b.section(heading),
+        body,
+        *b.footer(hint, "" if is_whole else "The whole text is attached above.", b.spending(usage)),
+        *b.actions(*await _result_buttons(scene, run)),
+    ]
+    file = None if is_whole else File("answer.md", "The whole answer", text.encode(), "markdown")
+    return Drawn(f"{b.mention(run.requested_by)} {b.escape(b.cut(text, 200))}", blocks, file)
+
+
+async def notice(scene: Scene) -> Drawn:
+    text, to = scene.card.details["text"], scene.card.details["to"]
+    body, is_whole = fitted(text, ROOM)
+    if to and body["elements"][0]["type"] == "rich_text_section":
+        body["elements"][0]["elements"][:0] = [{"type": "user", "user_id": to}, b.span(" ")]
+    file = None if is_whole else File("answer.md", "The whole text", text.encode(), "markdown")
+    return Drawn(f"{b.mention(to) if to else ''} {b.escape(b.cut(text, 200))}".strip(), [body], file)
+
+
+async def _status(scene: Scene, run: Run) -> str:
+    if run.state in LIVE and run.stopped_by:
+        return "⏳ Stopping"
+    match run.state:
+        case RunState.QUEUED:
+            return "⏳ Waiting for a coder" if scene.thread.kind == Kind.CODER else "⏳ Starting"
+        case RunState.RUNNING:
+            return f"⚙️ {b.cut(' '.join(run.progress.split()), 150) or 'Working'}"
+        case RunState.WAITING:
+            return "✋ A command is waiting for approval"
+        case RunState.FAILED:
+            return "⚠️ That did not work: the thread says why"
+    if run.outcome == Outcome.QUESTION:
+        return "❓ A question is waiting for an answer"
+    if changeset := await changesets.latest(scene.session, run.thread_id):
+        return CHANGESET_STATUS[changeset.state].format(changeset)
+    if (plan := await plans.latest(scene.session, run.thread_id)) and plan.state in PLAN_STATUS:
+        return PLAN_STATUS[plan.state]
+    return ENDED_STATUS.get(run.outcome, "✅ Answered in the thread")
+
+
+async def _result_buttons(scene: Scene, run: Run) -> list[Json]:
+    buttons = []
+    latest = await runs.latest(scene.session, run.thread_id)
+    if run.state == RunState.FAILED and latest and latest.id == run.id:
+        buttons.append(b.button("Retry", "retry", run.id, "primary"))
+    if count := sum(not command.step_id for command in await commands.of_run(scene.session, run.id)):
+        buttons.append(b.button(f"Show {b.counted(count, 'command')}", "run_record", run.id))
+    return buttons

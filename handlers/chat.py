@@ -1,0 +1,69 @@
+"""What every handler works with."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any
+
+from slack_sdk.web.async_client import AsyncWebClient
+
+from handlers.cards import blocks as b
+from handlers.cards.markdown import markdown
+from handlers.directory import SLACK_ERRORS, Directory
+from runners.errors import Problem
+from runners.services import Services
+from runners.teams import access
+from storage import audit
+from storage.models import Json, Person
+
+log = logging.getLogger(__name__)
+
+
+class Chat:
+    def __init__(self, services: Services, client: AsyncWebClient, identity: Json) -> None:
+        """`identity` is Slack's answer to auth.test."""
+        self.services, self.client = services, client
+        self.settings, self.db = services.settings, services.db
+        self.bot_user: str = identity["user_id"]
+        self.directory = Directory(services, client, identity)
+        self._background: set[asyncio.Task[None]] = set()
+
+    async def teams_in(self, channel: str, person: Person) -> list[str]:
+        """The channel's team. In a direct message, every team that the person has a part in."""
+        teams = self.settings.teams
+        if channel.startswith("D"):
+            return [name for name, team in teams.items() if len(teams) == 1 or access.permissions_of(team, person)]
+        return [
+            name for name, team in teams.items() if not team.channels or await self.is_one_of(channel, team.channels)
+        ]
+
+    async def is_one_of(self, channel: str, listed: list[str]) -> bool:
+        names = {entry.lower() for entry in listed if entry.startswith("#")}
+        if channel in listed or not names:
+            return channel in listed
+        return f"#{(await self.directory.channel(channel) or {}).get('name')}".lower() in names
+
+    async def whisper(self, channel: str, thread_ts: str | None, user: str, message: Json) -> None:
+        """Says something that only this person sees. It is not stored, and not retried."""
+        try:
+            await self.client.chat_postEphemeral(channel=channel, thread_ts=thread_ts, user=user, **message)
+        except SLACK_ERRORS as error:
+            log.warning("could not answer %s in %s: %s", user, channel, error)
+
+    async def explain(self, problem: Problem, user: str, team: str, attempt: str) -> Json:
+        """A problem as a message. A refusal of access also goes to the audit trail."""
+        if isinstance(problem, access.Denied):
+            async with self.db.write() as session:
+                await audit.record(session, team, user, "access.refused", attempt=attempt, reason=problem.cause)
+        return say(self.services.masker.mask(str(problem)))
+
+    def later(self, work: Coroutine[Any, Any, None]) -> None:
+        """Does something that may be lost, such as filling in a modal, without holding up the ack."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
+
+def say(text: str, *more: Json) -> Json:
+    """A message from Markdown."""
+    return {"text": b.escape(b.cut(text, 300)), "blocks": [markdown(text), *more]}

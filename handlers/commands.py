@@ -1,0 +1,98 @@
+"""Slash commands, and going on with a request that could not start at once."""
+
+import logging
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from handlers import composer, requests, text
+from handlers.chat import Chat, say
+from handlers.interactions import TRY_AGAIN, Interaction, on_click
+from handlers.requests import Held, Request
+from runners.errors import Problem
+from runners.teams import access
+from storage import inbox
+from storage.models import Draft, Json, Person
+
+log = logging.getLogger(__name__)
+
+HELP = """\
+**Aval proposes, you approve.**
+- `/coder [project] [generate|modify|fix] request` has a coder change a project. Nothing reaches git before **Approve**.
+- `/ops [server] [ask|plan|auto] request` has the copilot work on a server. Ask changes nothing, Plan is approved \
+once, Auto asks before anything risky.
+- `@Aval coder …` or `@Aval ops …` does the same in a thread, and reads what was said there.
+- Reply in Aval's thread to go on. `stop` stops, `mode ask`, `mode plan` and `mode auto` switch, and a reply that \
+starts with `aside` is not for Aval.
+- `/aval whoami` shows what you may do."""
+
+
+def register(app: AsyncApp, chat: Chat) -> None:
+    async def on_command(ack: AsyncAck, command: Json) -> None:
+        user, name = command["user_id"], command["command"]
+        try:
+            handler = _about if name == "/aval" else _request
+            message = await handler(chat, command, await chat.directory.person(user))
+        except Problem as problem:
+            message = await chat.explain(problem, user, "", name)
+        except Exception:
+            log.exception("%s failed", name)
+            message = await chat.explain(TRY_AGAIN, user, "", name)
+        await ack(**message or {})
+
+    for name in ("/coder", "/ops", "/aval"):
+        app.command(name)(on_command)
+    for action_id in ("pick", "retry_draft"):
+        on_click(app, chat, action_id, _go_on)
+    on_click(app, chat, "compose", _compose)
+
+
+async def _request(chat: Chat, command: Json, person: Person) -> Json | None:
+    typed = await text.restored(command.get("text", ""), chat.directory)
+    request = Request(person.id, command["channel_id"], typed.strip(), kind=command["command"][1:])
+    if not request.text and await chat.directory.channel(request.channel):
+        async with chat.db.write() as session:
+            is_first = await inbox.claim(session, command["trigger_id"])
+        if is_first:
+            await composer.open_for(chat, request, person, command["trigger_id"])
+        return None
+    outcome = await requests.consider(chat, request, person)
+    async with chat.db.write() as session:
+        if not await inbox.claim(session, command["trigger_id"]):
+            return None
+        await outcome.commit(session)
+    return outcome.message if isinstance(outcome, Held) else None
+
+
+async def _about(chat: Chat, command: Json, person: Person) -> Json:
+    word = command.get("text", "").strip().lower()
+    if word != "whoami":
+        return say(HELP if word in ("", "help") else f"`/aval` takes `help` or `whoami`.\n\n{HELP}")
+    lines = []
+    for name in await chat.teams_in(command["channel_id"], person):
+        team = chat.settings.team(name)
+        access.require(team, person, None)
+        held = ", ".join(f"`{each}`" for each in sorted(access.permissions_of(team, person))) or "reading only"
+        lines.append(f"In team `{name}` your role is **{access.role_of(team, person)}**: {held}.")
+    return say("\n\n".join(lines) or "No team works with Aval here.")
+
+
+async def _go_on(click: Interaction) -> None:
+    draft_id, *chosen = click.values
+    outcome = await requests.consider(click.chat, await _drafted(click), click.person, *chosen)
+    async with click.chat.db.write() as session:
+        if not await inbox.take_draft(session, draft_id):
+            return
+        await outcome.commit(session)
+    await click.answer(outcome.message if isinstance(outcome, Held) else say(f"Started on `{outcome.place.name}`."))
+
+
+async def _compose(click: Interaction) -> None:
+    await composer.open_for(click.chat, await _drafted(click), click.person, click.body["trigger_id"])
+
+
+async def _drafted(click: Interaction) -> Request:
+    async with click.chat.db.read() as session:
+        draft = await session.get(Draft, click.values[0])
+    if not draft or draft.request["user"] != click.user:
+        raise Problem("That request has already started, or is more than a week old.")
+    return Request(**draft.request)

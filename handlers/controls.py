@@ -1,0 +1,62 @@
+"""Stop, Retry and the mode menu."""
+
+from slack_bolt.async_app import AsyncApp
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from handlers.chat import Chat
+from handlers.interactions import Interaction, on_click
+from runners.errors import Problem
+from runners.servers.modes import MODES
+from runners.teams import access
+from storage import audit, runs, threads
+from storage.models import Kind, Run, Thread
+
+
+def register(app: AsyncApp, chat: Chat) -> None:
+    on_click(app, chat, "stop", _stop)
+    on_click(app, chat, "retry", _retry)
+    on_click(app, chat, "mode", _choose_mode)
+
+
+async def stop(session: AsyncSession, thread: Thread, by: str) -> None:
+    if not (run := await runs.live(session, thread.id)):
+        raise Problem("Nothing is running here.")
+    if not run.stopped_by:
+        await runs.ask_to_stop(session, run, by)
+        await audit.record_in(session, thread, by, "run.stopped", run=run.id)
+
+
+async def switch_mode(session: AsyncSession, thread: Thread, mode: str, by: str) -> None:
+    if thread.kind != Kind.OPS:
+        raise Problem("Only server threads have modes.", "Just say what you want changed.")
+    if mode not in MODES:
+        raise Problem("There is no such mode.", "Reply `mode ask`, `mode plan` or `mode auto`.")
+    if mode != thread.mode:
+        await threads.switch_mode(session, thread, mode, by)
+
+
+async def _stop(click: Interaction) -> None:
+    thread = await _enter(click, click.values[0])
+    async with click.chat.db.write() as session:
+        await stop(session, thread, click.user)
+
+
+async def _retry(click: Interaction) -> None:
+    run = await click.chat.db.get(Run, click.values[0])
+    thread = await _enter(click, run.thread_id)
+    async with click.chat.db.write() as session:
+        latest = await runs.latest(session, thread.id)
+        if not latest or latest.id != run.id:
+            raise Problem("The thread has moved on since that error.")
+        await runs.start(session, thread, run.task, click.user, **run.arguments)
+
+
+async def _choose_mode(click: Interaction) -> None:
+    thread_id, mode = click.values
+    await _enter(click, thread_id)
+    async with click.chat.db.write() as session:
+        await switch_mode(session, await session.get_one(Thread, thread_id), mode, click.user)
+
+
+async def _enter(click: Interaction, thread_id: str) -> Thread:
+    return await click.enter(thread_id, access.USE[(await click.chat.db.get(Thread, thread_id)).kind])

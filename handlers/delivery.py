@@ -1,0 +1,119 @@
+"""The one loop that sends changed cards, within Slack's limits.
+
+Slack allows a post a second in each channel, but only about fifty updates a minute to the whole app. So what
+needs a person is a new message; of the updates, buttons go first and progress gets what is left.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from aiolimiter import AsyncLimiter
+from slack_sdk.errors import SlackApiError
+
+from handlers import sending
+from handlers.chat import Chat
+from storage import outbox
+from storage.models import Card, Thread
+from storage.outbox import Urgency
+
+log = logging.getLogger(__name__)
+
+BUSY_SECONDS, IDLE_SECONDS = 0.2, 2
+LONGEST_BACKOFF = 120
+PROGRESS_SHARE = 0.5
+NO_UPLOADS = "Nothing is approved unseen, so this thread waits until an admin lets Aval upload files."
+
+
+def _limiter(per_minute: float, burst: int) -> AsyncLimiter:
+    return AsyncLimiter(burst, 60 * burst / per_minute)
+
+
+class Delivery:
+    def __init__(self, chat: Chat) -> None:
+        self._chat, self._db = chat, chat.services.db
+        limits = chat.services.settings.slack
+        self._updates = _limiter(limits.updates_per_minute * 0.9, 5)
+        self._progress = _limiter(limits.updates_per_minute * PROGRESS_SHARE, 2)
+        self._posts: defaultdict[str, AsyncLimiter] = defaultdict(lambda: _limiter(limits.posts_per_minute, 3))
+        self._sending: set[int] = set()
+        self._failures: Counter[int] = Counter()
+        self._not_before: dict[object, float] = {}
+        """For a card that failed, or for a limiter whose limit Slack says was passed."""
+        self._last_sent: dict[int, float] = {}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as sends:
+            while True:
+                self._db.cards_changed.clear()
+                under_way = set(self._sending)  # taken first: the rows of these may be stale by the time they are read
+                async with self._db.read() as session:
+                    pending = await outbox.pending(session)
+                for card, thread in self._in_order(pending):
+                    if card.id not in under_way and await self._may_send(card, thread):
+                        self._sending.add(card.id)
+                        sends.create_task(self._send(card, thread))
+                self._forget_the_past()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._db.cards_changed.wait(), BUSY_SECONDS if pending else IDLE_SECONDS)
+
+    def _in_order(self, pending: Sequence[tuple[Card, Thread]]) -> list[tuple[Card, Thread]]:
+        """Each thread's next new message, then updates: the most urgent first, and of those the longest unsent."""
+        posts: dict[str, tuple[Card, Thread]] = {}
+        for card, thread in pending:
+            if not card.ts:
+                posts.setdefault(thread.id, (card, thread))
+        updates = [(card, thread) for card, thread in pending if card.ts]
+        return [
+            *posts.values(),
+            *sorted(updates, key=lambda pair: (pair[0].urgency, self._last_sent.get(pair[0].id, 0))),
+        ]
+
+    async def _may_send(self, card: Card, thread: Thread) -> bool:
+        limiters = [self._limiter_of(card, thread)]
+        if card.ts and card.urgency == Urgency.PROGRESS:
+            limiters.append(self._progress)
+        if any(self._not_before.get(key, 0) > time.monotonic() for key in (card.id, limiters[0])):
+            return False
+        if not all(limiter.has_capacity() for limiter in limiters):
+            return False
+        for limiter in limiters:
+            await limiter.acquire()
+        return True
+
+    def _limiter_of(self, card: Card, thread: Thread) -> AsyncLimiter:
+        return self._updates if card.ts else self._posts[thread.channel]
+
+    async def _send(self, card: Card, thread: Thread) -> None:
+        try:
+            await sending.send(self._chat, card, thread)
+            self._last_sent[card.id] = time.monotonic()
+            del self._failures[card.id]
+        except Exception as error:
+            await self._hold_back(card, thread, error)
+        finally:
+            self._sending.discard(card.id)
+            self._db.cards_changed.set()
+
+    async def _hold_back(self, card: Card, thread: Thread, error: Exception) -> None:
+        """Nothing is dropped: a channel can be unarchived, and the bot invited again."""
+        if isinstance(error, SlackApiError) and error.response.status_code == 429:
+            wait = float(error.response.headers.get("Retry-After", 1))
+            self._not_before[self._limiter_of(card, thread)] = time.monotonic() + wait
+            return
+        self._failures[card.id] += 1
+        failures = self._failures[card.id]
+        self._not_before[card.id] = time.monotonic() + min(0.25 * 2 ** min(failures, 10), LONGEST_BACKOFF)
+        log.warning("card %s (%s) was not delivered: %r", card.id, card.kind, error, exc_info=failures == 1)
+        if isinstance(error, sending.UploadFailed) and failures == 3:
+            text = f"⚠️ Slack refuses Aval's file ({error}). {NO_UPLOADS}"
+            with contextlib.suppress(Exception):
+                await self._chat.client.chat_postMessage(channel=thread.channel, thread_ts=thread.ts, text=text)
+
+    def _forget_the_past(self) -> None:
+        clock = time.monotonic()
+        self._not_before = {key: when for key, when in self._not_before.items() if when > clock}
+        self._last_sent = {key: when for key, when in self._last_sent.items() if when > clock - 600}

@@ -1,0 +1,101 @@
+"""Who people are and what channels are called, as Slack says, remembered for a short while."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
+
+from runners.services import Services
+from runners.teams import access
+from storage.models import Json, Person
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+SLACK_ERRORS = (SlackApiError, aiohttp.ClientError, TimeoutError)
+PROFILE_SECONDS, GROUP_SECONDS = 300, 30
+
+
+class Directory:
+    def __init__(self, services: Services, client: AsyncWebClient, identity: Json) -> None:
+        self._services, self._client = services, client
+        self._ours = {identity["team_id"], identity.get("enterprise_id")} - {None}
+        self._groups = sorted(access.listed_groups(services.settings))
+        self._remembered: dict[str, tuple[float, Any]] = {}
+
+    async def person(self, user: str) -> Person:
+        """Looks someone up and stores what was found, for the runners to check again."""
+        async with self._services.db.read() as session:
+            stored = await session.get(Person, user)
+        try:
+            person = self._from_profile(await self._profile(user))
+        except SLACK_ERRORS:
+            if not stored:
+                raise
+            person = Person(id=user, name=stored.name, email=stored.email, outsider=stored.outsider)
+        person.groups = [group for group in self._groups if user in await self._members(group)]
+        if not stored or _facts(stored) != _facts(person):
+            async with self._services.db.write() as session:
+                await session.merge(person)
+        return person
+
+    async def name(self, user: str) -> str:
+        try:
+            return self._from_profile(await self._profile(user)).name
+        except SLACK_ERRORS:
+            return user
+
+    async def channel(self, channel: str) -> Json | None:
+        """What Slack says of a channel that Aval is in. None if it is not, which is never remembered."""
+
+        async def fetch() -> Json | None:
+            try:
+                found: Json = (await self._client.conversations_info(channel=channel))["channel"]
+            except SlackApiError as error:
+                if error.response.get("error") in ("channel_not_found", "missing_scope"):
+                    return None
+                raise
+            return found if found.get("is_member") or found.get("is_im") else None
+
+        return await self._remember(channel, GROUP_SECONDS, fetch)
+
+    async def _profile(self, user: str) -> Json:
+        async def fetch() -> Json:
+            return dict((await self._client.users_info(user=user))["user"])
+
+        return await self._remember(user, PROFILE_SECONDS, fetch)
+
+    async def _members(self, group: str) -> list[str]:
+        async def fetch() -> list[str]:
+            return list((await self._client.usergroups_users_list(usergroup=group))["users"])
+
+        try:
+            return await self._remember(group, GROUP_SECONDS, fetch)
+        except SLACK_ERRORS as error:
+            log.warning("group %s could not be looked up, so it grants nothing: %s", group, error)
+            return []
+
+    async def _remember(self, key: str, seconds: float, fetch: Callable[[], Awaitable[T]]) -> T:
+        until, value = self._remembered.get(key, (0, None))
+        if value is None or until < time.monotonic():
+            value = await fetch()
+            self._remembered[key] = time.monotonic() + seconds, value
+        return value  # type: ignore[no-any-return]
+
+    def _from_profile(self, user: Json) -> Person:
+        profile = user.get("profile", {})
+        theirs = {user.get("team_id"), user.get("enterprise_user", {}).get("enterprise_id")}
+        return Person(
+            id=user["id"],
+            name=profile.get("real_name") or profile.get("display_name") or user.get("name") or user["id"],
+            email=profile.get("email", ""),
+            outsider=bool(user.get("is_stranger") or user.get("deleted") or not theirs & self._ours),
+        )
+
+
+def _facts(person: Person) -> tuple[object, ...]:
+    return person.name, person.email, person.groups, person.outsider

@@ -1,0 +1,34 @@
+"""The Bolt app: every way in."""
+
+import re
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+
+from handlers import approvals, commands, composer, controls, editing, messages, review
+from handlers.chat import Chat
+
+
+def bolt_app(chat: Chat, signing_secret: str | None) -> AsyncApp:
+    """Without a signing secret, requests can come only through Socket Mode."""
+
+    async def authorize() -> AuthorizeResult:
+        # Given outright, or stray SLACK_CLIENT_* variables would switch Bolt to OAuth.
+        return AuthorizeResult(enterprise_id=None, team_id=None, bot_token=chat.client.token, bot_user_id=chat.bot_user)
+
+    async def only_ack(ack: AsyncAck) -> None:
+        await ack()
+
+    app = AsyncApp(
+        name="aval",
+        client=chat.client,
+        authorize=authorize,
+        signing_secret=signing_secret or "unused",
+        process_before_response=True,  # or Bolt would ack an event before it is stored, and a crash would lose it
+    )
+    for feature in (commands, composer, messages, controls, review, editing, approvals):
+        feature.register(app, chat)
+    # Link buttons and unknown events need an ack too, or Slack shows a warning and sends them again.
+    app.action(re.compile(".*"))(only_ack)
+    app.event(re.compile(".*"))(only_ack)
+    return app

@@ -1,0 +1,104 @@
+"""What all clicks and submits share: who did it, in which thread, whether they may, and how they are answered.
+
+Bolt acks only after a listener returns, so nothing is acknowledged before it is stored.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
+
+from handlers.cards import blocks as b
+from handlers.chat import Chat
+from handlers.directory import SLACK_ERRORS
+from runners.errors import Problem
+from runners.teams import access
+from runners.teams.settings import Permission
+from storage.models import Json, Person, Thread
+
+log = logging.getLogger(__name__)
+
+TRY_AGAIN = Problem("Aval could not finish that just now.", "Try again.")
+
+
+class Interaction:
+    def __init__(self, chat: Chat, body: Json, respond: AsyncRespond | None = None) -> None:
+        self.chat, self.body, self.respond = chat, body, respond
+        self.user: str = body["user"]["id"]
+        self.person: Person
+        self.thread: Thread | None = None
+
+    @property
+    def values(self) -> list[str]:
+        """The ids that the control, or the submitted modal, carries. None of them is trusted."""
+        if self.body["type"] == "view_submission":
+            return str(self.body["view"]["private_metadata"]).split()
+        [action] = self.body["actions"]
+        return str(action.get("value") or action["selected_option"]["value"]).split()
+
+    def entered(self, block_id: str) -> str:
+        [state] = self.body["view"]["state"]["values"][block_id].values()
+        return str(state.get("value") or (state.get("selected_option") or {}).get("value") or "")
+
+    async def enter(self, thread_id: str, permission: Permission | None) -> Thread:
+        """Checks that the person may do this in that thread. None stands for reading."""
+        self.thread = await self.chat.db.get(Thread, thread_id)
+        access.require_in(self.chat.settings, self.thread, self.person, permission)
+        return self.thread
+
+    async def show(self, view: Json) -> None:
+        """Opens a modal, or replaces the one that was clicked in."""
+        if "view" in self.body:
+            await self.chat.client.views_update(view_id=self.body["view"]["id"], view=view)
+        else:
+            await self.chat.client.views_open(trigger_id=self.body["trigger_id"], view=view)
+
+    async def answer(self, message: Json) -> None:
+        container = self.body["container"]
+        if "view" in self.body:
+            await self.show(b.modal("Aval", message["blocks"]))
+        elif container.get("is_ephemeral") and self.respond:
+            await self.respond(**message, replace_original=True)
+        else:
+            thread_ts = self.body["message"].get("thread_ts") or (self.thread.ts if self.thread else None)
+            await self.chat.whisper(container["channel_id"], thread_ts, self.user, message)
+
+    async def attempt(self, name: str, handler: "Handler") -> Json | None:
+        """Runs a handler. Gives the message for its problem, if it had one."""
+        try:
+            self.person = await self.chat.directory.person(self.user)
+            await handler(self)
+        except Problem as problem:
+            return await self.chat.explain(problem, self.user, self.thread.team if self.thread else "", name)
+        except Exception as error:
+            if isinstance(error, SLACK_ERRORS) and "exchanged_trigger_id" in str(error):
+                return None  # the same click twice: its modal is open already
+            log.exception("%s failed", name)
+            return await self.chat.explain(TRY_AGAIN, self.user, "", name)
+        return None
+
+
+Handler = Callable[[Interaction], Awaitable[None]]
+
+
+def on_click(app: AsyncApp, chat: Chat, action_id: str, handler: Handler) -> None:
+    async def listener(ack: AsyncAck, body: Json, respond: AsyncRespond) -> None:
+        click = Interaction(chat, body, respond)
+        if message := await click.attempt(action_id, handler):
+            await click.answer(message)
+        await ack()
+
+    app.action(action_id)(listener)
+
+
+def on_submit(app: AsyncApp, chat: Chat, callback_id: str, handler: Handler) -> None:
+    """A problem is shown under the modal's last box, so that what was typed stays there."""
+
+    async def listener(ack: AsyncAck, body: Json) -> None:
+        if message := await Interaction(chat, body).attempt(callback_id, handler):
+            box = [block for block in body["view"]["blocks"] if block["type"] == "input"][-1]
+            await ack(response_action="errors", errors={box["block_id"]: message["text"].replace("`", "")})
+        else:
+            await ack()
+
+    app.view(callback_id)(listener)

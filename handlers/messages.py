@@ -1,0 +1,111 @@
+"""Mentions, direct messages and replies. They are stored before the ack, and read by a job after it."""
+
+import asyncio
+import re
+import weakref
+from dataclasses import replace
+
+from slack_bolt.async_app import AsyncApp
+
+from handlers import attachments, replies, requests, text
+from handlers.chat import Chat, say
+from handlers.commands import HELP
+from handlers.requests import Held, Request
+from runners.errors import Problem
+from storage import inbox, threads
+from storage.models import Inbound, Json, Person, Thread
+
+FROM_PEOPLE = (None, "file_share", "thread_broadcast")
+GREETINGS = ("", "help", "hi", "hello", "hey")
+
+_reading: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+
+def register(app: AsyncApp, chat: Chat) -> None:
+    async def on_message(event: Json) -> None:
+        if event.get("bot_id") or event.get("subtype") not in FROM_PEOPLE or event.get("user") in (None, chat.bot_user):
+            return
+        if not _is_addressed(chat, event):
+            async with chat.db.read() as session:
+                if "thread_ts" not in event or not await inbox.is_expected(
+                    session, event["channel"], event["thread_ts"]
+                ):
+                    return
+        async with chat.db.write() as session:
+            await inbox.receive(session, event)
+
+    app.event("message")(on_message)
+    app.event("app_mention")(on_message)
+
+
+async def read_messages(chat: Chat, conversation: str) -> None:
+    """The job: handles a conversation's stored messages, in the order in which they were said."""
+    async with _reading.setdefault(conversation, asyncio.Lock()):
+        async with chat.db.read() as session:
+            waiting = await inbox.unhandled(session, conversation)
+        for inbound in waiting:
+            await _read(chat, inbound)
+
+
+async def _read(chat: Chat, inbound: Inbound) -> None:
+    event = inbound.event
+    assert event
+    async with chat.db.read() as session:
+        thread = await threads.at(session, event["channel"], event.get("thread_ts") or event["ts"])
+    try:
+        answer = await _handle(chat, inbound.key, event, thread)
+    except Problem as problem:
+        answer = await chat.explain(problem, event["user"], thread.team if thread else "", "message")
+    async with chat.db.write() as session:
+        await inbox.handled(session, inbound.key)
+    if answer:
+        await chat.whisper(event["channel"], event.get("thread_ts"), event["user"], answer)
+
+
+async def _handle(chat: Chat, key: str, event: Json, thread: Thread | None) -> Json | None:
+    """Acts on one message. Gives what to tell its author in private, if anything."""
+    raw = event.get("text", "")
+    if (thread and text.is_side_talk(raw, chat.bot_user)) or not (thread or _is_addressed(chat, event)):
+        return None
+    typed = (await text.restored(re.sub(rf"<@{chat.bot_user}(\|[^>]*)?>[:,]? ?", "", raw), chat.directory)).strip()
+    if text.is_bare_thanks(typed) and not event.get("files") and (thread or typed):
+        return None
+    person = await chat.directory.person(event["user"])
+    command = re.match(r"/?(coder|ops)\b:?(?:\s+|$)", typed, re.IGNORECASE) if _is_addressed(chat, event) else None
+    kind, rest = (command[1].lower(), typed[command.end() :]) if command else (None, typed)
+    if thread and not _starts_another(chat, thread, kind, rest):
+        return await replies.handle(chat, key, thread, person, rest, event.get("files", []))
+    if not kind and typed.lower().strip("!.? ") in GREETINGS and not event.get("files") and "thread_ts" not in event:
+        return say(HELP)
+    return await _start(
+        chat, key, event, person, Request(person.id, event["channel"], rest, kind, event.get("thread_ts", event["ts"]))
+    )
+
+
+async def _start(chat: Chat, key: str, event: Json, person: Person, request: Request) -> Json | None:
+    await requests.places_for(chat, request, person)  # nothing is fetched for someone who may not ask
+    context, earlier_files = await attachments.earlier_messages(chat, event)
+    files, trouble = await attachments.fetch(chat, event.get("files", []))
+    files += (await attachments.fetch(chat, earlier_files[: attachments.MAX_FILES - len(files)]))[0]
+    async with chat.db.write() as session:
+        stored = [await file.store(session) for file in files]
+    outcome = await requests.consider(chat, replace(request, context=context, attachments=stored), person)
+    async with chat.db.write() as session:
+        if await inbox.handled(session, key):
+            await outcome.commit(session)
+    if isinstance(outcome, Held):
+        return outcome.message
+    return say("\n\n".join(trouble)) if trouble else None
+
+
+def _is_addressed(chat: Chat, event: Json) -> bool:
+    return event["channel"].startswith("D") or chat.bot_user in text.USER.findall(event.get("text", ""))
+
+
+def _starts_another(chat: Chat, thread: Thread, kind: str | None, rest: str) -> bool:
+    """In Aval's own thread, `@Aval ops ...` or another project's name starts a new conversation."""
+    if kind != thread.kind:
+        return kind is not None
+    team = chat.settings.team(thread.team)
+    others = {name.lower() for name in (*team.projects, *team.servers)} - {thread.target.lower()}
+    return bool(rest) and rest.split()[0].lower() in others

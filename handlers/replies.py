@@ -1,0 +1,61 @@
+"""A reply in one of Aval's threads: a control word, a replacement file, or the next turn."""
+
+import re
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from handlers import attachments, controls, editing, requests
+from handlers.attachments import Attachment
+from handlers.chat import Chat, say
+from runners.errors import Problem
+from runners.teams import access
+from storage import changesets, inbox, threads
+from storage.models import Changeset, ChangesetState, Input, Json, Person, Thread
+
+MODE = re.compile(r"mode:? +(\w+)")
+
+
+async def handle(chat: Chat, key: str, thread: Thread, person: Person, typed: str, files: list[Json]) -> Json | None:
+    access.require_in(chat.settings, thread, person, access.USE[thread.kind])
+    requests.check_length(typed)
+    fetched, trouble = await attachments.fetch(chat, files)
+    word = typed.lower().strip(" .!`*")
+    async with chat.db.write() as session:
+        if not await inbox.handled(session, key):
+            return None
+        thread = await session.get_one(Thread, thread.id)
+        if word == "stop":
+            await controls.stop(session, thread, person.id)
+        elif mode := MODE.fullmatch(word):
+            await controls.switch_mode(session, thread, mode[1], person.id)
+        elif typed or fetched:
+            await _say(session, thread, person, typed, fetched)
+    return say("\n\n".join(trouble)) if trouble else None
+
+
+async def _say(session: AsyncSession, thread: Thread, person: Person, typed: str, files: list[Attachment]) -> None:
+    changeset = await changesets.latest(session, thread.id, ChangesetState.REVIEW) if files else None
+    if changeset and (replacements := _replacements(changeset, typed, files)):
+        await editing.start_edit(session, changeset, person.id, replacements)
+        if typed:
+            threads.note(session, thread.id, f"With their edit, the person wrote: {typed}")
+        return
+    stored = [await file.store(session) for file in files]
+    await threads.say(session, thread, Input(author=person.id, text=typed, attachments=stored))
+
+
+def _replacements(changeset: Changeset, typed: str, files: list[Attachment]) -> dict[str, bytes]:
+    """The changeset's files that these replace, by name. Empty unless every one of them replaces one."""
+    paths = [file["path"] for file in changeset.snapshot.files]
+    replacements = {}
+    for file in files:
+        # Slack turns spaces in a name into underscores.
+        alike = [path for path in paths if path.rpartition("/")[2].replace(" ", "_") == file.name.replace(" ", "_")]
+        named = [path for path in paths if path == typed.strip("` ") and len(files) == 1]
+        matches = named or (alike if len(alike) == 1 else [path for path in alike if path in typed.split()])
+        if len(matches) != 1 and alike:
+            raise Problem(f"Several files are named `{file.name}`.", "Drop it again with its path as the message.")
+        if not matches:
+            return {}
+        replacements[matches[0]] = file.content
+    return replacements

@@ -1,0 +1,28 @@
+import functools
+import os
+import shutil
+import subprocess
+
+import pytest
+
+# Nothing under test may reach a real model or workspace through the caller's shell.
+for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE", "SLACK_"))]:
+    del os.environ[name]
+
+
+@functools.cache
+def docker_answers():
+    return bool(shutil.which("docker")) and subprocess.run(["docker", "version"], capture_output=True).returncode == 0
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("docker") and not docker_answers():
+        pytest.skip("needs a Docker engine")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("AVAL_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Nothing may be skipped here: {report.longrepr[2]}"
+    return report

@@ -1,0 +1,30 @@
+import pytest
+
+from bot.playground.samples import sample_server
+from tests.support.bot import world
+
+
+@pytest.fixture
+async def new_bot(tmp_path):
+    """A bot of the test's own, to configure and start."""
+    async with world(tmp_path) as bot:
+        yield bot
+        bot.assert_well_behaved()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with sample_server(tmp_path_factory.mktemp("server")) as server:
+        yield server
+
+
+@pytest.fixture
+def bot(running_bot):
+    """The module's shared bot. No test may make it break a rule of Slack or of the model, or log a fault."""
+    running_bot.slack.rejected.clear()
+    running_bot.model.rejected.clear()
+    yield running_bot
+    running_bot.slack.duplicate = False
+    for person in running_bot.slack.people.values():
+        person.modals.clear()
+    running_bot.assert_well_behaved()

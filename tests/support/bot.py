@@ -1,0 +1,193 @@
+"""The unchanged bot as a process, between the strict Slack and the scripted model."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import socket
+import sqlite3
+import sys
+
+from bot.playground.slack import Slack
+from tests.support.model import KEY, ScriptedModel
+from tests.support.repos import Repo
+
+SPEED = 50
+PATIENCE = 60
+ROLES = {"owner": ["UOWNER"], "admin": ["UADMIN"], "developer": ["UDEVELOPER"], "member": ["UMEMBER"]}
+SPARE_PROJECTS = 60
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {toml(item)}" for key, item in value.items()) + "}"
+    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def server_settings(server, **more):
+    names = ("host", "port", "user", "host_key")
+    return {name: getattr(server, name) for name in names} | {"key_file": str(server.key_file)} | more
+
+
+async def eventually(look, timeout=PATIENCE):
+    async with asyncio.timeout(timeout):
+        while not (found := look()):
+            await asyncio.sleep(0.05)
+    return found
+
+
+class Bot:
+    def __init__(self, folder, slack, model, transport):
+        self.folder, self.slack, self.model, self.transport = folder, slack, model, transport
+        self.port = free_port()
+        self.owner, self.developer, self.member, self.viewer, self.outsider = (
+            slack.people[f"U{role}"] for role in ("OWNER", "DEVELOPER", "MEMBER", "VIEWER", "OUTSIDER")
+        )
+        self.team = {"roles": dict(ROLES), "projects": {}, "servers": {}}
+        self.settings = {
+            "slack": {"api_url": slack.api_url, "updates_per_minute": 50 * SPEED, "posts_per_minute": 60 * SPEED},
+            "http": {"listen": f"127.0.0.1:{self.port}"},
+            "model": {"base_url": model.url},
+            "coders": {"network": "none"},
+            "teams": {"shop": self.team},
+        }
+        self.env = {"SLACK_BOT_TOKEN": slack.bot_token, "ANTHROPIC_API_KEY": KEY}
+        if transport == "http":
+            self.env["SLACK_SIGNING_SECRET"] = slack.signing_secret
+            slack.request_url = f"http://127.0.0.1:{self.port}/slack/events"
+        else:
+            self.env["SLACK_APP_TOKEN"] = slack.app_token
+        self.process = None
+        self._spare = []
+
+    def declare(self, name, **settings):
+        self.team["projects"][name] = {"repo": f"origins/{name}.git", **settings}
+
+    def declare_spares(self):
+        """Projects for tests that share one running bot, and need a repository each."""
+        self._spare = [f"p{number}" for number in range(SPARE_PROJECTS)]
+        for name in self._spare:
+            self.declare(name)
+
+    def repo(self, files, name=None, branch="main"):
+        name = name or self._spare.pop(0)
+        repo = Repo(self.folder / "origins" / f"{name}.git", files, branch)
+        repo.name = name
+        return repo
+
+    async def start(self):
+        config = self.folder / "aval.toml"
+        config.write_text("".join(f"{key} = {toml(value)}\n" for key, value in self.settings.items()))
+        starts = self.log.count("Aval is running")
+        with (self.folder / "log").open("a") as log:
+            command = (sys.executable, "-m", "bot", "run", "--config", config)
+            self.process = await asyncio.create_subprocess_exec(*command, env=os.environ | self.env, stderr=log)
+        await eventually(lambda: self.log.count("Aval is running") > starts or self.process.returncode is not None)
+        assert self.process.returncode is None, self.log
+
+    async def stop(self, how=signal.SIGTERM):
+        if self.process and self.process.returncode is None:
+            self.process.send_signal(how)
+            try:
+                await asyncio.wait_for(self.process.wait(), 30)
+            except TimeoutError:
+                self.process.kill()
+                raise
+
+    async def crash_and_restart(self):
+        await self.stop(signal.SIGKILL)
+        await self.start()
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text() if (self.folder / "log").exists() else ""
+
+    def rows(self, query, *parameters):
+        with contextlib.closing(sqlite3.connect(self.folder / "data" / "aval.sqlite")) as connection:
+            return connection.execute(query, parameters).fetchall()
+
+    async def ask(self, command, *steps, by=None, channel="CGENERAL"):
+        """Runs a slash command whose conversation the model answers with these steps."""
+        script = self.model.script(*steps)
+        await (by or self.developer).command(f"{command} {script.marker}", channel)
+        return await self.conversation(script)
+
+    async def conversation(self, script):
+        def is_root(message):
+            return message.user == self.slack.bot_user_id and not message.visible_to and script.marker in message.shown
+
+        return Conversation(self, script, await self.slack.wait_for(is_root, timeout=PATIENCE))
+
+    async def whisper(self, person, text):
+        """Waits for something that only this person sees, and takes it away."""
+        found = await self.slack.wait_for(lambda m: m.visible_to == person.id and text in m.shown, timeout=PATIENCE)
+        self.slack.delete(found)
+        return found
+
+    def assert_well_behaved(self):
+        assert (self.slack.rejected, self.model.rejected) == ([], [])
+        assert "met a fault" not in self.log and " ERROR " not in self.log, self.log
+
+
+class Conversation:
+    def __init__(self, bot, script, root):
+        self.bot, self.script, self.root = bot, script, root
+
+    @property
+    def messages(self):
+        return [
+            m for m in self.bot.slack.thread(self.root) if m.user == self.bot.slack.bot_user_id and not m.visible_to
+        ]
+
+    @property
+    def id(self):
+        return self.root.metadata["event_payload"]["subject"]
+
+    async def sees(self, *texts, button=None):
+        """Waits for a message of Aval's, other than the first, that shows all of these."""
+
+        def matches(message):
+            is_aval = message.user == self.bot.slack.bot_user_id and message is not self.root and not message.visible_to
+            return is_aval and all(text in message.shown for text in texts) and button in (None, *message.buttons)
+
+        try:
+            return await self.bot.slack.wait_for(matches, thread=self.root, timeout=PATIENCE)
+        except TimeoutError:
+            shown = "\n---\n".join(message.shown for message in self.messages)
+            raise AssertionError(f"No message with {texts} and {button}:\n{shown}\n{self.bot.log[-3000:]}") from None
+
+    async def card(self, version=1, button="Approve"):
+        return await self.sees(f"Changeset v{version}", button=button)
+
+    async def reply(self, text, *steps, by=None, files=None):
+        self.script.then(*steps)
+        return await (by or self.bot.developer).say(text, thread=self.root, files=files)
+
+    async def commit(self, version=1, button="Approve"):
+        await self.bot.developer.click(await self.card(version, button), button)
+        return await self.sees(f"Committed v{version}")
+
+    def files(self, name):
+        return [file.content for message in self.messages for file in message.files if file.name == name]
+
+    async def file(self, name):
+        return (await eventually(lambda: self.files(name)))[-1]
+
+
+@contextlib.asynccontextmanager
+async def world(folder, transport="socket"):
+    """A bot that is yet to be configured and started."""
+    async with Slack(speed=SPEED) as slack, ScriptedModel() as model:
+        slack.ack_seconds = slack.trigger_seconds = 30  # speed belongs in benchmarks, and test machines stall
+        bot = Bot(folder, slack, model, transport)
+        try:
+            yield bot
+        finally:
+            await bot.stop()
