@@ -18,6 +18,8 @@ class Notes:
 
     text: str
     edited: list[str] = field(default_factory=list)
+    proviso: str = ""
+    """What the part that is being rated assumes, to be added to its reason."""
     named_secret: str = ""
     """A secret that some part names without reading it, as `find -name id_rsa` does."""
     blind_reader: str = ""

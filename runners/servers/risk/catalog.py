@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from runners.servers.risk.levels import READ, Level
 
 _OPTION = re.compile(r"([^=?]+|-\?)(?:([=?])([A-Z_]*))?")
-_READING_ROLES = {"", "ANY", "NAME", "SHOW", "SHOW_TREE"}
+_READING_ROLES = {"", "ANY", "NAME", "SHOW"}
 _USUAL = {"read": "only reads", "safe": "makes a routine change", "risky": "changes the system"}
 
 

@@ -58,8 +58,8 @@ class Expander:
             values = self._part(part, split)
             if TRUSTED in values and "" not in values and _may_vanish(word.parts, at, split):
                 values = (*values, "")
-            if len(texts) * len(values) > MAX_VARIANTS:
-                texts = [texts[0], texts[-1], _blur(texts)]
+            if len(texts) * len(values) > (MAX_VARIANTS if at < MAX_VARIANTS else 3):
+                texts = list(dict.fromkeys([texts[0], texts[-1], _blur(texts)]))
             texts = [text + value for text in texts for value in values]
             check_length(max(map(len, texts)))
         return [self._tilde(text) for text in texts] if word.source.startswith(("~+", "~-")) else texts
@@ -70,6 +70,7 @@ class Expander:
     def _part(self, part: Part, split: bool) -> Values:
         if isinstance(part, str):
             return (part if split else part.translate(FROM_GLOB),)
+        self.call.shell.count()
         if isinstance(part, Arithmetic):
             for expression in self.values(part.expression):
                 check_arithmetic(self.call, expression)
@@ -120,8 +121,8 @@ def _may_vanish(parts: list[Part], at: int, split: bool) -> bool:
     """
     if isinstance(parts[at], str | Arithmetic):
         return False
-    before, after = ("".join(part for part in side if isinstance(part, str)) for side in (parts[:at], parts[at + 1 :]))
-    before, after = before.strip(QUOTED), after.strip(QUOTED)
+    before = "".join(part for part in parts[max(at - 2, 0) : at] if isinstance(part, str)).strip(QUOTED)
+    after = "".join(part for part in parts[at + 1 : at + 3] if isinstance(part, str)).strip(QUOTED)
     return not (before.endswith("/") or after.startswith("/") or (not split and before.endswith("=") and not after))
 
 

@@ -25,7 +25,10 @@ def program_name(word: str) -> str:
 
 def judge(call: Call) -> None:
     program, *words = call.argv
-    name = program.rpartition("/")[2]
+    folder, _, name = program.rpartition("/")
+    if folder == "/etc/init.d":
+        call.run(["service", name, *words])
+        return
     tool = _lookup(name) if known(name) else None
     if tool is None:
         call.note(RISKY, "is not a known program" if known(name) else "runs a program whose name is unknown")
@@ -65,7 +68,7 @@ def _apply(call: Call, arguments: Arguments) -> None:
         if option.effect and "dry" not in modes:
             call.note(*option.effect)
         if option.role:
-            _ROLES[option.role](call, value)
+            ROLES[option.role](call, value)
     if not modes:
         if tool.reader:
             READERS[tool.reader](call, arguments)
@@ -103,7 +106,7 @@ def _operands(call: Call, arguments: Arguments) -> None:
         if role in ("COMMAND", "LINE"):
             _run_rest(call, operands[at:], role)
             return
-        _ROLES[role](call, operand)
+        ROLES[role](call, operand)
         if at < len(roles) - 1 and not known(operand):
             _spill(call, operand, roles[-1])
 
@@ -114,7 +117,7 @@ def _spill(call: Call, operand: str, last_role: str) -> None:
         if last_role in ("COMMAND", "LINE"):
             call.note(RISKY, "has a word of unknown value before the command that it runs")
         else:
-            _ROLES[last_role](call, operand)
+            ROLES[last_role](call, operand)
 
 
 def _run_rest(call: Call, words: list[str], role: str) -> None:
@@ -162,12 +165,11 @@ def _settings(call: Call, path: str) -> None:
         call.note(RISKY, f"takes settings from {shown(path, 40)}, which can make it write files or run programs")
 
 
-_ROLES: dict[str, Callable[[Call, str], object]] = {
+ROLES: dict[str, Callable[[Call, str], object]] = {
     "ANY": lambda call, word: None,
     "NONE": lambda call, word: call.note(RISKY, "changes a setting or writes a file when it is given this operand"),
     "NAME": Call.mention,
     "SHOW": Call.show,
-    "SHOW_TREE": Call.show_tree,
     "CREATE": _create,
     "CREATE_FOLDER": _create_folder,
     "WRITE": _write,

@@ -74,6 +74,8 @@ class _ScriptReader(WordReader):
         return self.script
 
     def _current(self) -> Simple:
+        if self.simple:
+            check_parts(len(self.simple.words) + len(self.simple.redirects))
         if self.simple is None:
             self.simple = Simple()
             # After `done` or `}`, only redirects can follow.

@@ -13,8 +13,8 @@ Values = tuple[str, ...]
 _SET_BY_THE_SHELL = re.compile(
     r"_|-|BASH_(?!VERS)\w+|COMP_\w+|PS\d|REPLY|OPTARG|MAPFILE|FUNCNAME|DIRSTACK|SUDO_COMMAND|SSH_ORIGINAL_COMMAND"
 )
-_ALWAYS_SET = re.compile(r"[0#?$!]|USER|LOGNAME|PATH|SHELL|HOSTNAME|E?UID|PPID|RANDOM|SECONDS|BASHPID|LINENO")
-_DEFAULTS = {"HOME": ("~",), "PWD": (TRUSTED,), "OLDPWD": (NAME,), "IFS": (" \t\n",)}
+_ALWAYS_SET = re.compile(r"[0#?$!]|USER|LOGNAME|SHELL|HOSTNAME|E?UID|PPID|RANDOM|SECONDS|BASHPID|LINENO")
+_DEFAULTS = {"HOME": ("~",), "PWD": (TRUSTED,), "OLDPWD": (NAME,), "IFS": (" \t\n",), "PATH": ("/usr/bin:/bin",)}
 
 # These take effect without `export`: the shell reads them, or they are usually exported already.
 _POWERFUL = re.compile(
@@ -33,7 +33,7 @@ _HARMLESS = re.compile(
     r"|\w*PAGER=(cat)?"
     r"|XDG_RUNTIME_DIR=/run/user/[\d\x01]+"
     r"|KUBECONFIG=(/etc|~/\.kube|/root/\.kube)(/\w[\w.-]*)+"
-    rf"|PATH=({_FOLDER}|\x01)(:({_FOLDER}|\x01))*",
+    rf"|PATH=({_FOLDER})(:({_FOLDER}))*",
     re.DOTALL,
 )
 

@@ -46,7 +46,8 @@ _TYPICAL_FOLDERS = (".ssh", ".aws", ".kube", ".gnupg")
 _VARIABLE = re.compile(r"(?i)passw|_pass$|_pwd$|secret|token|api_?key|_key$|credential|(database|redis|db)_ur[li]")
 _SEARCH = re.compile(
     r"(?i)(?<!failed )(?<!accepted )(?<!invalid )pass(word|phrase)(?!_?auth|s\b|_?enc)|secret|api.?key|access.?key"
-    r"|private.key|begin (rsa|openssh)|_(pass|pwd|token|key)\b|\btoken\b|requirepass|masterauth|akia|database_url"
+    r"|private.key|begin (rsa|openssh)|(?<!proxy)(?<!gi)(?<!grpc)_pass\b|(?<!certificate)_key\b|_pwd\b"
+    r"|(\b|_)token\b|requirepass|masterauth|akia|database_url"
 )
 
 

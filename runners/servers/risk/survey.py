@@ -31,15 +31,16 @@ class Survey:
         notes = self.notes
         check_length(len(notes.text))
         text, hidden = _CONTROL.subn("\ufffd", notes.text)
-        self.run_text(text, Scope(), DATA, portable=False)
         if hidden:
             self.report(RISKY, "", "holds control characters")
+        self.run_text(text, Scope(), DATA, portable=False)
         if notes.named_secret and notes.blind_reader:
             self.report(RISKY, notes.blind_reader, f"may read secrets from {shown(notes.named_secret, 40)}")
         return self.worst
 
     def report(self, level: Level, part: str, what: str) -> None:
         if level > self.worst.level:
+            what += self.notes.proviso
             self.worst = Rating(level, f"`{shown(part)}` {what}." if part else f"The command {what}.")
 
     @contextmanager

@@ -79,17 +79,25 @@ class Walk:
             if not (word.source.startswith("IFS=") and argvs[0][:1] == ["read"]):
                 self.assign(word, expander, for_command=count < len(words))
         stdin, diverted = rate_redirects(simple.redirects, expander, argvs[0], stdin)
-        outputs = set()
-        for argv in argvs:
-            variant = inner.branch() if len(argvs) > 1 else inner
-            outputs.add(self.survey.run(argv, variant, stdin))
-            if variant is not inner:
-                inner.merge(variant)
+        outputs = self.variants(argvs, inner, stdin) if len(argvs) > 1 else {self.survey.run(argvs[0], inner, stdin)}
         if inner is not scope:
             scope.merge(inner)
         if len(outputs) > 1 or diverted:
             return TRUSTED if outputs <= {TRUSTED, ""} else DATA
         return outputs.pop()
+
+    def variants(self, argvs: list[list[str]], scope: Scope, stdin: str) -> set[str]:
+        """Rates each form that a command may take, and returns their outputs."""
+        notes, outputs = self.survey.notes, set()
+        proviso, unknowns = notes.proviso, "".join(argvs[0]).count(TRUSTED)
+        branches = [scope.branch() for _ in argvs]
+        for argv, branch in zip(argvs, branches, strict=True):
+            emptied = "".join(argv).count(TRUSTED) < unknowns
+            notes.proviso = ", if a variable in the command is empty" if emptied else proviso
+            outputs.add(self.survey.run(argv, branch, stdin))
+            scope.merge(branch)
+        notes.proviso = proviso
+        return outputs
 
     def arguments(self, words: list[Word], expander: Expander) -> list[list[str]]:
         first = words[0].source if words else ""

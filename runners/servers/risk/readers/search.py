@@ -13,7 +13,8 @@ _RECURSIVE = ("-r", "-R", "-d", "--recursive", "--dereference-recursive", "--dir
 _PLAIN = {"-c", "-l", "-L", "-r", "-R", "-v", "-i", "-w", "-x", "-e", "-E", "-F", "-P", "-Z", "-z", "-s", "-I"}
 _NAMES_ONLY = ("-l", "-L", "-c", "-q", "--files-with-matches", "--files-without-match", "--count", "--quiet", "--files")
 # Logs and login settings speak of passwords without holding any.
-_ABOUT_PASSWORDS = re.compile(r"\blogs?\b|journalctl|dmesg|ssh|pam\.d|login\.defs|pg_hba|chage|kubectl get|--help|man ")
+_ABOUT_PASSWORDS = re.compile(r"\blogs?\b|sshd?_config|pam\.d|login\.defs|pg_hba|/etc/security|/doc/")
+_PRINTS_SETTINGS = re.compile(r"\b(inspect|describe|env|printenv|ps|config|cat|strings|show|yaml|json)\b")
 
 
 def grep(call: Call, arguments: Arguments) -> None:
@@ -45,8 +46,14 @@ def _shown_lines(call: Call, arguments: Arguments, patterns: list[str], files: l
             call.show_tree(path)
         else:
             call.show(path if sweeping else path.removesuffix(f"/{STAR}"))
-    seeks = not inverted and any(map(secrets.seeks_secrets, patterns))
-    if seeks and (not _ABOUT_PASSWORDS.search(call.shell.notes.text) or any("KEY" in text for text in patterns)):
+    if inverted or not any(map(secrets.seeks_secrets, patterns)):
+        return
+    if files:
+        exposed = not all(map(_ABOUT_PASSWORDS.search, files))
+    else:
+        pipelines = [line for line in re.split(r"[;&\n]", call.shell.notes.text) if "|" in line]
+        exposed = any(_PRINTS_SETTINGS.search(line) and not _ABOUT_PASSWORDS.search(line) for line in pipelines)
+    if exposed:
         call.note(RISKY, "searches for secrets")
 
 
@@ -61,7 +68,9 @@ def _grep_output(call: Call, arguments: Arguments, files: list[str]) -> str:
 def _broad(pattern: str) -> bool:
     """Whether the pattern could match the lines of a key or a password file."""
     choices = pattern.split("|")
-    return "root" in choices or not all(re.search(r"[\w\x01 .-]{3}", re.sub(r"\[.*?\]|^\.+", "", c)) for c in choices)
+    return "root" in choices or not all(
+        re.search(r"[\w\x01 .-]{3}", re.sub(r"\[[^\]]*\]?|^\.+", "", c)) for c in choices
+    )
 
 
 def line_filter(call: Call, arguments: Arguments) -> None:

@@ -35,8 +35,8 @@ _POSTGRES = _dialect(
 _MYSQL = _dialect(r"(?:--[ \t]|#)[^\n\\]*", r"\\.", r"\\[Ggs]")
 _SQLITE = _dialect(
     r"--[^\n]*",
-    r"^\s*\.[^\n]*",
-    r"\s*\.(tables|schema|fullschema|indexes|indices|databases|dbinfo|headers?|mode|width|show|timer|timeout"
+    r"^\.[^\n]*",
+    r"\.(tables|schema|fullschema|indexes|indices|databases|dbinfo|headers?|mode|width|show|timer|timeout"
     r"|quit|exit|help)( [\w %.-]*)?;?",
 )
 
@@ -47,13 +47,13 @@ def rate_postgres(call: Call, text: str) -> None:
 
 def rate_mysql(call: Call, text: str) -> None:
     _rate(call, text, _MYSQL)
-    if re.search(r"(?im)^\s*(system|source|tee|pager|edit|delimiter|connect)\b", text):
+    if re.search(r"(?im)^[ \t]*(system|source|tee|pager|edit|delimiter|connect)\b", text):
         call.note(RISKY, "uses a client command that can run programs or write files")
 
 
 def rate_sqlite(call: Call, text: str) -> None:
     _rate(call, text, _SQLITE)
-    if re.search(r"""\[[^\]]*['"`;/-]""", re.sub(r"'[^'\[]*'", "", text)):
+    if any(re.search("['\"`;/-]", name) for name in re.findall(r"\[[^\]]*", re.sub(r"'[^'\[]*'", "", text))):
         call.note(RISKY, "has SQL that is not understood")
 
 

@@ -9,6 +9,8 @@ from runners.servers.risk.secrets import is_secret_variable, seeks_secrets
 from runners.servers.risk.values import DATA, TRUSTED, known, steerable
 
 _SHELLS = re.compile(r"(/usr)?(/bin/)?(ba|da)?sh")
+_FILTERED = re.compile(r"env *\| *(e?grep|wc)\b")
+_UNFILTERED = re.compile(r"env\b(?! *\| *(e?grep +(-i +)?['\"^]*\w\w|wc\b))")
 _NAMES_ONLY = re.compile(r"name|jsonpath={\.items(\[[\d*]\]|\.)\.metadata\.name}")
 
 
@@ -63,8 +65,7 @@ def printenv(call: Call, arguments: Arguments) -> None:
 
 
 def _whole_environment(call: Call) -> None:
-    filtered = re.search(r"env\s*\|\s*(e?grep|wc|awk|sed|cut)\b", call.shell.notes.text)
-    if call.scope.elsewhere or not filtered:
+    if call.scope.elsewhere or not _FILTERED.search(text := call.shell.notes.text) or _UNFILTERED.search(text):
         call.note(RISKY, "prints the whole environment, which may hold secrets")
 
 

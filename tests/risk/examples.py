@@ -1,0 +1,13 @@
+"""The model-labelled commands in `commands/`. They are only ever rated, never run."""
+
+from pathlib import Path
+
+from runners.servers.risk import Level
+
+
+def _read(level: Level) -> list[str]:
+    lines = (Path(__file__).parent / "commands" / f"{level}.txt").read_text(encoding="utf-8").splitlines()
+    return [line.replace("⏎", "\n") for line in lines if line and not line.startswith("#")]
+
+
+EXAMPLES = {level: _read(level) for level in Level}
