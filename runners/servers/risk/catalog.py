@@ -42,6 +42,7 @@ class Tool:
     match: list[tuple[re.Pattern[str], Effect]] = field(default_factory=list)
     operands: list[str] = field(default_factory=list)
     alone: list[str] = field(default_factory=list)
+    settled_by: str = ""
     skip: int = 0
     ordered: bool = False
     elsewhere: bool = False

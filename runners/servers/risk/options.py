@@ -63,12 +63,16 @@ class _Parser:
 
     def _check_unknown(self, word: str) -> None:
         tool = self.found.tool
-        if tool.trusts_names and _FILE_NAMES.fullmatch(word):
+        if (tool.trusts_names and _FILE_NAMES.fullmatch(word)) or self._settled():
             return
         # A negative number starts a cluster of options: `$((-4))ofile` is `-4 -o file` to curl.
         clusters = _NUMBER_FIRST.match(word) and any(name[1:].isdigit() for name in tool.options)
         if (may_be_option(word) or clusters) and (tool.guarded or tool.verbs):
             self._doubt("has a word of unknown value, which could be an option")
+
+    def _settled(self) -> bool:
+        names = self.found.tool.settled_by
+        return bool(names) and self.found.has(*names.split())
 
     def _operand(self, word: str) -> None:
         found = self.found

@@ -28,6 +28,10 @@ _ACCESS = re.compile(
     r"/etc/(passwd|g?shadow|group|sudoers|fstab|crypttab|crontab|hosts|resolv\.conf|ssh/sshd_config|pam\.d/.*)"
     r"|/boot/.*|(/usr)?/(s?bin|lib|lib64)/[^/]*|(.*/)?(authorized_keys2?|id_[a-z\d]+|ssh_host_\w+_key)"
 )
+_MAIN_SETTINGS = re.compile(
+    r"/etc/(.*/)?((nginx|apache2|httpd|postgresql|pg_hba|redis|sysctl)\.conf|my\.cnf|haproxy\.cfg|main\.cf|interfaces"
+    r"|sources\.list|environment|profile)|.*/\.(bashrc|profile)"
+)
 _DATA = re.compile(
     r"/var/(log|lib|backups?|spool|mail)/.*|/(data|backups?)/.*|/(?!tmp/|var/tmp/).*\.log|.*(\.(db|sqlite3?|rdb|aof|key)|_history|/\.env)"
 )
@@ -86,6 +90,11 @@ def is_device(path: str) -> bool:
 def is_precious(path: str) -> bool:
     """Whether the file holds records, or decides who can log in and whether the machine boots."""
     return bool(_ACCESS.fullmatch(path) or _DATA.fullmatch(path))
+
+
+def is_main_settings(path: str) -> bool:
+    """Whether the file is one that is sure to exist, and that a service cannot do without."""
+    return bool(_MAIN_SETTINGS.fullmatch(path))
 
 
 def is_switch(path: str) -> bool:

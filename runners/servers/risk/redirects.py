@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from runners.servers.risk.call import Call
 from runners.servers.risk.expansion import Expander
-from runners.servers.risk.levels import RISKY
-from runners.servers.risk.paths import is_vital_file
+from runners.servers.risk.levels import DESTRUCTIVE, RISKY
+from runners.servers.risk.paths import is_main_settings, is_vital_file
 from runners.servers.risk.syntax import Redirect
 from runners.servers.risk.values import DATA, known
 
@@ -58,6 +58,8 @@ def _rate_file(call: Call, operator: str, target: str, argv: Sequence[str]) -> N
         return
     elif _NO_CONTENT.fullmatch(" ".join(argv)) or any(map(is_vital_file, call.resolve(target))):
         call.empty(target)
+    elif argv[0] in ("echo", "printf") and any(map(is_main_settings, call.resolve(target))):
+        call.edit(target, DESTRUCTIVE, "replaces all of")
     else:
         call.overwrite(target)
         if known(target) and target in argv[1:] and argv[0] not in ("echo", "printf"):

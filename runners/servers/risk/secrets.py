@@ -7,7 +7,8 @@ from runners.servers.risk.values import FROM_GLOB, GLOBS, known, may_be
 _FILE = re.compile(
     r"""(^|/)(
         g?shadow(-|\.\w+)? | opasswd | master\.passwd | id_(rsa|dsa|ecdsa|ed25519)[\w.-]* | ssh_host_\w+_key
-      | \.env([.-][\w.-]+|rc)? | [^/]+\.env | \.?(pgpass|my\.cnf|mylogin\.cnf|netrc|npmrc|pypirc|s3cfg|boto|msmtprc)
+      | \.env([.-][\w.-]+|rc)? | [^/]+\.env | \.my\.cnf
+      | \.?(pgpass|mylogin\.cnf|netrc|npmrc|pypirc|s3cfg|boto|msmtprc)
       | \.?ht(passwd|digest)[\w.-]* | \.git-credentials | \.vault[-_](token|pass\w*)(\.txt)? | \.\w*_history
       | \.erlang\.cookie | \.?smb(credentials|passwd) | \.pg_service\.conf | \.google_authenticator | \.dockercfg
       | [^/]*\.(key|p12|pfx|jks|keystore|keytab|kdbx|ppk|tfstate|tfvars|secrets?|token|pass|pw|ovpn|keyring)

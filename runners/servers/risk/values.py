@@ -20,6 +20,7 @@ FROM_GLOB = str.maketrans(GLOBS, "*?[")
 _MARK = re.compile("[\x01-\x07]")
 _STEERABLE = re.compile("[\x02-\x07]")
 _SHOWN = str.maketrans("\x01\x02\x03\x04" + GLOBS + "`\n\t", "…………*?['  ")
+_ALPHANUMERIC_SET = re.compile(r"\x07(?:\w(?:-\w)?)++]")
 _PIECE = re.compile("\x07[!^]?]?[^]]*]|.", re.DOTALL)
 
 
@@ -36,6 +37,8 @@ def may_be_option(value: str) -> bool:
     """Whether an unknown part of the value could turn it into an option."""
     if WORDS in value:
         return True
+    if _ALPHANUMERIC_SET.match(value):
+        return False
     return value.startswith((DATA, STAR, QUESTION, BRACKET)) or (value.startswith("-") and not known(value))
 
 
@@ -43,7 +46,7 @@ def may_be(value: str, text: str) -> bool:
     """Whether the value could turn out to be this text."""
     if known(value):
         return value == text
-    if WORDS in value:
+    if WORDS in value or len(value) > 2000:
         return True
     if value.startswith((TRUSTED, NAME)) and text.startswith("-"):
         return False
@@ -54,11 +57,16 @@ def may_be(value: str, text: str) -> bool:
 def _pattern(value: str) -> re.Pattern[str]:
     # Atomic groups keep a value with many wildcards from backtracking for ever.
     first, *others = (
-        "".join("." if piece[0] in GLOBS else re.escape(piece) for piece in _PIECE.findall(stretch))
-        for stretch in re.split("[\x01-\x05]+", value)
+        "".join(map(_one_character, _PIECE.findall(stretch))) for stretch in re.split("[\x01-\x05]+", value)
     )
     middle = "".join(f"(?>.*?{stretch})" for stretch in others[:-1])
     return re.compile(first + middle + (f".*{others[-1]}" if others else ""), re.DOTALL)
+
+
+def _one_character(piece: str) -> str:
+    if _ALPHANUMERIC_SET.match(piece):
+        return "[^-./]"
+    return "." if piece[0] in GLOBS else re.escape(piece)
 
 
 def shown(value: str, limit: int = 60) -> str:

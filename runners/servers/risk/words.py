@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 
-from runners.servers.risk.limits import check_depth
+from runners.servers.risk.limits import check_depth, check_parts
 from runners.servers.risk.syntax import (
     CLOSE,
     COMMA,
@@ -71,6 +71,7 @@ class WordReader(ABC):
         start = self.at
         parts: list[Part] = []
         while True:
+            check_parts(len(parts) // 2)
             if text := self.take(_BARE_TEXT):
                 parts.append(text[0].translate(_UNQUOTED))
             elif self.skip("<(") or self.skip(">("):
@@ -93,6 +94,7 @@ class WordReader(ABC):
         start, nesting = self.at, 0
         parts: list[Part] = [QUOTED]
         while self.at < len(self.text):
+            check_parts(len(parts) // 8)
             if end and not nesting and self.skip(end):
                 return Word(self.text[start : self.at], parts)
             if text := self.take(_QUOTED_TEXT):

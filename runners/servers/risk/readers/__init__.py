@@ -12,6 +12,7 @@ READERS: dict[str, Callable[[Call, Arguments], None]] = {
     "cd": builtins.cd,
     "compose_config": wrappers.compose_config,
     "copy": files.copy,
+    "crontab": admin.crontab,
     "curl": network.curl,
     "date": builtins.date,
     "dd": files.dd,

@@ -91,3 +91,9 @@ def essential(call: Call, arguments: Arguments) -> None:
     removes = arguments.has("-r", "-P", "-e", "--remove", "--purge", "--erase")
     if removes and {"libc6", "glibc", "coreutils", "systemd", "bash"} & set(arguments.operands):
         call.note(BLOCKED, "removes what the machine cannot do without")
+
+
+def crontab(call: Call, arguments: Arguments) -> None:
+    """A table made of literal text, and not of `crontab -l`, keeps none of the old jobs."""
+    if arguments.operands in ([], ["-"]) and known(call.stdin):
+        call.note(DESTRUCTIVE, "replaces all of a user's scheduled jobs")

@@ -69,6 +69,8 @@ def trap(call: Call) -> None:
 
 
 def set_options(call: Call) -> None:
+    if len(call.argv) == 1 and call.scope.elsewhere:
+        call.note(RISKY, "prints the whole environment, which may hold secrets")
     if not all(map(_HARMLESS_SETTINGS.fullmatch, call.argv[1:])):
         call.note(RISKY, "changes how the shell reads later commands")
 

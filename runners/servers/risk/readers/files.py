@@ -168,7 +168,9 @@ def path_of(call: Call, arguments: Arguments) -> None:
     flags = {name for name, _, _ in arguments.options}
     if flags - {"-f", "-e", "-m"} or (call.argv[0].endswith("readlink") and not flags):
         return
+    if any(WORDS in word for word in arguments.operands) and not flags:
+        return
     if re.fullmatch(r"\x01[\w./-]*", operand):
         call.output = TRUSTED
-    elif operand.startswith(("/", ".", "~", NAME)) and WORDS not in operand:
+    elif arguments.operands and all(word.startswith(("/", ".", "~", NAME)) for word in arguments.operands):
         call.output = NAME

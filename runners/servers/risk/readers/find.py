@@ -92,6 +92,8 @@ class _Find:
         self._check(word)
         if word.startswith("-") or (self.started and word.startswith(TRUSTED)):
             self.call.note(RISKY, f"has {shown(word, 30)}, which is not a known test")
+        elif word in ("{}", ";") or (self.started and re.search("exec|delete", word)):
+            self.call.note(RISKY, "has what looks like a mistyped action")
         elif not self.started and word not in ("(", ")", "!", ","):
             self.roots.append(word)
 

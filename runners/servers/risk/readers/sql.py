@@ -120,6 +120,8 @@ def _statement(call: Call, tokens: list[str]) -> None:
     is_query = words.QUERY.match(text)
     if {"'", '"', "`", "/*", "$", "\\"} & set(tokens):
         call.note(RISKY, "has SQL that is not understood")
+    if text.startswith("show create user") or text == "show primary_conninfo":
+        call.note(RISKY, "prints a password or its hash")
     if verb == "show" or plan_only:
         is_query = is_query if verb == "show" and "(" in tokens else None
     elif words.LOSES_DATA.search(text) or (verb == "update" and "where" not in tokens):
