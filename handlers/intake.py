@@ -1,5 +1,6 @@
 """The Bolt app: every way in."""
 
+import logging
 import re
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
@@ -7,6 +8,8 @@ from slack_bolt.authorization import AuthorizeResult
 
 from handlers import approvals, commands, composer, controls, editing, messages, review
 from handlers.chat import Chat
+
+log = logging.getLogger("slack_bolt")
 
 
 def bolt_app(chat: Chat, signing_secret: str | None) -> AsyncApp:
@@ -19,7 +22,9 @@ def bolt_app(chat: Chat, signing_secret: str | None) -> AsyncApp:
     async def only_ack(ack: AsyncAck) -> None:
         await ack()
 
+    log.setLevel(logging.ERROR)  # Bolt warns at every start that it ignores a token in the environment
     app = AsyncApp(
+        logger=log,
         name="aval",
         client=chat.client,
         authorize=authorize,

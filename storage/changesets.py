@@ -8,9 +8,12 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, jobs, outbox, runs, snapshots, threads
-from storage.models import Changeset, Json, Thread, now
+from storage.models import Changeset, Json, Snapshot, Thread, now
 from storage.models import ChangesetState as State
 from storage.outbox import CardKind, Urgency
+
+MAX_PICTURES = 10
+"""A diff cannot show a binary file, so this many are posted with the card."""
 
 
 async def latest(session: AsyncSession, thread_id: str, state: State | None = None) -> Changeset | None:
@@ -32,6 +35,9 @@ async def propose(session: AsyncSession, changeset: Changeset) -> None:
     changeset.version, changeset.state = previous.version + 1 if previous else 1, State.REVIEW
     session.add(changeset)
     await snapshots.set_work(session, await session.get_one(Thread, changeset.thread_id), changeset.snapshot_id)
+    files = (await session.get_one(Snapshot, changeset.snapshot_id)).files
+    for number in [number for number, file in enumerate(files) if file["note"] == "binary"][:MAX_PICTURES]:
+        outbox.post(session, changeset.thread_id, CardKind.DOWNLOAD, changeset=changeset.id, what=str(number))
     await outbox.show(session, changeset.thread_id, CardKind.CHANGESET, changeset.id)
 
 

@@ -154,14 +154,19 @@ class Conversation:
         """Waits for a message of Aval's, other than the first, that shows all of these."""
 
         def matches(message):
-            is_aval = message.user == self.bot.slack.bot_user_id and message is not self.root and not message.visible_to
-            return is_aval and all(text in message.shown for text in texts) and button in (None, *message.buttons)
+            shows = all(text in message.shown for text in texts) and button in (None, *message.buttons)
+            return shows and message is not self.root
+
+        def look():
+            assert not self.bot.model.rejected
+            return next(filter(matches, self.messages), None)
 
         try:
-            return await self.bot.slack.wait_for(matches, thread=self.root, timeout=PATIENCE)
-        except TimeoutError:
+            return await eventually(look)
+        except (TimeoutError, AssertionError):
             shown = "\n---\n".join(message.shown for message in self.messages)
-            raise AssertionError(f"No message with {texts} and {button}:\n{shown}\n{self.bot.log[-3000:]}") from None
+            trouble = f"{self.bot.model.rejected}\n{self.bot.log[-2000:]}"
+            raise AssertionError(f"No message with {texts} and {button}:\n{shown}\n{trouble}") from None
 
     async def card(self, version=1, button="Approve"):
         return await self.sees(f"Changeset v{version}", button=button)
