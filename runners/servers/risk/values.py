@@ -72,4 +72,4 @@ def _one_character(piece: str) -> str:
 def shown(value: str, limit: int = 60) -> str:
     """The value as a short, single line for a person."""
     text = "".join(char if char.isprintable() else "?" for char in value[: limit + 1].translate(_SHOWN))
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return re.sub("…[… ]*…", "…", text if len(text) <= limit else text[: limit - 1] + "…")
