@@ -15,7 +15,7 @@ from runners.teams.settings import ExtraRepo
 
 LOOK_SECONDS, PUSH_SECONDS, FETCH_SECONDS = 45, 120, 1800
 REFUSALS = re.compile(
-    r"\[(remote )?rejected\]|Authentication failed|could not read Username|returned error: 40[134]|Permission.* denied"
+    r"\[(remote )?rejected\]|Authentication failed|did not accept|returned error: 40[134]|Permission.* denied"
     r"|[Rr]epository.* not found|not allowed to push|read.only|\bERROR: |Host key verification failed"
 )
 
@@ -124,6 +124,8 @@ def _said(stderr: str) -> str:
     """The host's own words, without git's boilerplate."""
     if stderr.startswith("Timeout:"):
         return "the host did not answer in time."
+    if "could not read Username" in stderr:  # what git makes of a 401 when it may not prompt
+        return "The host did not accept the project's token: it is missing, wrong or revoked."
     noise = ("hint:", "error: failed to push", "Please make sure", "and the repository exists")
     lines = (line.strip().removeprefix("remote:").removeprefix("fatal:").strip() for line in stderr.splitlines())
     return " ".join(line for line in lines if line and not line.startswith(noise))[:1000]

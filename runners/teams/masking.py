@@ -31,7 +31,7 @@ _TOKENS = (
 _UNMISTAKABLE = re.compile(rf"{_PRIVATE_KEY}|(?<![\w-])(?:{'|'.join(_TOKENS)})", re.MULTILINE)
 
 _WORD = r"(?i:pass(?:word|wd|phrase)|[_-]pass|_pwd|secret|token|(?:api|access|secret|private|auth)[_-]?key)"
-_NAME = rf"{_WORD}(?:_[A-Z0-9_]{{1,12}})?"
+_NAME = rf"(?!(?<![\w-])passwd:){_WORD}(?:_[A-Z0-9_]{{1,12}})?"  # `passwd:` is the file or the program speaking
 _NOT_A_VALUE = re.compile(
     r"[$<%{(\[*/~=].*|(?i:true|false|yes|no|on|off|none|null|nil|undefined|required|string|str|int|bool|bytes|all)\W*"
 )

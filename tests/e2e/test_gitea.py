@@ -1,0 +1,113 @@
+"""Pushes and pull requests against a real git host."""
+
+import shutil
+
+import pytest
+
+from tests.support.bot import eventually, world
+from tests.support.gitea import USER, running_gitea
+from tests.support.model import call, propose
+
+pytestmark = [pytest.mark.docker, pytest.mark.skipif(not shutil.which("gitea"), reason="needs gitea on PATH")]
+PROJECTS = ("pull", "protected", "revoked", "cut-approve", "cut-abandon", "cut-refine", "cut-edit", "lost")
+
+
+@pytest.fixture(scope="module")
+async def gitea(tmp_path_factory):
+    async with running_gitea(tmp_path_factory.mktemp("gitea")) as gitea:
+        yield gitea
+
+
+@pytest.fixture(scope="module")
+async def running_bot(tmp_path_factory, gitea):
+    async with world(tmp_path_factory.mktemp("bot")) as bot:
+        bot.env |= {"TOKEN": await gitea.token("kept"), "DOOMED": await gitea.token("doomed")}
+        for name in PROJECTS:
+            repo = await gitea.repository(name, private=name != "revoked")
+            bot.declare(name, repo=repo, forge="gitea", token_env="DOOMED" if name == "revoked" else "TOKEN")
+        await bot.start()
+        yield bot
+
+
+def write(name):
+    return call("write_file", path=name, content="Hello\n"), propose("Adds a greeting, @owner.", f"Add {name}")
+
+
+async def test_a_pull_request_is_opened_once_and_follow_ups_join_it(bot, gitea):
+    thread = await bot.ask("/coder pull greet", *write("a.txt"))
+    done = await thread.commit()
+    await bot.member.click(done, "Open pull request")
+    await bot.whisper(bot.member, "ai.commit")
+    stale = done.copy()
+    for _ in range(2):
+        await bot.developer.click(stale, "Open pull request")
+    await thread.sees("The pull request is open", "/pulls/1")
+
+    await thread.reply("again", *write("b.txt"))
+    assert (await thread.commit(2)).buttons == ["View pull request"]
+    [pull] = await gitea.api("GET", f"/repos/{USER}/pull/pulls")
+    assert (pull["title"], pull["base"]["ref"]) == ("Add a.txt", "trunk")
+    assert "```text\nAdds a greeting, @owner.\n```" in pull["body"] and "Not checked:" in pull["body"]
+    assert gitea.branches("pull").keys() == {"trunk", pull["head"]["ref"]}
+    assert bot.env["TOKEN"] not in f"{bot.slack.calls} {bot.log}"
+
+
+async def test_a_protected_branch_fails_the_changeset_with_the_hosts_reason(bot, gitea):
+    await gitea.api("POST", f"/repos/{USER}/protected/branch_protections", rule_name="aval/*")
+    thread = await bot.ask("/coder protected greet", *write("a.txt"))
+    card = await thread.card()
+    await bot.developer.click(card, "Approve")
+    await thread.sees("Failed", "protected branch")
+    await eventually(lambda: card.buttons == ["View diff"])
+    assert list(gitea.branches("protected")) == ["trunk"]
+
+    await gitea.api("DELETE", f"/repos/{USER}/protected/branch_protections/aval%2F*")
+    await thread.reply("try again", propose())
+    await thread.commit(2)
+
+
+async def test_a_revoked_token_fails_the_changeset(bot, gitea):
+    thread = await bot.ask("/coder revoked greet", *write("a.txt"))
+    card = await thread.card()
+    await gitea.api("DELETE", f"/users/{USER}/tokens/doomed")
+    await bot.developer.click(card, "Approve")
+    await thread.sees("Failed", "token")
+    assert list(gitea.branches("revoked")) == ["trunk"]
+
+
+async def unknown_push(bot, gitea, project, cut):
+    thread = await bot.ask(f"/coder {project} greet", *write("a.txt"))
+    card = await thread.card()
+    gitea.cut = cut
+    await bot.developer.click(card, "Approve")
+    await thread.sees("not known whether the push arrived")
+    await thread.sees("An earlier push may have arrived", button="Approve")
+    assert not any("Committed" in message.shown for message in thread.messages)
+    gitea.down = False
+    return thread, card
+
+
+@pytest.mark.parametrize("next_step", ["approve", "abandon", "refine", "edit"])
+async def test_whatever_follows_a_cut_push_first_finds_that_it_arrived(bot, gitea, next_step):
+    thread, card = await unknown_push(bot, gitea, f"cut-{next_step}", "after")
+    arrived = gitea.branches(f"cut-{next_step}")
+    if next_step == "approve":
+        await bot.owner.click(card, "Approve")
+    elif next_step == "abandon":
+        await bot.owner.click(card, "Abandon")
+        await bot.owner.submit()
+    elif next_step == "refine":
+        await thread.reply("more", *write("b.txt"))
+        assert "a.txt" not in (await thread.card(2)).shown
+    else:
+        await thread.reply("", files={"a.txt": b"Edited\n"})
+        await thread.sees("already committed")
+    await thread.sees("Committed v1", "approved by @Developer")
+    assert len(arrived) == 2 and gitea.branches(f"cut-{next_step}") == arrived
+
+
+async def test_a_push_that_never_arrived_is_made_by_the_next_approval(bot, gitea):
+    thread, _ = await unknown_push(bot, gitea, "lost", "before")
+    assert list(gitea.branches("lost")) == ["trunk"]
+    done = await thread.commit()
+    assert any(commit[:7] in done.shown for name, commit in gitea.branches("lost").items() if name != "trunk")

@@ -1,0 +1,120 @@
+"""A real Gitea on loopback, behind a proxy that can cut a push's answer off."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import subprocess
+
+import aiohttp
+from aiohttp import web
+
+from tests.support.bot import free_port
+
+USER, PASSWORD = "shop", "not-a-real-password"
+SETTINGS = """\
+RUN_USER = {user}
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2
+[cron.update_checker]
+ENABLED = false
+[log]
+LEVEL = Error
+"""
+
+
+class Gitea:
+    def __init__(self, http, direct):
+        self.http, self.direct = http, direct
+        self.url = None
+        self.cut = None
+        """`after`: the next push arrives but its answer does not. `before`: it does not arrive. Then the host is down."""
+        self.down = False
+
+    async def api(self, method, path, **body):
+        async with self.http.request(method, f"{self.direct}/api/v1{path}", json=body or None) as response:
+            assert response.ok, await response.text()
+            return await response.json() if response.status != 204 else None
+
+    async def token(self, name):
+        return (await self.api("POST", f"/users/{USER}/tokens", name=name, scopes=["write:repository"]))["sha1"]
+
+    async def repository(self, name, private=True):
+        await self.api(
+            "POST", "/user/repos", name=name, private=private, auto_init=True, readme="Default", default_branch="trunk"
+        )
+        return f"{self.url}/{USER}/{name}.git"
+
+    def branches(self, name):
+        address = self.direct.replace("://", f"://{USER}:{PASSWORD}@")
+        listing = subprocess.check_output(["git", "ls-remote", "--heads", f"{address}/{USER}/{name}.git"], text=True)
+        return {line.partition("refs/heads/")[2]: line.split()[0] for line in listing.splitlines()}
+
+    async def relay(self, request):
+        if self.down:
+            return web.Response(status=502)
+        cut = self.cut if request.path.endswith("/git-receive-pack") else None
+        headers = {
+            name: value
+            for name, value in request.headers.items()
+            if name.lower().startswith(("auth", "content-type", "git-"))
+        }
+        if cut != "before":
+            async with aiohttp.request(
+                request.method, self.direct + request.path_qs, headers=headers, data=await request.read()
+            ) as answer:
+                kept = {
+                    name: answer.headers[name]
+                    for name in ("Content-Type", "WWW-Authenticate")
+                    if name in answer.headers
+                }
+                response = web.Response(status=answer.status, headers=kept, body=await answer.read())
+        if cut:
+            self.cut, self.down = None, True
+            request.transport.abort()
+            return web.Response()
+        return response
+
+
+@contextlib.asynccontextmanager
+async def running_gitea(folder):
+    port = free_port()
+    config = folder / "app.ini"
+    config.write_text(SETTINGS.format(user=subprocess.check_output(["id", "-un"], text=True).strip(), port=port))
+    command = ["gitea", "--work-path", folder, "--config", config]
+    options = {"env": {"PATH": os.environ["PATH"], "HOME": str(folder)}, "stdout": subprocess.DEVNULL}
+    account = ["--username", USER, "--password", PASSWORD, "--email", f"{secrets.token_hex(4)}@example.com"]
+    subprocess.run([*command, "migrate"], check=True, **options)
+    subprocess.run(
+        [*command, "admin", "user", "create", "--admin", "--must-change-password=false", *account],
+        check=True,
+        **options,
+    )
+    async with contextlib.AsyncExitStack() as stack:
+        process = stack.enter_context(subprocess.Popen([*command, "web"], **options))
+        stack.callback(process.kill)
+        http = await stack.enter_async_context(
+            aiohttp.ClientSession(headers={"Authorization": aiohttp.encode_basic_auth(USER, PASSWORD)})
+        )
+        gitea = Gitea(http, f"http://127.0.0.1:{port}")
+        async with asyncio.timeout(60):
+            while True:
+                with contextlib.suppress(aiohttp.ClientError):
+                    await gitea.api("GET", "/version")
+                    break
+                await asyncio.sleep(0.2)
+        proxy = web.ServerRunner(web.Server(gitea.relay))
+        await proxy.setup()
+        stack.push_async_callback(proxy.cleanup)
+        await web.TCPSite(proxy, "127.0.0.1", 0).start()
+        gitea.url = f"http://127.0.0.1:{proxy.addresses[0][1]}"
+        yield gitea
