@@ -65,7 +65,8 @@ def _network() -> list[str]:
 def _download_wheels(context: Path) -> None:
     """Download on the host, whose pip knows the index and the certificates; a container knows neither."""
     python = sys.executable if importlib.util.find_spec("pip") else "python3"  # pipx and uv leave pip out
-    target = [f"--python-version={base.PYTHON_VERSION}", f"--platform=manylinux2014_{engine.architecture()}"]
+    platforms = (f"--platform={tag}_{engine.architecture()}" for tag in ("manylinux2014", "manylinux_2_27"))
+    target = [f"--python-version={base.PYTHON_VERSION}", *platforms]
     files = ["--only-binary=:all:", "--requirement=requirements.txt", "--dest=wheels"]
     if subprocess.run([python, "-m", "pip", "download", *target, *files], cwd=context).returncode:
         raise Problem(

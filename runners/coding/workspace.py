@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Base64Bytes, BaseModel
 
+from runners.coding import git
 from runners.coding.mirror import Mirror
 from runners.errors import Problem
 from runners.remote.channel import far_source
@@ -20,7 +21,10 @@ MAX_FILE_BYTES = 5_000_000
 MAX_KEPT_FILES, MAX_KEPT_BYTES = 5000, 50_000_000
 
 GIT_DIR = f"{PRIVATE}/git"
-LITTER = "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .hypothesis/ .coverage *.egg-info/ .venv/ node_modules/"
+LITTER = (
+    "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .hypothesis/ .coverage *.egg-info/ .venv/"
+    " node_modules/"
+)
 # Aval's git directory is apart from the workspace's, so what a coder does with git cannot hide its changes.
 CLONE = f"""
 set -e
@@ -37,6 +41,12 @@ echo {GIT_DIR}/objects > .git/objects/info/alternates
 git symbolic-ref HEAD refs/heads/work
 cp {GIT_DIR}/index .git/index
 [ -z "$BASE" ] || git reset -q "$BASE"
+"""
+GIT = f"git --git-dir={GIT_DIR} --work-tree=."
+IGNORE_UNTRACKED = rf"""
+{GIT} ls-files -z --others --directory --no-empty-directory --exclude-standard | tr '\n\0' '?\n' |
+  sed 's/[][*\\ ]/\\&/g; s|^|/|' > {PRIVATE}/made
+cat {PRIVATE}/made | tee -a .git/info/exclude >> {GIT_DIR}/info/exclude
 """
 
 
@@ -68,6 +78,7 @@ class Workspace:
         self.env = dict(env or {})
         self.setup_failure: str | None = None
         """Why the project's setup, services or extra repositories are not all here."""
+        self.services_down: list[str] = []
 
     async def clone(self, mirror: Mirror, base: str, tree: str) -> None:
         """HEAD is `base` and the files are `tree`, so `git diff` shows the change so far."""
@@ -80,6 +91,24 @@ class Workspace:
                 f"The repository could not be cloned into the container: {result.text.strip()[-500:]}",
                 "The image needs bash, git and python3, and the repository must fit `coders.disk_mb`.",
             )
+
+    async def ignore_untracked(self) -> None:
+        """Keeps the files that are here now, and not in the cloned tree, out of `collect` and `git status`."""
+        await self.executor.run(IGNORE_UNTRACKED, cwd=WORKSPACE)
+
+    async def rewritten(self) -> list[str]:
+        """The files of the cloned tree that are no longer as they were."""
+        result = await self.executor.run(f"{GIT} ls-files -z --modified", cwd=WORKSPACE, timeout=300)
+        return git.fields(result.output) if result.ok else ["(they could not be compared)"]
+
+    async def replace(self, files: Mapping[str, bytes | None]) -> None:
+        """Writes or removes files, as if they had been cloned so."""
+        for path, content in files.items():
+            if content is None:
+                await self.executor.run(["rm", "-f", "--", path], cwd=WORKSPACE)
+            else:
+                await self.write(path, content)
+        await self.executor.run([*GIT.split(), "update-index", "--add", "--remove", "--", *files], cwd=WORKSPACE)
 
     async def bash(self, command: str, timeout: float = 120, cap: int = OUTPUT_CAP) -> Result:
         return await self.executor.run(command, cwd=WORKSPACE, env=self.env, timeout=timeout, cap=cap)

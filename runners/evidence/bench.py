@@ -1,17 +1,177 @@
-"""A container that is ready for a project's commands."""
+"""A container that is ready for a project's commands: cloned, set up from the cache, with its services."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import asyncio
+import hashlib
+import json
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import IO
 
-from runners.coding.workspace import Workspace
+from runners.coding import git
+from runners.coding.origin import Origin
+from runners.coding.workspace import GIT_DIR, Workspace
+from runners.errors import Problem
+from runners.evidence.files import Delta
+from runners.evidence.generic import Generic
+from runners.evidence.profile import Plan, Profile
 from runners.evidence.subject import Bench, Progress, Subject, quietly
+from runners.sandbox import archives, services
+from runners.sandbox.engine import HOME, WORKSPACE, Container
+from runners.teams.masking import Masker
+
+CACHE_SIZE = 5
+"""The setup cache's bound, in multiples of `coders.disk_mb`."""
+QUIET_TOOLS = {
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "npm_config_audit": "false",
+    "npm_config_fund": "false",
+    "npm_config_update_notifier": "false",
+    "NO_COLOR": "1",
+}
+# Without a network, a download should fail at once.
+OFFLINE = {"PIP_RETRIES": "0", "npm_config_fetch_retries": "0", "CARGO_NET_RETRY": "0"}
+ESCAPES = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\r(?=\n)")
+
+_setting_up: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+
+def profile_of(subject: Subject) -> Profile:
+    return Generic()
 
 
 @asynccontextmanager
 async def prepared(bench: Bench, subject: Subject, report_progress: Progress = quietly) -> AsyncIterator[Workspace]:
-    project = subject.project
-    env = project.env | {name: bench.env[name] for name in project.secrets if name in bench.env}
-    async with bench.engine.container(project.image or bench.engine.limits.image, subject.team) as container:
-        workspace = Workspace(container.executor, env)
-        await workspace.clone(subject.mirror, subject.base, subject.tree)
+    """A fresh container with the subject's tree. What could not be provided is told in `setup_failure`."""
+    delta = await Delta.between(subject.mirror, subject.base, subject.tree)
+    site = await Site.survey(bench, subject, delta, await profile_of(subject).plan(subject.project, delta))
+    async with site.workspace(subject.tree, report_progress) as workspace:
         yield workspace
+
+
+class Site:
+    """All that a project's containers have in common, whichever tree is put into them."""
+
+    def __init__(self, bench: Bench, subject: Subject, delta: Delta, plan: Plan, image_id: str) -> None:
+        self.bench, self.subject, self.delta, self.plan, self.image_id = bench, subject, delta, plan, image_id
+        self.project, self.engine = subject.project, bench.engine
+        self.variables = self.project.env | _values(self.project.secrets, bench.env)
+        self.setup_secrets = _values(self.project.setup_secrets, bench.env)
+        self.extras: dict[str, tuple[Origin, str]] = {}
+        self.failures: list[str] = []
+        self._secrets = Masker([*_values(self.project.secrets, bench.env).values(), *self.setup_secrets.values()])
+        self._setup_failed = False
+        self._archives = archives.Archives(bench.data_dir / "setups", CACHE_SIZE * self.engine.limits.disk_mb * 2**20)
+
+    @classmethod
+    async def survey(cls, bench: Bench, subject: Subject, delta: Delta, plan: Plan) -> "Site":
+        image_id = await bench.engine.image_id(subject.project.image or bench.engine.limits.image)
+        site = cls(bench, subject, delta, plan, image_id)
+        for name, source in subject.project.extra_repos.items():
+            origin = Origin(source, bench.data_dir / "extras" / subject.team / subject.name / name, bench.env)
+            try:
+                if commit := (await origin.base())[1]:
+                    site.extras[name] = origin, commit
+            except Problem as problem:
+                site.failures.append(site.masked(f"The extra repository `{name}` is missing. {problem}"))
+        return site
+
+    @property
+    def key(self) -> str:
+        """Names the result of the setup."""
+        old = self.delta.old.items
+        inputs = {path: old[path] for path in self.plan.setup_files if path in old}
+        extras = {name: commit for name, (_, commit) in self.extras.items()}
+        who = self.subject.team, self.subject.name, self.image_id, self.engine.limits.network
+        return digest(who, self.plan.setup, inputs, extras, self.variables, self.project.setup_secrets)
+
+    @property
+    def command_seconds(self) -> float:
+        return self.engine.limits.command_minutes * 60
+
+    def masked(self, text: str) -> str:
+        text = self._secrets.mask(ESCAPES.sub("", text), source_code=True)
+        return self.bench.masker.mask(text, source_code=True).encode(errors="replace").decode()
+
+    @asynccontextmanager
+    async def workspace(self, tree: str, report_progress: Progress) -> AsyncIterator[Workspace]:
+        async with AsyncExitStack() as stack:
+            if archive := await self._cached_setup(report_progress):
+                stack.enter_context(archive)
+            container, workspace = await stack.enter_async_context(self._container())
+            failures = list(self.failures)
+            if archive:
+                try:
+                    await archives.unpack(archive, container.executor)
+                except Problem as problem:
+                    failures.append(f"The setup is incomplete. {problem}")
+            # After the setup's files, so that the tree's own win.
+            await workspace.clone(self.subject.mirror, self.subject.base, tree)
+            if archive:
+                await workspace.ignore_untracked()
+            for name, service in self.project.services.items():
+                report_progress(f"Starting {name}")
+                try:
+                    running = services.running(self.engine, container, self.subject.team, name, service)
+                    await stack.enter_async_context(running)
+                except Problem as problem:
+                    workspace.services_down.append(name)
+                    failures.append(f"The service `{name}` is not running. {problem}")
+            workspace.setup_failure = self.masked("\n".join(failures)) or None
+            yield workspace
+
+    @asynccontextmanager
+    async def _container(self) -> AsyncIterator[tuple[Container, Workspace]]:
+        defaults = QUIET_TOOLS | (OFFLINE if self.engine.limits.network == "none" else {})
+        async with self.engine.container(
+            self.project.image or self.engine.limits.image, self.subject.team, defaults, aliases=self.project.services
+        ) as container:
+            for name, (origin, commit) in self.extras.items():
+                await self._put_extra(container, name, origin, commit)
+            path = (await container.executor.run('printf %s "$PATH"')).text
+            yield container, Workspace(container.executor, {"PATH": f"{HOME}/.local/bin:{path}"} | self.variables)
+
+    async def _put_extra(self, container: Container, name: str, origin: Origin, commit: str) -> None:
+        attributes = origin.mirror.folder / "info" / "attributes"
+        attributes.parent.mkdir(exist_ok=True)
+        attributes.write_text("* -export-ignore -export-subst -text -filter -ident\n")
+        with tempfile.TemporaryFile() as archive:
+            await git.run(origin.mirror.folder, "archive", "--format=tar", f"--prefix={name}/", commit, into=archive)
+            await self.engine.unpack_extra(container, archive)
+
+    async def _cached_setup(self, report_progress: Progress) -> IO[bytes] | None:
+        if not self.plan.setup or self._setup_failed:
+            return None
+        async with _setting_up[self.key]:
+            if archive := self._archives.open(self.key):
+                return archive
+            report_progress("Setting up the project")
+            try:
+                await self._set_up(self.plan.setup)
+            except Problem as problem:
+                await self.engine.require_answer()
+                self._setup_failed = True
+                self.failures.append(self.masked(f"The setup failed. {problem}"))
+            return self._archives.open(self.key)
+
+    async def _set_up(self, command: str) -> None:
+        """Only ever on the base's content: this container holds the setup's secrets, and fills the cache."""
+        async with self._container() as (container, workspace):
+            await workspace.clone(self.subject.mirror, self.subject.base, self.delta.old.tree)
+            env = workspace.env | self.setup_secrets
+            ran = await container.executor.run(command, cwd=WORKSPACE, env=env, timeout=self.command_seconds)
+            if not ran.ok:
+                how = "It ran out of time" if ran.ended_by else f"It ended with status {ran.status}"
+                raise Problem(f"{how}:\n{self.masked(ran.text).strip()[-2000:]}")
+            await self._archives.save(self.key, container.executor, GIT_DIR, list(self.setup_secrets.values()))
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def _values(names: list[str], env: Mapping[str, str]) -> dict[str, str]:
+    return {name: env[name] for name in names if name in env}

@@ -1,22 +1,88 @@
-"""Climbs the six levels."""
+"""Climbs the six levels, and writes down what was seen on the way and what was not."""
 
-from runners.evidence.bench import prepared
-from runners.evidence.report import TESTED, Check, Report
+from collections.abc import Callable, Sequence
+
+from runners.errors import Problem
+from runners.evidence import weakening
+from runners.evidence.bench import Site, profile_of
+from runners.evidence.files import Delta
+from runners.evidence.profile import NAMES, Verdict
+from runners.evidence.report import BADGES, LINTED, TESTED, Report, some
+from runners.evidence.running import Running
 from runners.evidence.subject import Bench, Progress, Subject, quietly
 
 __all__ = ["Bench", "Subject", "climb"]
 
+LINE_CAP, OUTPUT_CAP = 700, 24_000
+
 
 async def climb(bench: Bench, subject: Subject, report_progress: Progress = quietly, up_to: int = TESTED) -> Report:
-    async with prepared(bench, subject, report_progress) as workspace:
-        ran = await workspace.bash(subject.project.checks.test or "python3 -m pytest -q")
-    output = bench.masker.mask(ran.text)
-    test = Check(
-        name="test",
-        status="passed" if ran.ok else "failed",
-        detail=f"exit status {ran.status}",
-        output=output,
-        repair="" if ran.ok else output,
+    """Raises Problem only when Docker is needed and does not answer."""
+    report_progress("Reading the change")
+    profile, delta = profile_of(subject), await Delta.between(subject.mirror, subject.base, subject.tree)
+    verdicts = await profile.read(delta, up_to)
+    plan = await profile.plan(subject.project, delta)
+    report = Report(base=subject.base, tree=subject.tree, level=0, notes=await weakening.by_reading(delta))
+
+    if steps := [step for step in plan.steps if step.level <= up_to]:
+        report.notes += plan.notes
+        try:
+            site = await Site.survey(bench, subject, delta, plan)
+        except Problem as problem:
+            await bench.engine.require_answer()
+            levels = {step.level for step in steps}
+            verdicts += [Verdict(level, "not_checked", problem.cause, lift=problem.next_step) for level in levels]
+        else:
+            running = Running(site, report_progress, up_to)
+            verdicts += await running.verdicts()
+            report.tests = running.tests
+            report.notes += filter(None, [running.trials.setup_failure])
+    verdicts += [_absent(level, up_to) for level in NAMES if all(verdict.level != level for verdict in verdicts)]
+
+    _conclude(report, sorted(verdicts, key=lambda verdict: verdict.level))
+    report.not_checked += await _not_fetched(delta)
+    return _fit_to_show(report, lambda text: bench.masker.mask(text, source_code=True))
+
+
+def _absent(level: int, up_to: int) -> Verdict:
+    if level > up_to or level < LINTED:
+        return Verdict(level, "not_checked", "not asked for")
+    lift = f"set `checks.{NAMES[level]}` for the project in aval.toml"
+    return Verdict(level, "not_checked", "no command is configured, and none was detected", lift=lift)
+
+
+def _conclude(report: Report, verdicts: Sequence[Verdict]) -> None:
+    report.checks = [verdict.check() for verdict in verdicts]
+    report.not_checked = [check.name for check in report.checks if check.status == "not_checked"]
+    for verdict in verdicts:
+        report.not_checked += verdict.not_checked
+        report.notes += verdict.notes
+        report.already_failing += verdict.excused
+    short = [verdict for verdict in verdicts if verdict.status != "passed"]
+    report.level = short[0].level - 1 if short else TESTED
+    if short and short[0].lift:
+        reach = next((verdict.level - 1 for verdict in short if verdict.level > short[0].level), TESTED)
+        report.notes.append(f"To reach {BADGES[reach]}: {short[0].lift.rstrip('.')}.")
+
+
+async def _not_fetched(delta: Delta) -> list[str]:
+    kinds = {"submodules": delta.new.submodules, "Git LFS files": await delta.new.lfs_pointers()}
+    return [f"{kind}, which were not fetched ({some(paths, 3)})" for kind, paths in kinds.items() if paths]
+
+
+def _fit_to_show(report: Report, masked: Callable[[str], str]) -> Report:
+    """Masked, capped, and free of the stray bytes that a file's name may hold."""
+
+    def block(text: str, cap: int = OUTPUT_CAP) -> str:
+        text = masked(text).encode(errors="replace").decode()
+        return text if len(text) <= cap else f"{text[: cap // 2]} … {text[-cap // 2 :]}"
+
+    def line(text: str) -> str:
+        return block(" ".join(text.split()), LINE_CAP)
+
+    for check in report.checks:
+        check.detail, check.output, check.repair = line(check.detail), block(check.output), block(check.repair)
+    report.notes, report.not_checked = (
+        [*dict.fromkeys(map(line, texts))] for texts in (report.notes, report.not_checked)
     )
-    not_checked = ["parse", "consistency", "lint", "install"]
-    return Report(base=subject.base, tree=subject.tree, level=0, checks=[test], not_checked=not_checked)
+    return report

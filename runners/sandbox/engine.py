@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import io
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import docker
 from docker.errors import APIError, DockerException, ImageNotFound
@@ -26,7 +27,9 @@ T = TypeVar("T")
 WORKSPACE = "/workspace"
 HOME = "/home/aval"
 PRIVATE = "/var/aval"
+EXTRA = "/extra"
 USER = 1000
+EXTRA_OWNER = 1001  # no command runs as this user, so none can change what is in EXTRA
 OWNER_LABEL = "aval.worker"
 ENVIRONMENT = {
     "HOME": HOME,
@@ -74,13 +77,22 @@ class Engine:
 
     @asynccontextmanager
     async def container(
-        self, image: str, team: str, env: Mapping[str, str] | None = None, network: str | None = None
+        self,
+        image: str,
+        team: str,
+        env: Mapping[str, str] | None = None,
+        network: str | None = None,
+        aliases: Collection[str] = (),
     ) -> AsyncIterator[Container]:
-        """A new container, removed on the way out. `network` is a Docker network mode, in place of the team's."""
+        """A new container, removed on the way out.
+
+        `network` is a Docker network mode, in place of the team's. `aliases` are more names for its loopback.
+        """
         image_id = await self.image_id(image)
         source = far_source("executor")
         options = self._options(bootstrap(source), team, env or {})
         options["network_mode"] = network or await self.call(lambda: self._team_network(team))
+        options["extra_hosts"] = dict.fromkeys(aliases, "127.0.0.1")
         created = await self.call(lambda: self.client.containers.create(image_id, **options))
         assert created.id
         near, far = socket.socketpair()
@@ -105,6 +117,30 @@ class Engine:
             writer.close()
             with contextlib.suppress(Problem):  # it removes itself too, so it may be gone already
                 await self.call(lambda: created.remove(force=True, v=True))
+
+    async def unpack_extra(self, container: Container, archive: IO[bytes]) -> None:
+        """Unpacks a tar archive into EXTRA, where the container's commands can read it and not write."""
+
+        def unpack() -> int:
+            size = archive.seek(0, io.SEEK_END)
+            archive.seek(0)
+            command = ["bash", "-c", f"head -c {size} | tar -xf - -C {EXTRA} 2> /dev/null"]
+            api = self.client.api
+            started = api.exec_create(container.id, command, stdin=True, user=f"{EXTRA_OWNER}:{EXTRA_OWNER}")
+            stream: Any = api.exec_start(started["Id"], socket=True)
+            with contextlib.closing(stream), contextlib.closing(getattr(stream, "_sock", stream)) as raw:
+                with contextlib.suppress(OSError):  # tar gave up early, as its status will say
+                    while chunk := archive.read(CHUNK):
+                        raw.sendall(chunk)
+                    list(_frames(stream))
+                return int(api.exec_inspect(started["Id"])["ExitCode"] or 0)
+
+        if await self.call(unpack):
+            raise Problem("The extra repositories could not be unpacked.", "They must fit `coders.disk_mb`.")
+
+    async def require_answer(self) -> None:
+        """Raises Problem if the engine itself is out of reach."""
+        await self.call(lambda: self.client.ping())
 
     async def reap(self) -> None:
         """Removes what this worker left behind before it started: containers first, then their networks."""
@@ -144,22 +180,28 @@ class Engine:
         return name
 
     def _options(self, command: list[str], team: str, env: Mapping[str, str]) -> dict[str, Any]:
-        limits = self.limits
-        writable = f"rw,exec,nosuid,nodev,uid={USER},gid={USER},size={limits.disk_mb}m"
-        return {
+        mount = f"rw,exec,nosuid,nodev,size={self.limits.disk_mb}m"
+        writable = dict.fromkeys((WORKSPACE, HOME, PRIVATE, "/tmp"), f"{mount},uid={USER},gid={USER}")
+        return self.confinement(team) | {
             "entrypoint": command,
             "command": [],
             "environment": ENVIRONMENT | dict(env),
-            "labels": self.labels | {"aval.team": team},
             "working_dir": "/",
             "stdin_open": True,
             "auto_remove": True,
             "log_config": LogConfig(type="none"),
-            "healthcheck": {"test": ["NONE"]},
-            "use_config_proxy": False,
             "user": f"{USER}:{USER}",
             "read_only": True,
-            "tmpfs": dict.fromkeys((WORKSPACE, HOME, PRIVATE, "/tmp"), writable),
+            "tmpfs": writable | {EXTRA: f"{mount},uid={EXTRA_OWNER},gid={EXTRA_OWNER},mode=755"},
+        }
+
+    def confinement(self, team: str) -> dict[str, Any]:
+        """The options that every container of a team gets, services too."""
+        limits = self.limits
+        return {
+            "labels": self.labels | {"aval.team": team},
+            "healthcheck": {"test": ["NONE"]},
+            "use_config_proxy": False,
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "cpu_period": 100_000,
@@ -171,6 +213,10 @@ class Engine:
 
 
 _creating_network = threading.Lock()
+
+
+def _frames(stream: Any) -> Iterator[tuple[int, bytes]]:
+    yield from frames_iter(stream, tty=False)  # type: ignore[no-untyped-call]
 
 
 def _attach(container: Any, ours: socket.socket) -> None:
@@ -188,7 +234,7 @@ def _attach(container: Any, ours: socket.socket) -> None:
 
     def outward() -> None:
         with contextlib.suppress(OSError, SocketError, ValueError):
-            for source, chunk in frames_iter(stream, tty=False):
+            for source, chunk in _frames(stream):
                 if source == STDOUT:
                     ours.sendall(chunk)
         with contextlib.suppress(OSError):

@@ -1,0 +1,108 @@
+"""`aval check`: the evidence ladder on a local folder, every file counted as new."""
+
+import asyncio
+import contextlib
+import json
+import os
+import secrets
+import stat
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from runners.coding import git
+from runners.coding.mirror import EXECUTABLE, FILE, SUBMODULE, SYMLINK, Item, Mirror
+from runners.coding.paths import PathPolicy, Refused
+from runners.coding.workspace import LITTER, MAX_FILE_BYTES, Change
+from runners.errors import Problem
+from runners.evidence.ladder import Bench, Subject, climb
+from runners.evidence.report import CONSISTENT, Report
+from runners.sandbox.engine import Engine
+from runners.teams.masking import Masker
+from runners.teams.settings import Coders, Project
+
+
+def check(folder: Path, image: str | None, up_to: int, as_json: bool) -> int:
+    """Prints the report. The exit status is 1 if a check failed, and 2 if the checks could not start."""
+    try:
+        report, refused = asyncio.run(examine(folder.resolve(), image, up_to, Coders()))
+    except Problem as problem:
+        print(problem, file=sys.stderr)
+        return 2
+    print(_as_json(report, refused) if as_json else _as_text(report, refused))
+    return int(any(check.status == "failed" for check in report.checks))
+
+
+async def examine(folder: Path, image: str | None, up_to: int, limits: Coders) -> tuple[Report, list[Refused]]:
+    """Files that a changeset could not hold are listed, and still checked: the project may need them to run."""
+    project, masker = Project(repo=folder.as_uri(), image=image), Masker()
+    engine = Engine(limits, f"check-{secrets.token_hex(4)}")
+    with tempfile.TemporaryDirectory(prefix="aval-check-") as scratch:
+        mirror = Mirror(Path(scratch, "mirror"))
+        await mirror.create()
+        changes = await _files(folder, mirror)
+        _, refused = await PathPolicy(project, masker).screen(changes, mirror, "")
+        subject = Subject("local", "check", project, mirror, "", await _tree(changes, mirror))
+        try:
+            report = await climb(Bench(engine, masker, {}, Path(scratch), None), subject, _show, up_to)
+        finally:
+            if up_to > CONSISTENT:
+                with contextlib.suppress(Problem):
+                    await engine.reap()
+    return report, refused
+
+
+async def _files(folder: Path, mirror: Mirror) -> list[Change]:
+    """Listed with the mirror's git directory: the folder's own configuration could run commands."""
+    if not await asyncio.to_thread(folder.is_dir):
+        raise Problem(f"{folder} is not a folder.", "Name the folder that holds the project.")
+    options = ["--others", "--exclude-per-directory=.gitignore", *(f"--exclude={name}" for name in LITTER.split())]
+    listing = await git.run(mirror.folder, f"--work-tree={folder}", "ls-files", "-z", *options)
+    try:
+        changes = await asyncio.to_thread(lambda: [_read(folder, name) for name in git.fields(listing)])
+    except OSError as error:
+        raise Problem(f"{error.filename} could not be read: {error.strerror}.", "Or list it in .gitignore.") from error
+    if not changes:
+        raise Problem(f"{folder} holds no file to check.", "Name the folder that holds the project.")
+    return changes
+
+
+def _read(folder: Path, name: str) -> Change:
+    path = folder / name
+    if name.endswith("/"):
+        return Change(name.rstrip("/"), SUBMODULE)
+    if path.is_symlink():
+        return Change(name, SYMLINK, os.fsencode(path.readlink()))
+    content = path.read_bytes()
+    return Change(
+        name, EXECUTABLE if path.stat().st_mode & stat.S_IXUSR else FILE, content, len(content) > MAX_FILE_BYTES
+    )
+
+
+async def _tree(changes: Sequence[Change], mirror: Mirror) -> str:
+    oids = await mirror.store([change.content for change in changes])
+    unknown_commit = "1" * 40
+    items = {
+        change.path: Item(change.mode or FILE, unknown_commit if change.mode == SUBMODULE else oid)
+        for change, oid in zip(changes, oids, strict=True)
+    }
+    return await mirror.build("", items)
+
+
+def _show(progress: str) -> None:
+    if sys.stderr.isatty():
+        print(f"{progress}...", file=sys.stderr)
+
+
+def _as_json(report: Report, refused: Sequence[Refused]) -> str:
+    fields = report.model_dump(exclude={"base": True, "already_failing": True, "checks": {"__all__": {"repair"}}})
+    return json.dumps({"badge": report.badge, **fields, "refused": [asdict(each) for each in refused]}, indent=2)
+
+
+def _as_text(report: Report, refused: Sequence[Refused]) -> str:
+    lines = [f"{report.badge} (level {report.level} of 5)" + (f". Tests: {report.tests}" if report.tests else "")]
+    lines += [f"A changeset could not hold {each.path!r}: {each.reason}." for each in refused]
+    lines += [f"\n{check.output}\n" for check in report.checks if check.status == "failed" and check.output]
+    return "\n".join([*lines, *report.lines()])

@@ -1,0 +1,85 @@
+"""The two trees that are compared, read from the mirror."""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from runners.coding import git
+from runners.coding.mirror import EXECUTABLE, FILE, SUBMODULE, Difference, Item, Mirror
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+class Files:
+    def __init__(self, mirror: Mirror, tree: str, items: dict[str, Item]) -> None:
+        self.mirror, self.tree, self.items = mirror, tree, items
+        self._blobs: dict[str, bytes] = {}
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.items
+
+    @cached_property
+    def folders(self) -> set[str]:
+        folders = {""}
+        for path in self.items:
+            while (path := posixpath.dirname(path)) not in folders:
+                folders.add(path)
+        return folders
+
+    @cached_property
+    def submodules(self) -> list[str]:
+        return [path for path, item in self.items.items() if item.mode == SUBMODULE]
+
+    async def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        """Those of the paths that are regular files here."""
+        oids = {path: item.oid for path in paths if (item := self.items.get(path)) and item.mode in (FILE, EXECUTABLE)}
+        if unread := set(oids.values()) - self._blobs.keys():
+            self._blobs |= await self.mirror.read(unread)
+        return {path: self._blobs[oid] for path, oid in oids.items()}
+
+    async def text(self, path: str) -> str:
+        return (await self.read([path])).get(path, b"").decode("utf-8-sig", errors="replace")
+
+    async def containing(self, words: Iterable[str]) -> list[str]:
+        """The text files in which any of the words occurs."""
+        patterns = "".join(f"{word}\n" for word in words if word).encode(errors="surrogateescape")
+        if not patterns:
+            return []
+        ran = await git.attempt(self.mirror.folder, "grep", "-lzIF", "-f", "-", self.tree, stdin=patterns)
+        return [line.partition(":")[2] for line in git.fields(ran.stdout)]
+
+    async def lfs_pointers(self) -> list[str]:
+        suspects = await self.read(await self.containing([LFS_POINTER.decode()]))
+        return [path for path, content in suspects.items() if content.startswith(LFS_POINTER)]
+
+
+@dataclass(frozen=True)
+class Delta:
+    old: Files
+    new: Files
+    differences: list[Difference]
+
+    @classmethod
+    async def between(cls, mirror: Mirror, base: str, tree: str) -> "Delta":
+        old = Files(mirror, await mirror.tree_of(base), await mirror.items(base))
+        return cls(old, Files(mirror, tree, await mirror.items(tree)), await mirror.compare(base, tree))
+
+    @cached_property
+    def written(self) -> dict[str, str]:
+        """Each added or changed file, with the path that it had on the base."""
+        return {difference.path: difference.old_path for difference in self.differences if difference.mode}
+
+    @cached_property
+    def renamed(self) -> dict[str, str]:
+        """New paths by old."""
+        return {old: new for new, old in self.written.items() if old != new}
+
+    @cached_property
+    def removed(self) -> list[str]:
+        """Paths that are no more, renamed ones too."""
+        return [path for path in self.old.items if path not in self.new]
+
+    @cached_property
+    def touched(self) -> list[str]:
+        return [*self.written, *self.removed]

@@ -1,0 +1,14 @@
+"""The profile for any repository."""
+
+from runners.evidence.files import Delta
+from runners.evidence.generic import consistency, detection, parsing
+from runners.evidence.profile import Plan, Verdict
+from runners.teams.settings import Project
+
+
+class Generic:
+    async def read(self, delta: Delta, up_to: int) -> list[Verdict]:
+        return [await check(delta) for check in (parsing.check, consistency.check)[:up_to]]
+
+    async def plan(self, project: Project, delta: Delta) -> Plan:
+        return await detection.plan(project, delta)

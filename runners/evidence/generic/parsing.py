@@ -1,0 +1,131 @@
+"""Level 1: each changed file parses in its language."""
+
+import asyncio
+import re
+import subprocess
+from collections import defaultdict
+from dataclasses import dataclass
+
+from runners.evidence.files import LFS_POINTER, Delta
+from runners.evidence.generic.detection import DEPENDENCY_FILES
+from runners.evidence.generic.parsers import Invalid, Unsure, parser_for
+from runners.evidence.grammars import GRAMMARS, suffix_of
+from runners.evidence.profile import Verdict
+from runners.evidence.report import PARSES, counted, some
+
+MAX_BYTES = 5_000_000
+# Program source that is left unread ends the badge. Prose, data and templates do not: they have no syntax to fail.
+SOURCE = {*GRAMMARS, ".sh", ".bash"} | set(
+    re.findall(
+        r"\.\w+",
+        """.astro .clj .coffee .dart .elm .erl .ex .exs .f90 .fs .groovy .hs .jl .kt .kts .less .lua .m .ml .mm .nim
+        .pl .pm .proto .ps1 .pyx .r .sass .scala .scss .sol .sql .svelte .swift .tf .vb .vue .zig .zsh""",
+    )
+)
+FIXTURES = re.compile(r"(^|/)(_*fixtures?_*|test_?data|tests?/(.*/)?(data|cases|invalid|samples))/")
+TEMPLATE_FOLDER = re.compile(r"(^|/)templates?/|\{\{")
+PLACEHOLDER = re.compile(rb"\{\{|\{%|<%")
+OWN_TEMPLATE_LINE = re.compile(rb"^\s*(\{\{.*\}\}|\{%.*%\}|<%.*%>)\s*$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Reading:
+    error: str = ""
+    unread: str = ""
+    """Why there is no verdict on the file."""
+    ends_the_badge: bool = False
+
+
+async def check(delta: Delta) -> Verdict:
+    new, old = await delta.new.read(delta.written), await delta.old.read(delta.written.values())
+    readings = await asyncio.to_thread(
+        lambda: {path: _read(path, new.get(path), old.get(was)) for path, was in delta.written.items()}
+    )
+    errors = [reading.error for reading in readings.values() if reading.error]
+    parsed = sum(reading == Reading() for reading in readings.values())
+    unread = defaultdict(list)
+    for path, reading in readings.items():
+        if reading.unread:
+            unread[reading.unread].append(path)
+    not_checked = [f"the syntax of {some(paths, 3)} ({why})" for why, paths in unread.items()]
+
+    if errors:
+        listing = "\n".join(errors)
+        return Verdict(PARSES, "failed", some(errors, 3), listing, listing, "mend the syntax", not_checked)
+    if source := [path for path, reading in readings.items() if reading.ends_the_badge]:
+        lift = "a change without source files that Aval cannot parse"
+        return Verdict(
+            PARSES, "not_checked", f"Aval cannot parse {some(source, 3)}", lift=lift, not_checked=not_checked
+        )
+    if not (parsed or _matters_unparsed(delta) or unread.get(ALREADY_BROKEN)):
+        lift = "a change to a file that the checks read"
+        return Verdict(PARSES, "not_checked", "no changed file has a parser", lift=lift, not_checked=not_checked)
+    return Verdict(PARSES, "passed", f"{counted(parsed, 'file')} parsed", not_checked=not_checked)
+
+
+ALREADY_BROKEN = "the base's version does not parse either"
+
+
+def _matters_unparsed(delta: Delta) -> bool:
+    """Removed source and changed dependencies leave nothing to parse, but the higher levels do test them."""
+    removes_source = any(suffix_of(path) in SOURCE for path in delta.removed)
+    return removes_source or any(DEPENDENCY_FILES.match_file(path) for path in delta.touched)
+
+
+def _read(path: str, content: bytes | None, before: bytes | None) -> Reading:
+    if content is None or content.startswith(LFS_POINTER):
+        return Reading(unread="a link or pointer")
+    is_source = suffix_of(path) in SOURCE
+    try:
+        error = _error(path, content)
+    except Unsure as why:
+        return Reading(unread=str(why), ends_the_badge=is_source and not FIXTURES.search(path))
+    if not error:
+        return Reading()
+    if FIXTURES.search(path) and not _parses(path, before):
+        return Reading(unread="test data, which may be invalid on purpose")
+    if _is_template(path, content) and not _parses(path, before):
+        return Reading(unread="a template")
+    if before is not None and _is_old(path, before, error, content):
+        return Reading(unread=ALREADY_BROKEN)
+    return Reading(error=f"{path}:{error.line}: {error.message}")
+
+
+def _error(path: str, content: bytes) -> Invalid | None:
+    if not (parser := parser_for(path, content)):
+        raise Unsure("no parser")
+    try:
+        if len(content) > MAX_BYTES:
+            raise Unsure("too large")
+        parser(path, content)
+    except Invalid as error:
+        return error
+    except (RecursionError, MemoryError, subprocess.TimeoutExpired):
+        raise Unsure("too intricate for the parser") from None
+    return None
+
+
+def _parses(path: str, content: bytes | None) -> bool:
+    try:
+        return content is not None and not _error(path, content)
+    except Unsure:
+        return False
+
+
+def _is_template(path: str, content: bytes) -> bool:
+    if TEMPLATE_FOLDER.search(path):
+        return bool(PLACEHOLDER.search(content))
+    return suffix_of(path) not in SOURCE and bool(OWN_TEMPLATE_LINE.search(content))
+
+
+def _is_old(path: str, before: bytes, error: Invalid, content: bytes) -> bool:
+    """Whether the base's version stops the parser with the same words, on a line that reads the same."""
+    try:
+        old = _error(path, before)
+    except Unsure:
+        return False
+    return old is not None and _place(old, before) == _place(error, content)
+
+
+def _place(error: Invalid, content: bytes) -> tuple[str, list[bytes]]:
+    return re.sub(r"\d+", "", error.message), content.splitlines()[error.line - 1 : error.line]

@@ -1,0 +1,170 @@
+"""Turns a command's outcome into a verdict, telling what is new from what the base already had."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from runners.evidence.findings import new_among
+from runners.evidence.outcome import Outcome
+from runners.evidence.profile import Step, Verdict
+from runners.evidence.report import INSTALLED, LINTED, counted, some
+from runners.evidence.results import Case
+
+SHOWN_FAILURES, SHOWN_FINDINGS = 8, 100
+FAIL_FAST = re.compile(r"--bail\b|--failfast|(?<!no)-fail-fast|\bmocha\b.* -b\b|\bunittest\b.* -f\b")
+PREPARATION = re.compile(r"\s*(cd|export|source|set|\.) |\s*$")
+
+
+@dataclass(frozen=True)
+class Judge:
+    renamed: Mapping[str, str]
+    is_fix: bool
+    known_failures: Sequence[str]
+
+    def verdict(self, step: Step, now: Outcome, base: Outcome | None) -> Verdict:
+        """`base` is None if there is none, or if `now` needs no comparing."""
+        if now.obstacle:
+            return Verdict(step.level, "not_checked", f"{step}: {now.obstacle}", now.output, lift=now.remedy)
+        if now.timed_out:
+            return _timed_out(step, now, base)
+        if base and (base.obstacle or base.timed_out):
+            base = None
+        if step.level == LINTED:
+            return self._lint(step, now, base)
+        if step.level == INSTALLED:
+            return _passed(step, now) if now.ok else self._failed(step, now, base)
+        return self._tests(step, now, base)
+
+    def name_now(self, name: str) -> str:
+        """What a test of the base is called after the change moved its file."""
+        path = re.split("::| > ", name)[0]
+        return self.renamed.get(path, path) + name.removeprefix(path)
+
+    def _lint(self, step: Step, now: Outcome, base: Outcome | None) -> Verdict:
+        if now.ok:
+            return _passed(step, now)
+        if new := new_among(now.findings, base.findings if base else [], self.renamed):
+            texts = [finding.text for finding in new]
+            listing = "\n".join(texts[:SHOWN_FINDINGS])
+            detail = f"{counted(len(new), 'new finding')} from {step}: {some(texts, 3)}"
+            return Verdict(LINTED, "failed", detail, listing, listing, "mend the new findings")
+        if not (base and now.findings) or now.status != base.status or now.stopped_early:
+            return self._failed(step, now, base)
+        old = counted(len(now.findings), "finding")
+        notes = [f"The base already had the {old} from {step}."]
+        detail = f"no new finding from {step}; {old} already on the base"
+        return Verdict(LINTED, "passed", detail, now.output, not_checked=_cut_short(step), notes=notes)
+
+    def _tests(self, step: Step, now: Outcome, base: Outcome | None) -> Verdict:
+        if now.failures:
+            return self._failing_tests(step, now, base)
+        found_none = now.status == 5 or re.search(r"No tests? (files )?found", now.output)
+        if now.status and (now.cases or not found_none):
+            return self._failed(step, now, base)
+        if now.count("passed"):
+            return Verdict(step.level, "passed", tally([now]) or "", now.output)
+        if now.cases or found_none or re.search(r"\b0 (passing|tests)|tests 0|no test files", now.output):
+            detail = "every test was skipped" if now.cases else f"{step} found no test"
+            return Verdict(step.level, "not_checked", detail, now.output, lift="add a test that runs")
+        lift = "add a test, or have the test command write JUnit XML into $AVAL_REPORTS"
+        return Verdict(step.level, "not_checked", f"{step} did not show that any test ran", now.output, lift=lift)
+
+    def _failing_tests(self, step: Step, now: Outcome, base: Outcome | None) -> Verdict:
+        before = {self.name_now(case.name) for case in base.failures if case.name} if base else set()
+        old = [case for case in now.failures if case.name in before]
+        new = [case for case in now.failures if case.name not in before and case.name not in now.lacking]
+        unfixed = [
+            case for case in old if self.is_fix and not self._is_known(case.name) and case.name not in now.lacking
+        ]
+        verdict = Verdict(step.level, "failed", "", now.output, lift="make the failing tests pass")
+        if old:
+            verdict.notes.append(f"Already failing on the base: {_names(old)}.")
+
+        if new and not any(case.name for case in new) and base and base.count("failed") >= now.count("failed"):
+            verdict.detail = f"{step} fails on the base too, and does not name the tests that fail"
+            verdict.repair = now.output if self.is_fix else ""
+        elif new or unfixed:
+            parts = [f"{counted(len(new), 'new failure')}: {_names(new)}"] if new else []
+            parts += [f"still failing, which a Fix does not excuse: {_names(unfixed)}"] if unfixed else []
+            verdict.detail, verdict.repair = "; ".join(parts), _evidence([*new, *unfixed], now)
+            if unfixed and not new:
+                verdict.lift += ", or list them in the project's `known_failures`"
+        elif now.lacking and (
+            len(old) < len(now.failures)
+            or not now.count("passed")
+            or (self.is_fix and not all(map(self._is_known, now.lacking)))
+        ):
+            modules = some(f"`{module}`" for module in sorted(set(now.lacking.values())))
+            verdict.status, verdict.lift = "not_checked", "declare the dependency, or install it in `setup`"
+            verdict.detail = f"{some(now.lacking, 3)} could not run without {modules}, which is not installed"
+        elif not now.count("passed"):
+            verdict.detail = "no test passed, here or on the base"
+        elif now.stopped_early or FAIL_FAST.search(f"{step.command} {step.script}"):
+            verdict.detail = "the run stops at a failure that the base has too, so later tests did not run"
+        elif base and now.status != base.status and now.status > max(1, len(old)):
+            verdict.detail, verdict.repair = f"{step} ended with status {now.status}", now.output
+        else:
+            verdict.status, verdict.detail = (
+                "passed",
+                f"{tally([now])}; only tests that already failed on the base fail",
+            )
+            verdict.excused, verdict.not_checked = [case.name for case in old], _cut_short(step)
+        return verdict
+
+    def _is_known(self, name: str) -> bool:
+        """An entry may be the whole name, its last parts, or a pattern."""
+        starts = [0, *(separator.end() for separator in re.finditer(r"::| > |\.", name))]
+        endings = {ending for start in starts for ending in (name[start:], name[start:].partition("[")[0])}
+        return any(known in endings or fnmatchcase(name, known) for known in self.known_failures)
+
+    def _failed(self, step: Step, now: Outcome, base: Outcome | None) -> Verdict:
+        """A failure with nothing in it that can be matched by name. It ends the badge even if it is old."""
+        is_old = base is not None and base.status == now.status and not (_errors(now) - _errors(base))
+        detail = f"{step} ended with status {now.status}{', as it does on the base' if is_old else ''}"
+        is_ours = not is_old or (self.is_fix and step.level != LINTED)
+        repair = (now.output or "It printed nothing.") if is_ours else ""
+        return Verdict(step.level, "failed", detail, now.output, repair, f"make {step} succeed")
+
+
+def tally(outcomes: Sequence[Outcome]) -> str | None:
+    counts = {state: sum(outcome.count(state) for outcome in outcomes) for state in ("passed", "failed", "skipped")}
+    return ", ".join(f"{number} {state}" for state, number in counts.items() if number) or None
+
+
+def _passed(step: Step, now: Outcome) -> Verdict:
+    return Verdict(step.level, "passed", f"{step} succeeded", now.output)
+
+
+def _timed_out(step: Step, now: Outcome, base: Outcome | None) -> Verdict:
+    if base and not (base.timed_out or base.obstacle):
+        detail = f"{step} ran out of time, which it does not on the base"
+        return Verdict(step.level, "failed", detail, now.output, now.output or "It printed nothing.", "find what hangs")
+    return Verdict(
+        step.level, "not_checked", f"{step} ran out of time", now.output, lift="raise `coders.command_minutes`"
+    )
+
+
+def _errors(outcome: Outcome) -> set[str]:
+    """The lines of the output, without what differs from run to run."""
+    return {re.sub(r"/tmp/\S+|\b[\da-f]{7,}\b|\d+", "", line).strip() for line in outcome.output.splitlines()}
+
+
+def _cut_short(step: Step) -> list[str]:
+    parts = [part for part in re.split(r"&&|;|\n", step.script or step.command) if not PREPARATION.match(part)]
+    is_chain = (len(parts) > 1 and (step.script or not step.label)) or step.command.startswith("make ")
+    return [f"any other part of {step}, where an old failure may stop or hide it"] if is_chain else []
+
+
+def _names(cases: Sequence[Case]) -> str:
+    return some(case.name or "(unnamed)" for case in cases)
+
+
+def _evidence(cases: Sequence[Case], now: Outcome) -> str:
+    shown = cases[:SHOWN_FAILURES]
+    parts = [f"{case.name}\n{case.text}" for case in shown if case.name and case.text]
+    if len(parts) < len(shown):
+        parts.append(now.output)
+    if rest := cases[SHOWN_FAILURES:]:
+        parts.append(f"Also failing: {some((case.name for case in rest), 30)}")
+    return "\n\n".join(parts)

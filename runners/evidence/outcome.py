@@ -1,0 +1,128 @@
+"""What came of one command on one tree, in the form in which it is kept."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+from pydantic import BaseModel
+
+from runners.evidence.findings import Finding, read_findings
+from runners.evidence.report import INSTALLED, LINTED, TESTED
+from runners.evidence.results import Case, read_cases
+from runners.remote.result import Result
+from runners.sandbox.engine import WORKSPACE
+
+LOG_TAIL, CASE_TEXT, CASES_WITH_TEXT = 12_000, 2500, 200
+KILLED = 137
+NETWORK = re.compile(
+    r"Temporary failure in name resolution|Name or service not known|Network is unreachable|Could not resolve host"
+    r"|Couldn't resolve host|NewConnectionError|ConnectTimeout|ReadTimeoutError|CERTIFICATE_VERIFY_FAILED"
+    r"|Could not fetch URL|EAI_AGAIN|ENOTFOUND|ETIMEDOUT|ECONNRESET|ENETUNREACH|_CERT_IN_CHAIN|UNABLE_TO_GET_ISSUER"
+    r"|dial (tcp|udp)|NU1301|\b50[234] (Bad|Service|Gateway|Server)|\(from versions: none\)"
+)
+NO_TOOL = re.compile(
+    r"([\w.-]+): (?:command )?not found$|^\S*python[\d.]*: No module named (\w+)$|no such (?:sub)?command: `(\w+)`"
+    r"|^\S*(?:bash|make|env): (?:line \d+: )?\W?([\w./-]+)\W?: No such file or directory$",
+    re.MULTILINE,
+)
+NO_MODULE = re.compile(r"No module named '(\w+)'|Cannot find (?:module|package) '(@?\w[\w@./-]*)'")
+STOPPED_EARLY = re.compile(r"stopping after \d+ failure|^Bail out!|Interrupted: ", re.MULTILINE)
+
+
+class Outcome(BaseModel):
+    status: int = 0
+    output: str = ""
+    obstacle: str = ""
+    """Why the command says nothing about the files."""
+    remedy: str = ""
+    timed_out: bool = False
+    stopped_early: bool = False
+    will_recur: bool = True
+    """False after trouble that may pass, which must not be kept."""
+    findings: list[Finding] = []
+    cases: list[Case] = []
+    lacking: dict[str, str] = {}
+    """The dependency for want of which a test failed, by the test's name."""
+
+    @property
+    def failures(self) -> list[Case]:
+        return [case for case in self.cases if case.state == "failed"]
+
+    @property
+    def ok(self) -> bool:
+        return not (self.status or self.obstacle or self.timed_out or self.failures)
+
+    def count(self, state: str) -> int:
+        return sum(case.state == state for case in self.cases)
+
+
+def interpret(
+    level: int,
+    ran: Result,
+    output: str,
+    reports: Sequence[bytes],
+    paths: Collection[str],
+    masked: Callable[[str], str],
+) -> Outcome:
+    """`paths` are those of the tree and of the base, so that a module which was removed is still the project's."""
+    outcome = Outcome(status=ran.status, output=masked(_tail(output, LOG_TAIL)), timed_out=bool(ran.ended_by))
+    if level == LINTED and not ran.ok:
+        outcome.findings = [Finding(masked(path), masked(text)[:400]) for path, text in read_findings(output, paths)]
+    if level == TESTED:
+        outcome.cases = list(_distinct(read_cases(reports, output, paths), masked))
+        outcome.lacking = {case.name: name for case in outcome.failures if (name := _lacking(case.text, paths))}
+    outcome.stopped_early = bool(STOPPED_EARLY.search(output) or (level == LINTED and ran.dropped))
+    if outcome.ok:
+        return outcome
+
+    is_silent = not (outcome.findings or outcome.cases)
+    tool = NO_TOOL.search(output)
+    no_network = NETWORK.search(output)
+    outcome.will_recur = not (no_network or outcome.timed_out or ran.status == KILLED)
+    if outcome.timed_out:
+        return outcome
+    if ran.status == KILLED:
+        outcome.obstacle, outcome.remedy = "it was killed, perhaps for memory", "raise `coders.memory_mb`"
+    elif "No space left on device" in output and is_silent:
+        outcome.obstacle, outcome.remedy = "the container's disk filled up", "raise `coders.disk_mb`"
+        outcome.will_recur = False
+    elif no_network and is_silent:
+        outcome.obstacle = "something that it needs could not be downloaded"
+        outcome.remedy = "give the checks a network, or an `image` that holds the dependencies"
+    elif tool and (ran.status == 127 or is_silent) and tool[tool.lastindex or 0].removeprefix("./") not in paths:
+        outcome.obstacle = masked(f"`{tool[tool.lastindex or 0]}` is not installed")
+        outcome.remedy = "install the tool in the project's `setup` or `image`"
+    elif (
+        (is_silent or level == LINTED)
+        and (module := _lacking(output, paths))
+        and (level != LINTED or ran.status > 1 or is_silent)
+    ):
+        outcome.obstacle = masked(f"the dependency `{module}` is not installed")
+        outcome.remedy = "declare the dependency" if level != INSTALLED else "declare it as a build dependency"
+    return outcome
+
+
+def _lacking(text: str, paths: Collection[str]) -> str | None:
+    """The first module that could not be found, unless it is one of the project's own."""
+    if not (found := NO_MODULE.search(text)):
+        return None
+    own = re.compile(rf"(^|/){re.escape(found[1] or found[2])}(\.(py|[cm]?[jt]sx?)|/[^/]+\.py)$")
+    return None if any(map(own.search, paths)) else found[1] or found[2]
+
+
+def _distinct(cases: Iterable[Case], masked: Callable[[str], str]) -> Iterator[Case]:
+    seen: Counter[str] = Counter()
+    texts = 0
+    for case in cases:
+        name = " ".join(masked(case.name).split())
+        seen[name] += 1
+        texts += bool(case.text)
+        text = masked(case.text.replace(f"{WORKSPACE}/", "")).strip("\n") if 0 < texts <= CASES_WITH_TEXT else ""
+        if len(text) > CASE_TEXT:  # Python puts the cause last, JavaScript first
+            text = f"{text[: CASE_TEXT // 2]}\n…\n{text[-CASE_TEXT // 2 :]}"
+        yield Case(f"{name} ({seen[name]})" if name and seen[name] > 1 else name, case.state, text)
+
+
+def _tail(text: str, size: int) -> str:
+    """Cut between lines, so that no half of a secret escapes masking."""
+    return text.strip() if len(text) <= size else "…\n" + text[-size:].partition("\n")[2].strip()

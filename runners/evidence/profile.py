@@ -1,0 +1,67 @@
+"""What a profile gives the ladder: its reading of the files, and the commands to run on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from runners.evidence.files import Delta
+from runners.evidence.report import Check, Status
+from runners.teams.settings import Project
+
+NAMES = {1: "parse", 2: "consistency", 3: "lint", 4: "install", 5: "test"}
+
+
+@dataclass
+class Verdict:
+    """One check, and what it adds to the report."""
+
+    level: int
+    status: Status
+    detail: str
+    output: str = ""
+    repair: str = ""
+    lift: str = ""
+    """What would make it pass."""
+    not_checked: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    excused: list[str] = field(default_factory=list)
+    name: str = ""
+
+    def check(self) -> Check:
+        name = self.name or NAMES[self.level]
+        return Check(name=name, status=self.status, detail=self.detail, output=self.output, repair=self.repair)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A command that a level needs to pass."""
+
+    level: int
+    command: str
+    label: str = ""
+    """How people are told of it, if not by the command itself."""
+    toolchain: str = ""
+    script: str = ""
+    """What the command runs in turn, where that is known."""
+
+    def __str__(self) -> str:
+        return self.label or f"`{self.command}`"
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    setup: str | None = None
+    setup_files: list[str] = field(default_factory=list)
+    """The setup is run again when one of these changes."""
+    base_settings: Mapping[int, Mapping[str, bytes | None]] = field(default_factory=dict)
+    """By level: the files that put back the settings which the change altered. None removes a file."""
+    notes: list[str] = field(default_factory=list)
+
+
+class Profile(Protocol):
+    async def read(self, delta: Delta, up_to: int) -> list[Verdict]:
+        """The levels that need no container."""
+
+    async def plan(self, project: Project, delta: Delta) -> Plan:
+        """The commands for the other levels."""

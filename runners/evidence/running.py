@@ -1,0 +1,83 @@
+"""The levels that need a container: the change first, and other trees only where a verdict depends on them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from runners.evidence import weakening
+from runners.evidence.bench import Site
+from runners.evidence.judging import Judge, tally
+from runners.evidence.profile import NAMES, Step, Verdict
+from runners.evidence.report import INSTALLED, TESTED, some
+from runners.evidence.subject import Progress
+from runners.evidence.trials import Outcomes, Trials
+
+
+class Running:
+    def __init__(self, site: Site, report_progress: Progress, up_to: int) -> None:
+        self.site, self.delta, self.plan = site, site.delta, site.plan
+        self.steps = [step for step in self.plan.steps if step.level <= up_to]
+        self.trials = Trials(site, report_progress, up_to)
+        self.judge = Judge(self.delta.renamed, site.subject.is_fix, site.project.known_failures)
+        self.tests: str | None = None
+
+    async def verdicts(self) -> list[Verdict]:
+        now = await self.trials.run(self.delta.new.tree, self.steps, "the change")
+        self.tests = tally(list(now.values()))
+        compared = []
+        if await weakening.touches_tests(self.delta):
+            compared = [step for step in self.steps if now[step].cases and not now[step].timed_out]
+        base = await self._on_the_base(now, compared)
+        verdicts = {step: self.judge.verdict(step, now[step], base.get(step)) for step in self.steps}
+        await self._with_the_bases_settings(verdicts)
+        await self._compare_tests([step for step in base if step.level == TESTED], now, base, verdicts)
+
+        is_installed = all(now[step].ok for step in self.steps if step.level == INSTALLED)
+        per_level = Counter(step.level for step in self.steps)
+        for step, verdict in verdicts.items():
+            if per_level[step.level] > 1:
+                verdict.name = f"{NAMES[step.level]} ({step.toolchain})"
+            if now[step].cases and not is_installed:
+                verdict.notes.append("The tests ran though the change was not installed, so may have used other code.")
+        return list(verdicts.values())
+
+    async def _on_the_base(self, now: Outcomes, also: Sequence[Step] = ()) -> Outcomes:
+        steps = [step for step, outcome in now.items() if step in also or not (outcome.ok or outcome.obstacle)]
+        return await self.trials.run(self.delta.old.tree, steps, "the base") if self.delta.old.items else {}
+
+    async def _with_the_bases_settings(self, verdicts: dict[Step, Verdict]) -> None:
+        """A change that alters a tool's settings earns the level only if it passes with the base's too."""
+        altered = self.plan.base_settings
+        steps = [step for step, verdict in verdicts.items() if verdict.status == "passed" and altered.get(step.level)]
+        settings = {path: content for step in steps for path, content in altered[step.level].items()}
+        tried = await self.trials.run(self.delta.new.tree, steps, "with the base's settings", settings)
+        base = await self._on_the_base(tried)
+        for step in steps:
+            files, verdict = some(altered[step.level], 3), self.judge.verdict(step, tried[step], base.get(step))
+            if verdict.status == "passed":
+                verdicts[step].notes.append(f"The change alters {files}; {step} passes with the base's settings too.")
+                verdicts[step].excused = list(dict.fromkeys(verdicts[step].excused + verdict.excused))
+                verdicts[step].notes += verdict.notes
+            else:
+                verdict.detail = (
+                    f"it passes only with the change's settings in {files}. With the base's: {verdict.detail}"
+                )
+                verdict.lift = "pass with the base's settings too, or change the settings on their own first"
+                verdicts[step] = verdict
+
+    async def _compare_tests(
+        self, steps: Sequence[Step], now: Outcomes, base: Outcomes, verdicts: dict[Step, Verdict]
+    ) -> None:
+        added = {}
+        for step in steps:
+            if now[step].cases and not (base[step].obstacle or base[step].timed_out or now[step].timed_out):
+                verdicts[step].notes += weakening.no_longer_run(now[step], base[step], self.judge.name_now)
+                if names := weakening.new_tests(now[step], base[step], self.judge.name_now):
+                    added[step] = names
+        if added:
+            tests = {
+                path: self.delta.new.items.get(path) for path in self.delta.touched if weakening.is_test_file(path)
+            }
+            tree = await self.site.subject.mirror.build(self.delta.old.tree, tests)
+            tried = await self.trials.run(tree, list(added), "the base with the new tests")
+            for step, names in added.items():
+                verdicts[step].notes.append(weakening.on_the_base(names, tried[step], base[step]))

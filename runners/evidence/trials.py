@@ -1,0 +1,130 @@
+"""Runs steps on a tree, in one throwaway container, unless their outcomes are already known."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from runners.coding.workspace import Workspace
+from runners.errors import Problem
+from runners.evidence.bench import ESCAPES, Site, digest
+from runners.evidence.outcome import Outcome, interpret
+from runners.evidence.profile import NAMES, Step
+from runners.evidence.report import INSTALLED, LINTED, TESTED, some
+from runners.evidence.subject import Progress
+from runners.sandbox.engine import PRIVATE
+from storage.database import insert_new
+from storage.models import Evidence
+
+FORMAT = 1
+"""Part of every key. Raise it when outcomes are read or stored differently."""
+OUTPUT_CAP, REPORTS_CAP = 8_000_000, 50_000_000
+REPORTS = f"{PRIVATE}/reports"
+# These ask for output that can be read, and for all tests to run, however the command starts the tool.
+PREAMBLES = {
+    LINTED: "export RUFF_OUTPUT_FORMAT=concise RUFF_NO_CACHE=true",
+    INSTALLED: "",
+    TESTED: f"""
+        export AVAL_REPORTS={REPORTS} GOFLAGS="$GOFLAGS -v"; rm -rf {REPORTS}; mkdir {REPORTS}
+        export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --junitxml={REPORTS}/pytest.xml --continue-on-collection-errors"
+        PYTEST_ADDOPTS+=" --maxfail=0"
+    """,
+}
+READ_REPORTS = rf'for file in {REPORTS}/*; do [ ! -f "$file" ] || {{ cat "$file"; printf "\0"; }}; done'
+DOING = {LINTED: "Linting", INSTALLED: "Installing", TESTED: "Testing"}
+
+Outcomes = dict[Step, Outcome]
+Settings = Mapping[str, bytes | None]
+
+
+class Trials:
+    def __init__(self, site: Site, report_progress: Progress, up_to: int) -> None:
+        self.site, self.report_progress = site, report_progress
+        self._may_install = up_to >= INSTALLED
+        self.setup_failure: str | None = None
+        self._known: dict[str, Outcome] = {}
+        self._paths = {*site.delta.old.items, *site.delta.new.items}
+
+    async def run(self, tree: str, steps: Sequence[Step], what: str, settings: Settings | None = None) -> Outcomes:
+        """`settings` are files that replace the tree's own once it is installed."""
+        keys = {step: self._key(tree, step, settings) for step in self.site.plan.steps}
+        outcomes = {step: known for step in steps if (known := await self._recall(keys[step]))}
+        if unknown := [step for step in steps if step not in outcomes]:
+            fresh = await self._try(tree, self._in_order(unknown, bool(settings)), what, settings or {})
+            may_keep = all(outcome.will_recur for step, outcome in fresh.items() if step.level == INSTALLED)
+            for step, outcome in fresh.items():
+                await self._remember(keys[step], outcome, keep=may_keep or (step.level == LINTED and outcome.ok))
+            outcomes |= {step: fresh[step] for step in unknown}
+        return outcomes
+
+    def _in_order(self, steps: Sequence[Step], has_settings: bool) -> list[Step]:
+        """Tests need the tree installed, or they would import the base. A linter only if the setup may not do."""
+        plan = self.site.plan
+        same_dependencies = plan.setup and not has_settings and not set(self.site.delta.touched) & set(plan.setup_files)
+        setup_will_do = same_dependencies or not self._may_install
+        installs = not setup_will_do or any(step.level == TESTED for step in steps)
+        wanted = [step for step in plan.steps if step in steps or (step.level == INSTALLED and installs)]
+        return wanted if setup_will_do else sorted(wanted, key=lambda step: step.level != INSTALLED)
+
+    async def _try(self, tree: str, steps: Sequence[Step], what: str, settings: Settings) -> Outcomes:
+        outcomes: Outcomes = {}
+        try:
+            async with self.site.workspace(tree, self.report_progress) as workspace:
+                self.setup_failure = self.setup_failure or workspace.setup_failure
+                for step in steps:
+                    if settings and step.level != INSTALLED:
+                        await workspace.replace(settings)
+                        settings = {}
+                    self.report_progress(f"{DOING[step.level]} {what}")
+                    outcome = outcomes[step] = await self._run(workspace, step)
+                    if rewritten := await workspace.rewritten():
+                        files = self.site.masked(some(rewritten, 3))
+                        void = Outcome(
+                            obstacle=f"the {NAMES[step.level]} command rewrote {files}, which voids the result",
+                            remedy="make the command leave tracked files alone, or put its rewrite in the change",
+                            will_recur=outcome.will_recur,
+                        )
+                        outcomes[step] = void.model_copy(update={"output": outcome.output})
+                        return dict.fromkeys(steps, void) | outcomes
+        except Problem as problem:
+            await self.site.engine.require_answer()
+            return dict.fromkeys(steps, hindered(problem)) | outcomes
+        return outcomes
+
+    async def _run(self, workspace: Workspace, step: Step) -> Outcome:
+        if step.level == TESTED and workspace.services_down:
+            problem = Problem(f"The service {some(workspace.services_down)} did not start.", "Mend it in aval.toml.")
+            return hindered(problem)
+        script = f"{PREAMBLES[step.level]}\n{step.command}"
+        ran = await workspace.bash(script, self.site.command_seconds, OUTPUT_CAP)
+        reports = (await workspace.bash(READ_REPORTS, cap=REPORTS_CAP)).output if step.level == TESTED else b""
+        output = ESCAPES.sub("", ran.text)
+        outcome = await asyncio.to_thread(
+            interpret, step.level, ran, output, reports.split(b"\0")[:-1], self._paths, self.site.masked
+        )
+        if workspace.setup_failure and not outcome.ok:
+            outcome.will_recur = False
+        if step.level == INSTALLED and not outcome.ok and self.site.setup_secrets:
+            outcome.output += "\n(The setup's secrets are never given to a command that runs on a change.)"
+        return outcome
+
+    def _key(self, tree: str, step: Step, settings: Settings | None) -> str:
+        installs = [other.command for other in self.site.plan.steps if other.level == INSTALLED]
+        services = self.site.project.services
+        return digest(FORMAT, self.site.key, services, installs, tree, step.level, step.command, settings or {})
+
+    async def _recall(self, key: str) -> Outcome | None:
+        if key not in self._known and (db := self.site.bench.db):
+            async with db.read() as session:
+                if row := await session.get(Evidence, key):
+                    self._known[key] = Outcome.model_validate(row.result)
+        return self._known.get(key)
+
+    async def _remember(self, key: str, outcome: Outcome, keep: bool) -> None:
+        self._known[key] = outcome
+        if keep and outcome.will_recur and (db := self.site.bench.db):
+            async with db.write() as session:
+                await insert_new(session, Evidence, key=key, result=outcome.model_dump(mode="json"))
+
+
+def hindered(problem: Problem) -> Outcome:
+    cause, remedy = (text[:1].lower() + text[1:].rstrip(". ") for text in (problem.cause, problem.next_step))
+    return Outcome(obstacle=cause, remedy=remedy, will_recur=False)

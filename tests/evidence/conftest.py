@@ -1,0 +1,66 @@
+import secrets
+import textwrap
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import pytest
+
+from runners.coding.mirror import FILE, Item, Mirror
+from runners.evidence.ladder import Bench, Subject, climb
+from runners.sandbox.engine import Engine
+from runners.teams.masking import Masker
+from runners.teams.settings import Coders, Project
+from storage.database import Database
+
+
+class CountingEngine(Engine):
+    started = 0
+
+    @asynccontextmanager
+    async def container(self, *arguments, **options):
+        self.started += 1
+        async with super().container(*arguments, **options) as container:
+            yield container
+
+
+class Lab:
+    """Makes a base and a change out of dictionaries of files, and climbs the ladder on them."""
+
+    def __init__(self, folder):
+        self.mirror = Mirror(folder / "mirror")
+        self.engine = CountingEngine(Coders(network="none"), f"test-{secrets.token_hex(4)}")
+        self.bench = Bench(self.engine, Masker(), {}, folder, None)
+
+    def use(self, **parts):
+        self.bench = replace(self.bench, **parts)
+
+    async def tree(self, on, files):
+        items = {}
+        for path, content in files.items():
+            if isinstance(content, str):
+                content = textwrap.dedent(content).encode()
+            items[path] = Item(FILE, *await self.mirror.store([content])) if isinstance(content, bytes) else content
+        return await self.mirror.build(on, items)
+
+    async def subject(self, base, change, is_fix=False, team="shop", **project):
+        await self.mirror.create()
+        commit = await self.mirror.commit(await self.tree("", base), "", "Base") if base else ""
+        tree = await self.tree(commit, change)
+        return Subject(team, "web", Project(repo="/unused", **project), self.mirror, commit, tree, is_fix)
+
+    async def climb(self, base, change, up_to=5, **options):
+        return await climb(self.bench, await self.subject(base, change, **options), up_to=up_to)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+@pytest.fixture
+async def db(lab, tmp_path):
+    database = Database(tmp_path / "aval.db")
+    await database.migrate()
+    lab.use(db=database)
+    yield database
+    await database.close()
