@@ -45,6 +45,8 @@ def run(file: Path) -> None:
     settings, env = config.load(file), config.environment(file)
     masker = Masker(config.secret_values(settings, env))
     _log_through(masker)
+    if any(team.monthly_budget_usd for team in settings.teams.values()):
+        log.warning("monthly_budget_usd is set, but this version of Aval enforces no budget")
     with _data_folder(settings.data_dir) as worker_id:
         asyncio.run(_serve(settings, env, masker, worker_id))
 

@@ -1,5 +1,7 @@
 """A thread's first message, the result of each run, and notices."""
 
+from collections.abc import Sequence
+
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.markdown import fitted, markdown
@@ -7,7 +9,7 @@ from handlers.cards.scene import Scene
 from runners.active import Outcome
 from runners.servers.modes import MODES
 from storage import changesets, commands, plans, runs
-from storage.models import LIVE, ChangesetState, Json, Kind, PlanState, Run, RunState
+from storage.models import LIVE, ChangesetState, Command, CommandState, Json, Kind, PlanState, Run, RunState
 
 ROOM = 9000
 HEADINGS: dict[str, str] = {
@@ -67,12 +69,16 @@ async def result(scene: Scene) -> Drawn:
         text = "Reply here to go on."
     body, is_whole = fitted(text, ROOM)
     usage = await runs.usage(scene.session, run.thread_id, only=run.id)
+    record = await commands.of_run(scene.session, run.id)
     hint = "Reply in this thread to answer." if run.outcome == Outcome.QUESTION else ""
+    looked = any(command.state == CommandState.DONE for command in record)
+    if scene.thread.kind == Kind.OPS and run.outcome == Outcome.ANSWER and not looked:
+        hint = "No command ran for this answer"
     blocks = [
         b.section(heading),
         body,
         *b.footer(hint, "" if is_whole else "The whole text is attached above.", b.spending(usage)),
-        *b.actions(*await _result_buttons(scene, run)),
+        *b.actions(*await _result_buttons(scene, run, record)),
     ]
     file = None if is_whole else File("answer.md", "The whole answer", text.encode(), "markdown")
     return Drawn(f"{b.mention(run.requested_by)} {b.escape(b.cut(text, 200))}", blocks, file)
@@ -108,11 +114,11 @@ async def _status(scene: Scene, run: Run) -> str:
     return ENDED_STATUS.get(run.outcome, "✅ Answered in the thread")
 
 
-async def _result_buttons(scene: Scene, run: Run) -> list[Json]:
+async def _result_buttons(scene: Scene, run: Run, record: Sequence[Command]) -> list[Json]:
     buttons = []
     latest = await runs.latest(scene.session, run.thread_id)
     if run.state == RunState.FAILED and latest and latest.id == run.id:
         buttons.append(b.button("Retry", "retry", run.id, "primary"))
-    if count := sum(not command.step_id for command in await commands.of_run(scene.session, run.id)):
+    if count := sum(not command.step_id for command in record):
         buttons.append(b.button(f"Show {b.counted(count, 'command')}", "run_record", run.id))
     return buttons

@@ -18,7 +18,7 @@ def text_block(text: str) -> Json:
 
 
 def from_aval(text: str) -> Json:
-    return text_block(f"[Aval] {text}")
+    return text_block(f"Note from Aval: {text}")
 
 
 def untrusted(source: str, text: str) -> str:

@@ -1,5 +1,7 @@
 """The loop: answer the model's tool calls, tell it what people said, ask it again, until it ends its turn."""
 
+import re
+
 from pydantic import ValidationError
 
 from runners.active import ActiveRun
@@ -23,6 +25,10 @@ SETBACKS = {
     "schema_enforcement_failed": (
         "Your tool call did not fit its schema and was discarded. Nothing was run. Try again.",
         Problem("The model keeps making tool calls that do not fit their schema.", "Try again, or use another model."),
+    ),
+    "call_as_text": (
+        "You wrote a tool call as plain text, so nothing was run. Make the call properly.",
+        Problem("The model keeps writing its tool calls as plain text.", "Try again, or use another model."),
     ),
     "empty": (
         "Your reply was empty. Go on, or say what you found.",
@@ -51,7 +57,7 @@ async def converse(active: ActiveRun, agent: Agent) -> Ending:
         turns += 1
         if turns > active.services.model.settings.max_turns:
             raise Problem(f"The model used all {turns - 1} turns of one run without finishing.", "Retry lets it go on.")
-        await _ask_model(active, transcript)
+        await _ask_model(active, agent, transcript)
         if ending := transcript.ending():
             return ending
 
@@ -79,14 +85,13 @@ async def _use(agent: Agent, call: Json, key: str) -> ToolResult:
     return await agent.use(arguments, key)
 
 
-async def _ask_model(active: ActiveRun, transcript: Transcript) -> None:
+async def _ask_model(active: ActiveRun, agent: Agent, transcript: Transcript) -> None:
     """Adds one usable reply to the transcript."""
     for attempt in range(1, MAX_SETBACKS + 1):
         reply = await _call(active, transcript)
         if reply.stop_reason == "refusal":
             raise Problem("The model refused to go on with this request.", "Reply with it put another way.")
-        setback = reply.stop_reason if reply.stop_reason in SETBACKS or reply.content else "empty"
-        if setback not in SETBACKS:
+        if not (setback := _setback_in(reply, agent)):
             async with active.write() as session:
                 transcript.add(session, "assistant", reply.content, _ending_of(reply))
             return
@@ -105,7 +110,7 @@ async def _call(active: ActiveRun, transcript: Transcript) -> Reply:
     active.report("Thinking")
     spent: list[ModelCall] = []
     try:
-        reply = await active.unless_stopped(active.services.model.reply(transcript.prompt(), active.report, spent))
+        return await active.unless_stopped(active.services.model.reply(transcript.prompt(), active.report, spent))
     except TooLong:
         return Reply([], "model_context_window_exceeded")
     finally:
@@ -113,8 +118,18 @@ async def _call(active: ActiveRun, transcript: Transcript) -> Reply:
             call.run_id = active.run.id
         async with active.services.db.write() as session:
             session.add_all(spent)
-    said_something = any(block["type"] in ("text", "tool_use") for block in reply.content)
-    return reply if said_something else Reply([], reply.stop_reason)
+
+
+def _setback_in(reply: Reply, agent: Agent) -> str | None:
+    if reply.stop_reason in SETBACKS:
+        return reply.stop_reason
+    if any(block["type"] == "tool_use" for block in reply.content):
+        return None
+    text = "".join(block["text"] for block in reply.content if block["type"] == "text")
+    names = "|".join(tool.tool_name for tool in agent.tools)
+    if re.search(rf'"name":\s*"({names})",\s*"(arguments|input)"', text):  # a habit of small models
+        return "call_as_text"
+    return None if text else "empty"
 
 
 def _ending_of(reply: Reply) -> Ending | None:

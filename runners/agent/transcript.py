@@ -101,7 +101,7 @@ class Transcript:
         )
 
     async def _begin(self, *more: Json) -> None:
-        briefing = inputs.from_aval(await self._agent.briefing())
+        briefing = inputs.text_block(await self._agent.briefing())
         opening = {"system": self._agent.system, "tools": [tool.definition() for tool in self._agent.tools]}
         self._entries = []
         async with self._active.write() as session:

@@ -54,7 +54,7 @@ class Copilot:
 
     async def _run(self, call: RunCommand, key: str) -> ToolResult:
         timeout = call.timeout or self._shell.server.command_seconds
-        command = await self._shell.run(Wish(key, call.command, timeout, call.level or Level.READ, self.repairing))
+        command = await self._shell.run(Wish(key, call.command, timeout, call.at_least, self.repairing))
         ending = None
         if command.state == CommandState.UNKNOWN and command.level != "read" and not self.repairing:
             ending = Ending(
@@ -78,7 +78,7 @@ class Copilot:
     async def _propose(self, call: ProposePlan) -> ToolResult:
         steps = []
         for number, wanted in enumerate(call.steps, 1):
-            rating = self._shell.rate(wanted.command, wanted.level or Level.READ)
+            rating = self._shell.rate(wanted.command, wanted.at_least)
             if rating.level == Level.BLOCKED:
                 return ToolResult(f"Refused: step {number} is blocked. {rating.reason}", is_error=True)
             step = Step(

@@ -50,11 +50,10 @@ class Shell:
         self._rules = [Rule(rule.command, rule.level, rule.reason) for rule in (*self.server.rules, *team.rules)]
 
     def rate(self, text: str, at_least: Level = Level.READ) -> Rating:
-        """The model can raise a rating, never lower it."""
         if PLACEHOLDER in text:
             return Rating(Level.BLOCKED, f"{PLACEHOLDER} stands for a secret that was hidden, and is no real value.")
         rating = rate(text, self._rules)
-        return rating if rating.level >= at_least else Rating(at_least, "The copilot itself rated it so.")
+        return rating if rating.level >= at_least else Rating(at_least, "The copilot itself marked it as dangerous.")
 
     async def run(self, wish: Wish, *, is_tool_call: bool = True) -> Command:
         """Takes the wish as far as it may go, and gives its record. Raises Waiting if it needs a person."""

@@ -23,7 +23,12 @@ Write in the language of the request, briefly, in Markdown."""
 class _Wanted(BaseModel):
     command: str = Field(min_length=1, max_length=20_000)
     timeout: int | None = Field(None, gt=0, le=MAX_SECONDS, description="Seconds, only if it is slow.")
-    level: Level | None = Field(None, description="Only if it is more dangerous than it looks.")
+    dangerous: bool = Field(False, description="True if it could lose data or access.")
+
+    @property
+    def at_least(self) -> Level:
+        """The model can raise a rating, never lower it."""
+        return Level.DESTRUCTIVE if self.dangerous else Level.READ
 
 
 class RunCommand(_Wanted, Tool):

@@ -53,7 +53,7 @@ async def test_a_model_that_keeps_trying_changes_nothing_in_ask(bot, sh):
     tries = ["touch /tmp/t/a", "echo x > /tmp/t/b", "ls /tmp/t | tee /tmp/t/c", 'python3 -c \'open("/tmp/t/d", "w")\'']
     attempts = [
         *map(run, tries),
-        run("touch /tmp/t/e", level="read"),
+        run("touch /tmp/t/e", dangerous=False),
         plan("touch /tmp/t/f"),
         call("retry_step", command=tries[0]),
     ]
@@ -174,7 +174,7 @@ async def test_a_revised_plan_voids_the_older_one_and_a_question_does_not(bot, s
 async def test_auto_runs_safe_commands_and_asks_once_for_each_risky_one(bot, sh):
     risky = "echo x\u200b >> /tmp/t/count"
     thread = await bot.ask(
-        "/ops auto do it", run("mkdir /tmp/t/safe"), run(risky), run(risky), run("uptime", level="risky"), say("Done.")
+        "/ops auto do it", run("mkdir /tmp/t/safe"), run(risky), run(risky), run("uptime", dangerous=True), say("Done.")
     )
     await thread.sees("$ mkdir /tmp/t/safe", "exit status 0")
     first = await thread.sees("echo x⟨U+200B⟩", "risky", "web1", button="Run")

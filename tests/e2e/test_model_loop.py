@@ -53,12 +53,13 @@ def broken(how):
         Reply(run("echo never").content, "max_tokens"),
         Reply(run("echo never").content, "schema_enforcement_failed"),
         say(""),
+        say('{"name": "run_command", "arguments": {"command": "echo never"}}'),
         say("Still thinking", "pause_turn"),
     ],
 )
 async def test_a_passing_setback_runs_nothing_and_the_answer_still_comes(bot, setback):
     thread = await bot.ask("/ops ask hi", setback, say("Recovered."))
-    await thread.sees("Answer", "Recovered.")
+    await thread.sees("Answer", "Recovered.", "No command ran")
     assert not bot.rows("select 1 from commands where thread_id = ?", thread.id)
 
 
