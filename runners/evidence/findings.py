@@ -10,6 +10,14 @@ from runners.sandbox.engine import WORKSPACE
 PLACE_ON_ITS_OWN_LINE = re.compile(r"\s*(-->|[╭┌,][─-]+\[)")
 UNDER_A_HEADING = re.compile(r"\s+(\S\s+)?\d+:\d+\s")
 NOT_A_FINDING = re.compile(r"\s*(> |\+ |make(\[\d+\])?: |npm |Checking |Compiling )")
+# A mention of a file is not enough: a linter that cannot start names its settings, and has checked nothing.
+POSITION = re.compile(r"\S(:\d+|\(\d+,\d+\)|: line \d+| line \d+:)")
+ABOUT_A_WHOLE_FILE = re.compile(r"(?i)would reformat|^\[warn\] |incorrectly sorted")
+CRASH = re.compile(
+    r"^(Oops! Something went wrong|Traceback \(most recent call last\)|ruff failed|Require stack:|panic: )"
+    r"|^ +at .*\(node:internal",
+    re.MULTILINE,
+)
 
 
 class Finding(NamedTuple):
@@ -18,6 +26,8 @@ class Finding(NamedTuple):
 
 
 def read_findings(output: str, paths: Container[str]) -> Iterator[Finding]:
+    if CRASH.search(output):
+        return
     heading, previous = "", ""
     for line in output.replace(f"{WORKSPACE}/", "").splitlines():
         path = _named_in(line, paths)
@@ -27,7 +37,7 @@ def read_findings(output: str, paths: Container[str]) -> Iterator[Finding]:
             heading = path
         elif path and PLACE_ON_ITS_OWN_LINE.match(line):
             yield Finding(path, f"{line.strip(' ->')}: {previous.strip()}")
-        elif path and not NOT_A_FINDING.match(line):
+        elif path and not NOT_A_FINDING.match(line) and (POSITION.search(line) or ABOUT_A_WHOLE_FILE.search(line)):
             yield Finding(path, line.strip())
         previous = line
 

@@ -25,7 +25,10 @@ NO_TOOL = re.compile(
     r"|^\S*(?:bash|make|env): (?:line \d+: )?\W?([\w./-]+)\W?: No such file or directory$",
     re.MULTILINE,
 )
-NO_MODULE = re.compile(r"No module named '(\w+)'|Cannot find (?:module|package) '(@?\w[\w@./-]*)'")
+NO_MODULE = re.compile(
+    r"No module named '(\w+)'"
+    r"|(?:Cannot find (?:module|package)|ESLint couldn't find the (?:config|plugin)) ['\"](@?\w[\w@./-]*)['\"]"
+)
 STOPPED_EARLY = re.compile(r"stopping after \d+ failure|^Bail out!|Interrupted: ", re.MULTILINE)
 
 
@@ -71,7 +74,9 @@ def interpret(
     if level == TESTED:
         outcome.cases = list(_distinct(read_cases(reports, output, paths), masked))
         outcome.lacking = {case.name: name for case in outcome.failures if (name := _lacking(case.text, paths))}
-    outcome.stopped_early = bool(STOPPED_EARLY.search(output) or (level == LINTED and ran.dropped))
+    outcome.stopped_early = bool(
+        STOPPED_EARLY.search(output) or (ran.dropped and not reports) or _tap_broke_off(output)
+    )
     if outcome.ok:
         return outcome
 
@@ -92,14 +97,14 @@ def interpret(
     elif tool and (ran.status == 127 or is_silent) and tool[tool.lastindex or 0].removeprefix("./") not in paths:
         outcome.obstacle = masked(f"`{tool[tool.lastindex or 0]}` is not installed")
         outcome.remedy = "install the tool in the project's `setup` or `image`"
-    elif (
-        (is_silent or level == LINTED)
-        and (module := _lacking(output, paths))
-        and (level != LINTED or ran.status > 1 or is_silent)
-    ):
+    elif is_silent and (module := _lacking(output, paths)):
         outcome.obstacle = masked(f"the dependency `{module}` is not installed")
         outcome.remedy = "declare the dependency" if level != INSTALLED else "declare it as a build dependency"
     return outcome
+
+
+def _tap_broke_off(output: str) -> bool:
+    return bool(re.search(r"(?m)^TAP version", output)) and not re.search(r"(?m)^1\.\.\d", output)
 
 
 def _lacking(text: str, paths: Collection[str]) -> str | None:

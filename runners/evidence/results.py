@@ -104,7 +104,7 @@ def _unittest(output: str) -> Iterator[Case]:
 
 def _tap(output: str) -> Iterator[Case]:
     """Counts the innermost tests, and a group only if it failed by itself. Tape's assertions come under comments."""
-    if not re.search(r"^1\.\.\d+", output, M):
+    if not re.search(r"^(1\.\.|TAP version )\d", output, M):
         return
     pattern = r"^( *)(ok|not ok) \d+(?: -)? ?(.*)\n?((?:\1  ---\n(?:.*\n)*?\1  \.\.\.$)?)|^( *)# (Subtest: )?(.*)"
     groups: dict[int, str] = {}

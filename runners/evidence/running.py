@@ -30,12 +30,18 @@ class Running:
         verdicts = {step: self.judge.verdict(step, now[step], base.get(step)) for step in self.steps}
         await self._with_the_bases_settings(verdicts)
         await self._compare_tests([step for step in base if step.level == TESTED], now, base, verdicts)
+        return self._annotated(verdicts, now, base)
 
+    def _annotated(self, verdicts: dict[Step, Verdict], now: Outcomes, base: Outcomes) -> list[Verdict]:
         is_installed = all(now[step].ok for step in self.steps if step.level == INSTALLED)
         per_level = Counter(step.level for step in self.steps)
         for step, verdict in verdicts.items():
             if per_level[step.level] > 1:
                 verdict.name = f"{NAMES[step.level]} ({step.toolchain})"
+            if step.level == INSTALLED and self.site.setup_secrets and step in base and not base[step].ok:
+                verdict.status, verdict.repair = "not_checked", ""
+                verdict.detail = f"{step} fails without the setup's secrets, which no command gets on a change"
+                verdict.lift = "set a `checks.install` that needs no secret"
             if now[step].cases and not is_installed:
                 verdict.notes.append("The tests ran though the change was not installed, so may have used other code.")
         return list(verdicts.values())

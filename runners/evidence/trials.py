@@ -102,8 +102,6 @@ class Trials:
         )
         if workspace.setup_failure and not outcome.ok:
             outcome.will_recur = False
-        if step.level == INSTALLED and not outcome.ok and self.site.setup_secrets:
-            outcome.output += "\n(The setup's secrets are never given to a command that runs on a change.)"
         return outcome
 
     def _key(self, tree: str, step: Step, settings: Settings | None) -> str:

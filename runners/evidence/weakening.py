@@ -18,7 +18,8 @@ TEST_FILE = re.compile(
 )
 SKIP = re.compile(
     rb"mark\.(skip|xfail)|pytest\.(skip|xfail|importorskip)\(|@(unittest\.)?(skip|expectedFailure)|skipTest\("
-    rb"|\.(skip|todo|only)\b[(.]|\bx(it|test|describe)\(|\b(skip|todo): *(true|['\"])|t\.Skip|#\[ignore|\(Skip *=|\[Ignore"
+    rb"|\.(skip|todo|only)\b[(.]|\bx(it|test|describe)\(|\b(skip|todo): *(true|['\"])"
+    rb"|t\.Skip|#\[ignore|\(Skip *=|\[Ignore"
 )
 IMPORT = re.compile(rb"\s*(import|from|use|using) |.*\brequire\(|\s*$")
 

@@ -12,6 +12,8 @@ from runners.teams.masking import Masker
 from runners.teams.settings import Coders, Project
 from storage.database import Database
 
+LONG_AGO = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00:00Z")
+
 
 class CountingEngine(Engine):
     started = 0
@@ -44,7 +46,7 @@ class Lab:
 
     async def subject(self, base, change, is_fix=False, team="shop", **project):
         await self.mirror.create()
-        commit = await self.mirror.commit(await self.tree("", base), "", "Base") if base else ""
+        commit = await self.mirror.commit(await self.tree("", base), "", "Base", LONG_AGO) if base else ""
         tree = await self.tree(commit, change)
         return Subject(team, "web", Project(repo="/unused", **project), self.mirror, commit, tree, is_fix)
 

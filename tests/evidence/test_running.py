@@ -1,0 +1,128 @@
+"""Levels 3 to 5, in real containers."""
+
+import asyncio
+
+import pytest
+
+from runners.errors import Problem
+from runners.evidence.ladder import climb
+from runners.sandbox.engine import Engine
+from runners.teams.settings import Coders
+
+pytestmark = pytest.mark.docker
+
+APP = {
+    "app.py": "import os\ndef double(x):\n    return x * 2\n",
+    "test_app.py": "import app\ndef test_double():\n    assert app.double(2) == 4\ndef test_old():\n    assert False\n",
+}
+HARMLESS = {"app.py": f"# Doubles.\n{APP['app.py']}"}
+BROKEN = {"app.py": "import os\nimport sys\ndef double(x):\n    return x * 3\n"}
+TAP = "echo 'ok 1 - fine'; echo 1..1"
+
+
+def statuses(report):
+    return [check.status for check in report.checks[2:]]
+
+
+async def test_old_failures_are_told_from_new_and_results_are_kept(lab, db):
+    report = await lab.climb(APP, HARMLESS)
+    assert (report.badge, report.for_coder()) == ("Tested (1 already failing on the base)", ""), report.full()
+    assert "Already failing on the base: test_app.py::test_old." in report.lines()
+
+    started = lab.engine.started
+    assert await lab.climb(APP, HARMLESS) == report
+    fix = await lab.climb(APP, HARMLESS, is_fix=True)
+    assert fix.badge == "Installed" and "test_old" in fix.for_coder()
+    assert (await lab.climb(APP, HARMLESS, is_fix=True, known_failures=["test_old"])).badge == report.badge
+    assert lab.engine.started == started
+
+    report = await lab.climb(APP, BROKEN)
+    assert lab.engine.started == started + 1
+    assert (report.badge, report.tests, statuses(report)) == ("Consistent", "2 failed", ["failed", "passed", "failed"])
+    repair = report.for_coder()
+    assert "`sys`" in repair and "assert 6 == 4" in repair
+    assert "`os`" not in repair and "test_old" not in repair
+
+
+async def test_new_tests_are_tried_on_the_base(lab):
+    tests = "import app\ndef test_triple():\n    assert app.triple(1) == 3\ndef test_idle():\n    pass\n"
+    change = {"app.py": f"{APP['app.py']}def triple(x):\n    return x * 3\n", "test_new.py": tests}
+    report = await lab.climb(APP, change | {"test_app.py": APP["test_app.py"].partition("def test_old")[0]})
+    text = "\n".join(report.lines())
+    assert report.badge == "Tested"
+    assert "Fail on the base and pass with the change: test_new.py::test_triple." in text
+    assert "Pass on the base too, so show nothing about the change: test_new.py::test_idle." in text
+    assert "no longer run: test_app.py::test_old." in text
+
+
+async def test_changed_settings_earn_nothing_that_the_bases_would_not(lab):
+    base = APP | {"ruff.toml": "lint.select = ['F']", "test_more.py": "def test_more():\n    pass\n"}
+    settings = {"ruff.toml": "lint.select = ['E9']", "pytest.ini": "[pytest]\naddopts = -k more"}
+    report = await lab.climb(base, BROKEN | settings)
+    assert (report.badge, statuses(report)) == ("Consistent", ["failed", "passed", "failed"]), report.full()
+    assert "only with the change's settings in ruff.toml" in report.checks[2].detail
+    assert "test_double" in report.checks[4].detail
+
+
+async def test_harmless_settings_keep_the_badge(lab):
+    base = {"Makefile": f"all:\n\ttrue\nlint:\n\ttrue\ntest:\n\t@{TAP}\n".encode()}
+    report = await lab.climb(base, {"Makefile": base["Makefile"] + b"clean:\n\ttrue\n", "a.sh": "true"})
+    assert report.badge == "Tested"
+    assert "The change alters Makefile; `make test` passes with the base's settings too." in report.notes
+
+
+async def test_a_missing_tool_is_not_checked_and_later_checks_still_run(lab):
+    report = await lab.climb({}, {"a.sh": "true"}, checks={"lint": "shellcheck a.sh", "install": "true", "test": TAP})
+    assert (report.badge, report.tests) == ("Consistent", "1 passed")
+    assert (statuses(report), report.for_coder()) == (["not_checked", "passed", "passed"], "")
+    assert report.lines()[-2].startswith("To reach Tested: install the tool")
+
+
+async def test_a_check_that_rewrites_files_voids_what_follows(lab):
+    report = await lab.climb({}, {"a.sh": "false"}, checks={"lint": "true", "install": "echo true > a.sh", "test": TAP})
+    assert (report.level, report.tests) == (2, None)
+    assert "rewrote a.sh" in report.checks[4].detail
+
+
+async def test_tests_see_the_change_and_not_the_installed_base(lab):
+    base = {"value.sh": "echo old"}
+    test = f'[ "$(sh ~/value.sh)" = new ] && {{ {TAP}; }}'
+    report = await lab.climb(
+        base, {"value.sh": "echo new"}, setup="cp value.sh ~", checks={"lint": "true", "test": test}
+    )
+    assert report.badge == "Tested"
+
+
+async def test_passing_trouble_is_not_kept(lab, db):
+    lab.engine.limits = Coders(network="none", command_minutes=0.02)
+    checks = {"lint": "echo 'Could not resolve host: example.invalid'; false", "test": "sleep 60"}
+    for started in (1, 2):
+        report = await lab.climb({}, {"a.sh": "true"}, checks=checks)
+        assert (statuses(report), lab.engine.started) == (["not_checked"] * 3, started)
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "container killed"])
+async def test_an_interrupted_climb_leaves_nothing(lab, db, ending):
+    testing = asyncio.Event()
+    subject = await lab.subject({}, {"a.sh": "true"}, checks={"test": "sleep 600"})
+    task = asyncio.create_task(climb(lab.bench, subject, lambda text: "Testing" in text and testing.set()))
+    await testing.wait()
+    ours = {"label": [f"{name}={value}" for name, value in lab.engine.labels.items()]}
+    if ending == "cancelled":
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+    else:
+        await asyncio.to_thread(lab.engine.client.containers.list(filters=ours)[0].kill)
+        assert "container died" in (await task).checks[4].detail
+    assert lab.engine.client.containers.list(filters=ours, ignore_removed=True) == []
+
+
+async def test_only_a_silent_docker_raises(lab, monkeypatch, tmp_path):
+    report = await lab.climb({}, APP, image="aval-never-built")
+    assert (report.badge, statuses(report)) == ("Consistent", ["not_checked"] * 3)
+
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    lab.use(engine=Engine(Coders(network="none"), "test"))
+    with pytest.raises(Problem, match="Docker"):
+        await lab.climb({}, APP)
