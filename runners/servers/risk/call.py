@@ -1,6 +1,6 @@
 """One simple command while it is being rated: what it does to files, and what it starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -24,6 +24,10 @@ class Notes:
     """A secret that some part names without reading it, as `find -name id_rsa` does."""
     blind_reader: str = ""
     """A part that reads files whose names it gets from another, as `xargs cat` does."""
+    filters: Sequence[Sequence[str]] = ()
+    """The words of the next few commands in the pipeline of the part that is being rated."""
+    functions: list[Callable[[Scope, Values], None]] = field(default_factory=list)
+    """What rates a call of each function that was defined. A variable named `f()` holds the position of `f`."""
 
 
 class Shell(Protocol):

@@ -47,6 +47,7 @@ class Tool:
     ordered: bool = False
     elsewhere: bool = False
     trusts_names: bool = False
+    trusts_words: bool = False
     helps: bool = False
     reader: str = ""
     prints: str = ""

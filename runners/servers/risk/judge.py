@@ -14,6 +14,9 @@ from runners.servers.risk.scope import Scope
 from runners.servers.risk.values import DATA, NAME, TRUSTED, WORDS, known, shown, steerable
 
 _TRUE = ("", "true", "client", "server")
+_DELETING_VERB = re.compile(
+    r"(?i)(--?)?(\w+[-_:])?(del|delete|destroy|drop|purge|prune|wipe|erase|truncate|uninstall|expunge)([-_:.][\w.-]+)?"
+)
 _ASSIGNMENT = re.compile(r"[^=/]+=")
 
 
@@ -52,9 +55,9 @@ def _guess(call: Call, words: list[str]) -> None:
     """An unknown program may be a wrapper, or name what it does in a verb."""
     if words[:1] == ["rm"] and len(words) > 2:
         call.run(words)
-    for word in words[:3]:
-        if re.fullmatch(r"(--)?(\w+[-_:])?(delete|destroy|drop|purge|prune|wipe|erase|truncate)([-_:][\w-]+)?", word):
-            call.note(DESTRUCTIVE, f"is not a known program, and {word} suggests that it deletes data")
+    for word in [call.argv[0].rpartition("/")[2], *words[:3]]:
+        if _DELETING_VERB.fullmatch(word):
+            call.note(DESTRUCTIVE, f"is not a known program, and {shown(word, 30)} suggests that it deletes data")
 
 
 def _apply(call: Call, arguments: Arguments) -> None:
@@ -80,6 +83,8 @@ def _apply(call: Call, arguments: Arguments) -> None:
         call.output = DATA  # perhaps the text of --help, --version or --usage
     if arguments.doubt:
         call.note(RISKY, arguments.doubt)
+    if tool.verbs and (verb := next(filter(_DELETING_VERB.fullmatch, arguments.operands[:2]), None)):
+        call.note(DESTRUCTIVE, f"uses {shown(verb, 30)}, which suggests that it deletes data")
 
 
 def _modes(arguments: Arguments) -> set[str]:

@@ -63,7 +63,7 @@ class _Parser:
 
     def _check_unknown(self, word: str) -> None:
         tool = self.found.tool
-        if (tool.trusts_names and _FILE_NAMES.fullmatch(word)) or self._settled():
+        if tool.trusts_words or (tool.trusts_names and _FILE_NAMES.fullmatch(word)) or self._settled():
             return
         # A negative number starts a cluster of options: `$((-4))ofile` is `-4 -o file` to curl.
         clusters = _NUMBER_FIRST.match(word) and any(name[1:].isdigit() for name in tool.options)

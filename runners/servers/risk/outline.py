@@ -110,6 +110,9 @@ class _ScriptReader(WordReader):
     def _word(self, word: Word) -> None:
         if self.simple is None and self._keyword(word):
             return
+        if word.source == "do" and self.script.outline[-2:-1] == ["for"] and len(self._current().words) == 1:
+            self._keyword(word)
+            return
         if word.source == "in" and self.script.outline[-2:-1] == ["case"]:
             self._emit("in")
             return

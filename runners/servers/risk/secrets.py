@@ -20,6 +20,7 @@ _FILE = re.compile(
       | userlist\.txt | wpa_supplicant[\w-]*\.conf | gitlab\.rb | users\.acl | \.docker/config\.json | gh/hosts\.yml
       | proc/.+/(environ|mem) | proc/kcore | dev/(k?mem|(sd|vd|xvd)[a-z]+\d*|nvme\d\w+|mapper/.+)
       | etc/kubernetes/[\w-]+\.conf | etc/sssd/sssd\.conf | gitlab-runner/config\.toml
+      | grafana\.ini | \.mongorc\.js | \.composer/auth\.json | \.m2/settings\.xml
     )(\.(bak|old|orig|save|backup|gz|\d+)|~)?$""",
     re.VERBOSE,
 )

@@ -8,10 +8,11 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from runners.servers.risk.call import Call, Shell
+from runners.servers.risk.catalog import catalog, find
 from runners.servers.risk.expansion import Expander
 from runners.servers.risk.levels import BLOCKED, RISKY
 from runners.servers.risk.redirects import rate_redirects
-from runners.servers.risk.scope import Scope
+from runners.servers.risk.scope import Scope, Values
 from runners.servers.risk.syntax import Script, Simple, Word
 from runners.servers.risk.values import DATA, NAME, TRUSTED, WORDS
 
@@ -79,12 +80,20 @@ class Walk:
             if not (word.source.startswith("IFS=") and argvs[0][:1] == ["read"]):
                 self.assign(word, expander, for_command=count < len(words))
         stdin, diverted = rate_redirects(simple.redirects, expander, argvs[0], stdin)
-        outputs = self.variants(argvs, inner, stdin) if len(argvs) > 1 else {self.survey.run(argvs[0], inner, stdin)}
+        outputs = self.variants(argvs, inner, stdin) if len(argvs) > 1 else {self.run(argvs[0], inner, stdin)}
         if inner is not scope:
             scope.merge(inner)
         if len(outputs) > 1 or diverted:
             return TRUSTED if outputs <= {TRUSTED, ""} else DATA
         return outputs.pop()
+
+    def run(self, argv: list[str], scope: Scope, stdin: str) -> str:
+        """Rates a function's body if it is sure to be what the first word names, or else the program."""
+        definitions = scope.variables.get(f"{argv[0]}()", ()) if argv else ()
+        if len(definitions) != 1 or not definitions[0].isdigit():
+            return self.survey.run(argv, scope, stdin)
+        self.survey.notes.functions[int(definitions[0])](scope, tuple(argv[1:]))
+        return DATA
 
     def variants(self, argvs: list[list[str]], scope: Scope, stdin: str) -> set[str]:
         """Rates each form that a command may take, and returns their outputs."""
@@ -94,7 +103,7 @@ class Walk:
         for argv, branch in zip(argvs, branches, strict=True):
             emptied = "".join(argv).count(TRUSTED) < unknowns
             notes.proviso = ", if a variable in the command is empty" if emptied else proviso
-            outputs.add(self.survey.run(argv, branch, stdin))
+            outputs.add(self.run(argv, branch, stdin))
             scope.merge(branch)
         notes.proviso = proviso
         return outputs
@@ -138,13 +147,21 @@ class Walk:
         return self.sequence(node, scope.subshell(), stdin)
 
     def pipeline(self, node: Node, scope: Scope, stdin: str) -> str:
-        output = DATA
-        for child in _flatten(node):
+        output, notes = DATA, self.survey.notes
+        children, outer = _flatten(node), notes.filters
+        stages = [*map(self.written, children[::2]), *outer]
+        for at, child in enumerate(children):
             if child.is_named:
+                notes.filters = stages[at // 2 + 1 : at // 2 + 4]
                 output = self.visit(child, scope.subshell(), output)
             elif child.type == "|&":
                 output = DATA
+        notes.filters = outer
         return output
+
+    def written(self, node: Node) -> list[str]:
+        """A simple command's words as they are written, without their outer quotes."""
+        return [word.source.strip("'\"") for word in self.simple_at(node).words] if node.type == "command" else []
 
     def chain(self, node: Node, scope: Scope, stdin: str) -> None:
         """`a && b || c`: what follows `&&` sees all before it; what follows `||` may see any of it."""
@@ -232,15 +249,25 @@ class Walk:
         calls = sum(word.source == name for simple in inside for word in simple.words[:1])
         if calls > 1 or (calls and re.search(rb" [&|] ", body.text or b"")):
             self.survey.report(BLOCKED, f"{name}()", "is a fork bomb")
-        inner = scope.branch()
-        inner.set("@", (DATA,))
-        for child in node.named_children[1:]:
-            if child.type == "file_redirect":
-                self.simple(self.simple_at(child), inner, DATA)
-            else:
-                self.visit(child, inner)
-        scope.merge(inner)
-        self.survey.report(RISKY, f"{name}()", "defines a function, which can stand in for any program")
+
+        def call(caller: Scope, arguments: Values) -> None:
+            inner = caller.branch()
+            for position in [name for name in inner.variables if name.isdigit() and name != "0"]:
+                del inner.variables[position]
+            inner.set("@", arguments or ("",))
+            for child in node.named_children[1:]:
+                if child.type == "file_redirect":
+                    self.simple(self.simple_at(child), inner, DATA)
+                else:
+                    self.visit(child, inner)
+            caller.merge(inner)
+
+        call(scope, (DATA,))
+        if calls or not name.isidentifier() or name.startswith("command_not_found") or find(catalog(), name):
+            self.survey.report(RISKY, f"{name}()", "defines a function that stands in for a program, or calls itself")
+        else:
+            scope.set(f"{name}()", (str(len(self.survey.notes.functions)),))
+            self.survey.notes.functions.append(call)
 
 
 def _flatten(node: Node) -> list[Node]:

@@ -1,11 +1,12 @@
 """Administration tools in which a combination of options and operands decides."""
 
 import re
+from itertools import pairwise
 
 from runners.servers.risk.call import Call
 from runners.servers.risk.levels import BLOCKED, DESTRUCTIVE, RISKY
 from runners.servers.risk.options import Arguments
-from runners.servers.risk.values import TRUSTED, known
+from runners.servers.risk.values import DATA, TRUSTED, known
 
 
 def pgrep(call: Call, arguments: Arguments) -> None:
@@ -18,9 +19,19 @@ def pgrep(call: Call, arguments: Arguments) -> None:
         call.output = TRUSTED
 
 
+def ps(call: Call, arguments: Arguments) -> None:
+    """`e` among the options without a dash adds each process's environment, as does the column `environ`."""
+    flags = [word for before, word in pairwise(["", *arguments.operands]) if not re.fullmatch(r"[a-z]*[oUk]", before)]
+    flagged = any(re.fullmatch(r"[acfhjlmnrsuvwxHST]*e[acefhjlmnrsuvwxHST]*[opU\d]*", word) for word in flags)
+    if flagged or any(re.search(r"environ\b", word) for word in call.argv):
+        call.note(RISKY, "prints the environment of processes, which may hold secrets")
+
+
 def usermod(call: Call, arguments: Arguments) -> None:
     if any(shell.endswith(("nologin", "false")) for shell in arguments.values("-s", "--shell")):
         call.note(DESTRUCTIVE, "takes away an account's shell")
+    if any(password.startswith(("!", "*")) for password in arguments.values("-p")):
+        call.note(DESTRUCTIVE, "locks an account")
     if arguments.has("-G", "--groups") and not arguments.has("-a", "--append"):
         call.note(DESTRUCTIVE, "takes an account out of all its other groups")
 
@@ -37,6 +48,11 @@ def mdadm(call: Call, arguments: Arguments) -> None:
         call.note(RISKY, "changes an array")
 
 
+def needs_command(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("-R" if call.argv[0].endswith("debugfs") else "-c"):
+        call.note(RISKY, "takes its commands from its input")
+
+
 def nginx(call: Call, arguments: Arguments) -> None:
     if not arguments.has("-s"):
         call.note(RISKY, "starts the web server")
@@ -48,20 +64,26 @@ def lvresize(call: Call, arguments: Arguments) -> None:
 
 
 def iptables(call: Call, arguments: Arguments) -> None:
-    drops = {"DROP", "REJECT"} & {*arguments.operands, *arguments.values("-j", "--jump")}
-    adds = arguments.has("-A", "-I", "--append", "--insert") and not arguments.has("-s", "-d", "-m")
-    if drops and (arguments.has("-P", "--policy") or (adds and arguments.values("--dport") in ([], ["22"], ["ssh"]))):
+    targets = {*arguments.operands, *arguments.values("-j", "--jump")}
+    ports = arguments.values("--dport")
+    is_ssh = ports in (["22"], ["ssh"])
+    is_general = not arguments.has("-s", "-d") and set(arguments.values("-m")) <= {"tcp", "comment"}
+    adds = arguments.has("-A", "-I", "--append", "--insert") and is_general and (is_ssh or not ports)
+    closes = {"DROP", "REJECT"} & targets and (adds or arguments.has("-P", "--policy"))
+    if closes or (is_ssh and "ACCEPT" in targets and arguments.has("-D", "--delete")):
         call.note(DESTRUCTIVE, "can cut off remote access")
 
 
 def firewalld(call: Call, arguments: Arguments) -> None:
-    if re.search(r"--remove-(service[= ]ssh|port[= ]22/)|--set-default-zone[= ](drop|block)", " ".join(call.argv)):
+    if re.search(
+        r"--remove-(service[= ]ssh|port[= ]22/|interface)|--set-default-zone[= ](drop|block)", " ".join(call.argv)
+    ):
         call.note(DESTRUCTIVE, "can cut off remote access")
 
 
 def ip(call: Call, arguments: Arguments) -> None:
-    if call.argv[1:3] == ["netns", "exec"]:
-        call.run(call.argv[4:])
+    if arguments.operands[:2] == ["netns", "exec"]:
+        call.run(arguments.operands[3:])
 
 
 def git_show(call: Call, arguments: Arguments) -> None:
@@ -91,6 +113,12 @@ def essential(call: Call, arguments: Arguments) -> None:
     removes = arguments.has("-r", "-P", "-e", "--remove", "--purge", "--erase")
     if removes and {"libc6", "glibc", "coreutils", "systemd", "bash"} & set(arguments.operands):
         call.note(BLOCKED, "removes what the machine cannot do without")
+
+
+def at(call: Call, arguments: Arguments) -> None:
+    script, call.stdin = call.stdin, DATA
+    if known(script):
+        call.run_text(script)
 
 
 def crontab(call: Call, arguments: Arguments) -> None:

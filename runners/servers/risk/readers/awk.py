@@ -61,8 +61,9 @@ def _tokens(program: str) -> Iterator[str]:
 
 def _read_program(call: Call, tokens: list[str]) -> None:
     printing, reading, depth = False, False, 0
-    padded = [";", *tokens, ";", ";", ";"]
-    for at, token in enumerate(tokens, start=1):
+    padded = [";", ";", *tokens, ";", ";", ";"]
+    sets_environment = "ENVIRON" in tokens
+    for at, token in enumerate(tokens, start=2):
         before, after = padded[at - 1], padded[at + 1 : at + 4]
         if token in ("print", "printf"):
             printing, depth = True, 0
@@ -79,7 +80,7 @@ def _read_program(call: Call, tokens: list[str]) -> None:
                 call.note(RISKY, "reads a file whose name is unknown")
             call.show(after[0].strip('"'))
         elif token in ("system", "|"):
-            _command(call, token, before, after)
+            _command(call, padded[at - 2 : at + 4], sets_environment)
         elif token in ("@", "SYMTAB", _UNCLEAR):
             call.note(RISKY, "has a program that is not understood")
         elif token == "ARGV" and ["=", "="] not in (padded[at - 2 : at], padded[at + 4 : at + 6]):
@@ -95,8 +96,17 @@ def _redirect(call: Call, operator: str, after: list[str]) -> None:
     (call.edit if operator == ">>" else call.overwrite)(path or DATA)
 
 
-def _command(call: Call, token: str, before: str, after: list[str]) -> None:
-    text = after[1] if token == "system" else before if after[0] == "getline" else after[0]
-    call.note(RISKY, "runs commands from its program")
+def _command(call: Call, tokens: list[str], sets_environment: bool) -> None:
+    """A command that is one literal string is rated like any other. `tokens` has `system` or `|` in third place."""
+    earlier, before, token, *after = tokens
+    if token == "system":
+        text, whole = after[1], after[0] == "(" and after[2] == ")"
+    elif after[0] == "getline":
+        text, whole = before, earlier in ("(", "{", ";")
+    else:
+        text, whole = after[0], after[1] in (";", "}", "\n")
+    if sets_environment or not whole or not text.startswith('"') or "\\" in text:
+        call.note(RISKY, "runs commands from its program")
     if text.startswith('"'):
+        call.stdin = DATA
         call.run_text(text[1:-1].replace('\\"', '"') + DATA * text.endswith(' "'))

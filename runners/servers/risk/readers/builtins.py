@@ -7,10 +7,17 @@ from runners.servers.risk.call import Call
 from runners.servers.risk.expansion import check_arithmetic
 from runners.servers.risk.levels import BLOCKED, RISKY
 from runners.servers.risk.options import Arguments
+from runners.servers.risk.readers.search import is_narrowed
 from runners.servers.risk.values import DATA, NAME, TRUSTED, WORDS, known, may_be, may_be_option
 
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
-_HARMLESS_SETTINGS = re.compile(r"[-+][euxvfE]*o?|pipefail|errexit|nounset|xtrace|noglob|verbose")
+_HARMLESS_SETTINGS = re.compile(
+    r"[-+][euxvfbhmCET]*o?|\+[aH]|pipefail|errexit|errtrace|functrace|nounset|xtrace|noglob|noclobber|verbose|monitor"
+)
+_HARMLESS_SHOPT = re.compile(
+    r"globstar|(null|ext|fail)glob|nocasematch|hist(append|verify|reedit)|cmdhist|lithist|checkwinsize|progcomp"
+    r"|direxpand|promptvars|huponexit|inherit_errexit|pipefail|errexit|nounset"
+)
 
 
 def echo(call: Call) -> None:
@@ -69,9 +76,14 @@ def trap(call: Call) -> None:
 
 
 def set_options(call: Call) -> None:
-    if len(call.argv) == 1 and call.scope.elsewhere:
+    if len(call.argv) == 1 and not is_narrowed(call):
         call.note(RISKY, "prints the whole environment, which may hold secrets")
     if not all(map(_HARMLESS_SETTINGS.fullmatch, call.argv[1:])):
+        call.note(RISKY, "changes how the shell reads later commands")
+
+
+def shopt(call: Call, arguments: Arguments) -> None:
+    if arguments.has("-s", "-u") and not all(map(_HARMLESS_SHOPT.fullmatch, arguments.operands)):
         call.note(RISKY, "changes how the shell reads later commands")
 
 
@@ -105,6 +117,11 @@ def read(call: Call, arguments: Arguments) -> None:
         call.scope.set(arguments.operands[0], (NAME,))
 
 
+def mapfile(call: Call, arguments: Arguments) -> None:
+    for name in arguments.operands:
+        call.assign(name, (DATA,))
+
+
 def export(call: Call, arguments: Arguments) -> None:
     for operand in arguments.operands:
         name, equals, value = operand.partition("=")
@@ -117,6 +134,7 @@ def export(call: Call, arguments: Arguments) -> None:
 def unset(call: Call, arguments: Arguments) -> None:
     for name in arguments.operands:
         call.assign(name, ("",), surely=False)
+        call.scope.allow(f"{name}()", ("",))
 
 
 def date(call: Call, arguments: Arguments) -> None:

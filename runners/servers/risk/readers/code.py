@@ -20,9 +20,10 @@ _PERL_FILTER = re.compile(
     rf"""(?: \s | [;,.()] | == | \d+
       | s/{_PERL_REGEX}/{_PERL_REGEX}/[gimsx]*+(?!\w)
       | (?:(?<=if\ )|(?<=unless\ )|^)m?/{_PERL_REGEX}/i?(?!\w)
-      | (?:print|say|if|unless|and|chomp|lc|uc|length)\b
+      | (?:print|say|if|unless|and|or|not|eq|ne|chomp|lc|uc|length|join|reverse|scalar|localtime|eof|BEGIN|END)\b
+      | split(?=;) | @F\b(?![\[{{]) | \$[a-z]\w*+(?![\[{{(:'])(?:/\d+)*+ | [+{{}}] | =(?![A-Za-z~]) | >=?(?=\ ?\d)
       | \$(?:[\d_.]|F\[-?\d+\])(?![\w\[{{(])
-      | "(?:\\[nt]|\$[\d_](?![\[{{-])|[\w :,=-])*+"
+      | "(?:\\[nt]|\$(?:[\d_]|[a-z]\w*+)(?![\[{{-])|[\w :,=-])*+"
     )*+""",
     re.VERBOSE,
 )

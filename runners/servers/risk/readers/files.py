@@ -89,7 +89,7 @@ def permissions(call: Call, arguments: Arguments) -> None:
             continue
         if recursive or locks or any(re.fullmatch("/(\\w+/)*\x05", each) for each in resolved):
             call.endanger(path, "changes who may use all of")
-    if locks and arguments.operands[0].startswith("0"):
+    if locks and re.fullmatch(r"0+|(a|ugo)(-rwx|=)", arguments.operands[0]):
         call.note(DESTRUCTIVE, "takes away all access")
 
 
@@ -112,6 +112,13 @@ def compress(call: Call, arguments: Arguments) -> None:
             call.show(path)
     else:
         call.note(RISKY, "replaces files with their packed or unpacked form")
+
+
+def unzip(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("-p", "-c"):
+        call.note(RISKY, "unpacks files over what is there")
+    for member in arguments.operands[1:]:
+        call.show(member)
 
 
 _TAR_FLAGS = re.compile(r"[tdxcOvzjJZaphPlk]*")

@@ -23,6 +23,7 @@ _WITHOUT_VALUE = re.compile(
 )
 _RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
 _WRITERS = ("-fprint", "-fprint0", "-fprintf", "-fls")
+_LIKE_AN_ACTION = re.compile(r"exec|del|{}|^-*(rm|remove|ok|fpr|fls|n?cpio)")
 _BATCHING = ("-n", "-L", "-l", "--max-args", "--max-lines")
 _ACTIONS = ("-delete", *_RUNNERS, *_WRITERS)
 
@@ -90,10 +91,12 @@ class _Find:
 
     def _other(self, word: str) -> None:
         self._check(word)
-        if word.startswith("-") or (self.started and word.startswith(TRUSTED)):
+        if (word.startswith("-") and not known(word)) or (self.started and word.startswith(TRUSTED)):
             self.call.note(RISKY, f"has {shown(word, 30)}, which is not a known test")
-        elif word in ("{}", ";") or (self.started and re.search("exec|delete", word)):
+        elif word == ";" or ((self.started or word.startswith("-")) and _LIKE_AN_ACTION.search(word)):
             self.call.note(RISKY, "has what looks like a mistyped action")
+        elif word.startswith("-"):
+            self.started = True  # find refuses a test that it does not know before it does anything
         elif not self.started and word not in ("(", ")", "!", ","):
             self.roots.append(word)
 

@@ -12,7 +12,11 @@ _ACTION = re.compile(
     r"(?i)[/=_-](delete|remove|destroy|drop|purge|flush|reset|restart|reboot|shutdown|stop|start|kill|clear|trigger"
     r"|deploy|reload|reindex|rebuild|enable|disable|drain|run|exec|quitquitquit|(wp-)?cron)(all)?([/?&._-]|$)"
 )
-_CREDENTIALS = re.compile(r"(?i)credentials|/token\b|/secrets?\b|user-?data|/actuator/(env|heapdump)")
+_CREDENTIALS = re.compile(
+    r"(?i)credentials|/token\b|/secrets?\b|user-?data|/actuator/(env|heapdump)|/containers/[^/]+/json"
+)
+_HAPROXY_SOCKET = re.compile(r"(?i)(stdio|-) (unix(-connect)?:)?/[\w/.-]*haproxy[\w/.-]*")
+_HAPROXY_QUERY = re.compile(r"show (stat|info|errors|pools|backend|servers state|sess|table)( [\w-]+)*\n?")
 
 
 def _fetch(call: Call, url: str) -> None:
@@ -72,6 +76,17 @@ def ssh(call: Call, arguments: Arguments) -> None:
         if known(call.stdin):
             call.run_text(call.stdin)
         call.note(RISKY, "opens a shell on another host")
+
+
+def socat(call: Call, arguments: Arguments) -> None:
+    ends = " ".join(sorted(arguments.operands, key=lambda end: "/" in end))
+    if not (_HAPROXY_SOCKET.fullmatch(ends) and _is_socket_path(ends) and _HAPROXY_QUERY.fullmatch(call.stdin)):
+        call.note(RISKY, "opens a raw network connection")
+
+
+def _is_socket_path(address: str) -> bool:
+    """Given a bare path that is not a socket, socat appends to the file."""
+    return ".." not in address and address.endswith((".sock", ".socket", "/stats"))
 
 
 def openssl(call: Call, arguments: Arguments) -> None:

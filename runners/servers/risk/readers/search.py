@@ -1,6 +1,7 @@
 """Tools that search or filter text, which matter when they reach for secrets."""
 
 import re
+from itertools import dropwhile
 
 from runners.servers.risk import secrets
 from runners.servers.risk.call import Call
@@ -15,6 +16,10 @@ _NAMES_ONLY = ("-l", "-L", "-c", "-q", "--files-with-matches", "--files-without-
 # Logs and login settings speak of passwords without holding any.
 _ABOUT_PASSWORDS = re.compile(r"\blogs?\b|sshd?_config|pam\.d|login\.defs|pg_hba|/etc/security|/doc/")
 _PRINTS_SETTINGS = re.compile(r"\b(inspect|describe|env|printenv|ps|config|cat|strings|show|yaml|json)\b")
+_WHOLE_RECORD = re.compile(
+    r"\b(Env|Config|ContainerConfig|Spec|TaskTemplate|ContainerSpec|info|config|runtimeSpec|process|pm2_env)\b(?!\.\w)"
+    r"|\.\.|(?<![\w\])])\.(?![\w\[])|\b(del|to_entries)\b"
+)
 
 
 def grep(call: Call, arguments: Arguments) -> None:
@@ -73,6 +78,26 @@ def _broad(pattern: str) -> bool:
     )
 
 
+def is_narrowed(call: Call) -> bool:
+    """Whether the pipeline keeps only a count, the names of variables, or a named part of the command's output."""
+    stages = dropwhile(lambda words: "".join(words[:1]) in ("sort", "uniq"), call.shell.notes.filters)
+    name, *words = next(stages, None) or [""]
+    asked = [word for word in words if not re.fullmatch(r"-.*|\d+", word)]
+    if any(secrets.seeks_secrets(word) or re.search(r"(?i)\benv|\$[\w({]|`", word) for word in asked):
+        return False
+    if name in ("grep", "egrep", "fgrep"):
+        inverted = any(re.match(r"-[a-zA-Z]*[vzf]|--(inv|null|file)", word) for word in words)
+        return bool(asked) and not inverted and all(re.search(r"\w\w", part) for part in "|".join(asked).split("|"))
+    if name == "jq":
+        return len(asked) == 1 and names_fields(asked[0])
+    return name == "wc" or (name == "cut" and "".join(words) == "-d=-f1")
+
+
+def names_fields(query: str) -> bool:
+    """Whether a jq program or a Go template picks fields, none of which contains an environment."""
+    return bool(re.search(r"[.{] ?[A-Za-z]", query)) and not _WHOLE_RECORD.search(query)
+
+
 def line_filter(call: Call, arguments: Arguments) -> None:
     """`sort`, `head` and their like pass on whole lines, so what is known of the input holds for the output."""
     cuts_lines = arguments.has("-c", "--bytes", "--count") or any(word.startswith("--") for word in call.argv)
@@ -83,6 +108,16 @@ def line_filter(call: Call, arguments: Arguments) -> None:
 def numbers(call: Call, arguments: Arguments) -> None:
     """`seq` and `expr` print numbers when they are given only numbers."""
     if all(re.fullmatch(r"-w|[\d\x01]+|[+*/%-]", word) for word in call.argv[1:]):
+        call.output = TRUSTED
+
+
+def tr(call: Call, arguments: Arguments) -> None:
+    if re.fullmatch(r"-(dc|cd|c -d|d -c) (0-9|\[:digit:\])", " ".join(call.argv[1:])):
+        call.output = TRUSTED
+
+
+def cut(call: Call, arguments: Arguments) -> None:
+    if re.fullmatch(r"(-d:-f1|-f1-d:)/etc/(passwd|group)", "".join(call.argv[1:])):
         call.output = TRUSTED
 
 

@@ -3,10 +3,11 @@
 import re
 
 from runners.servers.risk.call import Call
-from runners.servers.risk.levels import RISKY
+from runners.servers.risk.levels import DESTRUCTIVE, RISKY
 from runners.servers.risk.options import Arguments
 from runners.servers.risk.values import TRUSTED, steerable
 
+_RECORDS = re.compile(r"/etc/(passwd|g?shadow|group|sudoers(\.d/.*)?)|(.*/)?authorized_keys2?|/var/log/.*")
 _BRACKETS = r"\[\^?\]?(?:\[:\w+:\]|[^\]\n])*+\]"
 
 
@@ -45,6 +46,8 @@ def sed(call: Call, arguments: Arguments) -> None:
             call.edit(path, what="edits")
             if scripts in (["d"], ["1,$d"]):
                 call.empty(path)
+            elif any(re.search(r"[/\d$]\s*d\s*(;|$)", script) for script in scripts) and _holds_records(call, path):
+                call.edit(path, DESTRUCTIVE, "deletes keys, accounts or records from")
         else:
             call.show(path)
     if arguments.has("-i", "--in-place"):
@@ -54,6 +57,10 @@ def sed(call: Call, arguments: Arguments) -> None:
         call.note(RISKY, "has a script of unknown value, which could write files or run programs")
     else:
         _read_script(call, script)
+
+
+def _holds_records(call: Call, path: str) -> bool:
+    return any(map(_RECORDS.fullmatch, call.resolve(path)))
 
 
 def _read_script(call: Call, script: str) -> None:

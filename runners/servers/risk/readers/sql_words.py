@@ -16,8 +16,8 @@ CHANGES = re.compile(
 )
 LOSES_DATA = re.compile(
     r"^(drop|truncate|delete|purge|revoke|shutdown|reset (master|slave|replica|binary))\b|\bdelete from\b"
-    r"|^alter .*\b(drop(?! (not|default)\b)|truncate|nologin|account lock)\b|\bpg_drop_replication_slot\b"
-    r"|^do .*\b(drop|truncate)\b"
+    r"|^alter .*\b(drop(?! (not|default)\b)|truncate|nologin|account lock|discard tablespace|allow_connections false)\b"
+    r"|\bpg_drop_replication_slot\b|^do .*\b(drop|truncate)\b"
 )
 ACTS = re.compile(
     r"pg_(terminate|cancel|read|drop|create|advisory|stat_reset|sleep)\w*|lo_\w+|nextval|setval|dblink\w*"

@@ -5,12 +5,11 @@ import re
 from runners.servers.risk.call import Call
 from runners.servers.risk.levels import RISKY
 from runners.servers.risk.options import Arguments
+from runners.servers.risk.readers.search import is_narrowed, names_fields
 from runners.servers.risk.secrets import is_secret_variable, seeks_secrets
 from runners.servers.risk.values import DATA, TRUSTED, known, steerable
 
 _SHELLS = re.compile(r"(/usr)?(/bin/)?(ba|da)?sh")
-_FILTERED = re.compile(r"env *\| *(e?grep|wc)\b")
-_UNFILTERED = re.compile(r"env\b(?! *\| *(e?grep +(-i +)?['\"^]*\w\w|wc\b))")
 _NAMES_ONLY = re.compile(r"name|jsonpath={\.items(\[[\d*]\]|\.)\.metadata\.name}")
 
 
@@ -54,25 +53,33 @@ def su(call: Call, arguments: Arguments) -> None:
 
 def env(call: Call, arguments: Arguments) -> None:
     if all("=" in word for word in arguments.operands):
-        _whole_environment(call)
+        environment(call, arguments)
 
 
 def printenv(call: Call, arguments: Arguments) -> None:
     if not arguments.operands:
-        _whole_environment(call)
+        environment(call, arguments)
     elif any(is_secret_variable(name) or steerable(name) for name in arguments.operands):
         call.note(RISKY, "prints a variable that may hold a secret")
 
 
-def _whole_environment(call: Call) -> None:
-    if call.scope.elsewhere or not _FILTERED.search(text := call.shell.notes.text) or _UNFILTERED.search(text):
-        call.note(RISKY, "prints the whole environment, which may hold secrets")
+def environment(call: Call, arguments: Arguments) -> None:
+    if not is_narrowed(call):
+        call.note(RISKY, "prints a whole environment, which may hold secrets")
+
+
+def unit_properties(call: Call, arguments: Arguments) -> None:
+    if re.search(r"\bEnvironment\b|SetCredential", " ".join(arguments.values("-p", "-P", "--property"))):
+        environment(call, arguments)
 
 
 def inspect(call: Call, arguments: Arguments) -> None:
     asked = " ".join(arguments.values("-f", "--format"))
-    if re.search(r"\bEnv\b", call.shell.notes.text) or re.search(r"\.Config\s*}}", asked) or seeks_secrets(asked):
-        call.note(RISKY, "prints a container's environment, which may hold secrets")
+    # Within `range` or `with`, a dot by itself is the field that was picked.
+    fields = re.sub(r"\. ?}}", "}}", asked) if re.search(r"{{-? ?(range|with) ", asked) else asked
+    is_other_object = set(arguments.values("--type")) & {"network", "volume", "node"}
+    if seeks_secrets(asked) or not (names_fields(fields) or is_other_object or is_narrowed(call)):
+        call.note(RISKY, "prints an environment, which may hold secrets; pick other fields with --format")
     elif re.fullmatch(r"{{ ?\.(State\.Pid|RestartCount|Id|LogPath) ?}}", asked):
         call.output = TRUSTED
 
@@ -92,6 +99,12 @@ def kubectl_get(call: Call, arguments: Arguments) -> None:
         call.output = TRUSTED
     if any(not known(path) or re.search(r"/(proxy|exec|attach)\b", path) for path in arguments.values("--raw")):
         call.note(RISKY, "sends a request to a workload")
+
+
+def priority(call: Call, arguments: Arguments) -> None:
+    """`taskset`, `chrt` and `ionice` report on a process when they get its id and no new setting."""
+    if arguments.has("-p", "--pid") and not re.fullmatch(r"(-[ac] )*(-[ac]*p|--pid) \d+", " ".join(call.argv[1:])):
+        call.note(RISKY, "can change a running process")
 
 
 def names(call: Call, arguments: Arguments) -> None:
