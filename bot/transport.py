@@ -72,7 +72,7 @@ async def listening(chat: Chat) -> AsyncIterator[str]:
                 f"Aval cannot listen on {listen}: {error}", "Change `listen` under [http] in aval.toml."
             ) from error
         if health.socket:
-            await health.socket.client.connect()
+            await health.socket.connect_async()  # type: ignore[no-untyped-call]
         yield "Socket Mode" if app_token else f"HTTP, at http://{listen}/slack/events"
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from enum import StrEnum, auto
 from functools import cache
+from typing import Any
 
 from dbos import DBOS, DBOSClient, EnqueueOptions
 from sqlalchemy import URL
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 # DBOS only runs jobs of its own version. Jobs carry nothing but ids, so this stays the same across upgrades.
 VERSION = "1"
 POLL_SECONDS = 0.1
+STOP_SECONDS = 10
 KEEP_FINISHED = timedelta(days=1)
 
 
@@ -30,8 +33,9 @@ class Job(StrEnum):
     OPEN_PULL_REQUEST = auto()
 
 
-Work = Callable[[str], Awaitable[None]]
+Work = Callable[[str], Coroutine[Any, Any, None]]
 _work: dict[str, Work] = {}
+_running: set[asyncio.Task[None]] = set()
 
 
 async def enqueue(session: AsyncSession, job: Job, subject: str, *, pool: str | None = None) -> None:
@@ -62,7 +66,13 @@ async def serve(url: URL, worker: str, work: Mapping[Job, Work], pool_size: int)
         await DBOS.register_queue_async("coders", partition_concurrency=pool_size, polling_interval_sec=POLL_SECONDS)
         yield
     finally:
-        await asyncio.to_thread(DBOS.destroy)
+        _work.clear()
+        for task in _running:
+            task.cancel()
+        if _running:
+            await asyncio.wait(_running, timeout=STOP_SECONDS)
+        DBOS.destroy()
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())  # DBOS put in its own, and shut that down
 
 
 async def prune() -> None:
@@ -84,8 +94,14 @@ async def _job(name: str, subject: str) -> None:
 
 @DBOS.step(retries_allowed=True, max_attempts=6)
 async def _step(name: str, subject: str) -> None:
-    try:
-        await _work[name](subject)
-    except Exception:
-        log.exception("job %s %s failed", name, subject)  # DBOS would retry, then end it, without a word
-        raise
+    if _work:
+        task = asyncio.create_task(_work[name](subject), name=f"{name} {subject}")
+        _running.add(task)
+        await asyncio.wait([task])
+        _running.remove(task)
+        if not task.cancelled():
+            if error := task.exception():  # DBOS would retry, then end it, without a word
+                log.error("job %s failed", task.get_name(), exc_info=error)
+            return task.result()
+    await asyncio.Event().wait()  # shutting down: a job that never ends is run again at the next start
+    return None

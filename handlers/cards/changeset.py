@@ -62,7 +62,7 @@ async def decision(scene: Scene) -> Drawn:
         text = f"⚠️ *Failed* {by} The git host refused {version}, so nothing was committed."
         next_step = "Its diff stays available. Once the cause is mended, reply here to have it proposed again."
         return Drawn(text, [b.section(text), *reason, *b.footer(next_step)])
-    text = f"✅ *Committed* {version} as `{str(changeset.commit)[:7]}` on `{changeset.branch}`, approved by {by}"
+    text = f"✅ *Committed {version}* as `{str(changeset.commit)[:7]}` on `{changeset.branch}`, approved by {by}"
     hint = b.footer("Reply here to add another commit to this branch.")
     return Drawn(text, [b.section(text), *hint, *b.actions(*_pull_request(scene, changeset))])
 

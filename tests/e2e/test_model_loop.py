@@ -1,5 +1,7 @@
 """The model loop against everything that the Messages API can answer."""
 
+import signal
+
 import pytest
 
 from tests.support.bot import eventually, server_settings, world
@@ -137,11 +139,13 @@ async def test_stop_interrupts_the_model_and_the_thread_can_go_on(bot):
     await thread.sees("Going on.")
 
 
-async def test_a_crash_in_mid_call_resumes_from_the_transcript(bot):
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+async def test_a_crash_or_a_restart_in_mid_call_resumes_from_the_transcript(bot, how):
     hold = Hold(say("Lost."))
     thread = await bot.ask("/ops ask hi", run("echo once"), hold, say("Resumed."))
     await hold.reached.wait()
-    await bot.crash_and_restart()
+    await bot.stop(how)
+    await bot.start()
     await thread.sees("Resumed.")
     assert thread.script.requests[1] == thread.script.requests[2]
     assert len(bot.rows("select 1 from commands where thread_id = ?", thread.id)) == 1

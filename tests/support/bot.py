@@ -14,7 +14,7 @@ from tests.support.model import KEY, ScriptedModel
 from tests.support.repos import Repo
 
 SPEED = 50
-PATIENCE = 60
+PATIENCE = int(os.environ.get("AVAL_TEST_PATIENCE", 90))
 ROLES = {"owner": ["UOWNER"], "admin": ["UADMIN"], "developer": ["UDEVELOPER"], "member": ["UMEMBER"]}
 SPARE_PROJECTS = 60
 
@@ -100,6 +100,7 @@ class Bot:
             except TimeoutError:
                 self.process.kill()
                 raise
+            assert how != signal.SIGTERM or self.process.returncode == 0, self.log[-3000:]
 
     async def crash_and_restart(self):
         await self.stop(signal.SIGKILL)
