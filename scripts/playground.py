@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.cli import app
 from bot.images.engine import require_engine
-from bot.playground.launch import exit_on_signals, free_port, running
+from bot.playground.processes import exit_on_signals, free_port, running
 from runners.errors import Problem
 
 LOCAL_MODEL = Path(__file__).resolve().parent / "local-model"

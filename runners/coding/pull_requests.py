@@ -1,5 +1,6 @@
 """The job behind Open pull request."""
 
+import asyncio
 import re
 
 from runners.coding.forges import forge_of
@@ -10,11 +11,14 @@ from runners.services import Services
 from storage import changesets, outbox
 from storage.models import Changeset, Thread
 
+_opening = asyncio.Lock()
+
 
 async def open_pull_request(services: Services, changeset_id: str) -> None:
     changeset = await services.db.get(Changeset, changeset_id)
     try:
-        address = await _open(Repository(services, await services.db.get(Thread, changeset.thread_id)), changeset)
+        async with _opening:  # or a double click would look twice, find nothing, and open two
+            address = await _open(Repository(services, await services.db.get(Thread, changeset.thread_id)), changeset)
     except Problem as problem:
         async with services.db.write() as session:
             outbox.notice(session, changeset.thread_id, services.masker.mask(f"No pull request was opened. {problem}"))

@@ -23,7 +23,7 @@ async def running_bot(tmp_path_factory, gitea):
     async with world(tmp_path_factory.mktemp("bot")) as bot:
         bot.env |= {"TOKEN": await gitea.token("kept"), "DOOMED": await gitea.token("doomed")}
         for name in PROJECTS:
-            repo = await gitea.repository(name, private=name != "revoked")
+            repo = await gitea.repository(name)
             bot.declare(name, repo=repo, forge="gitea", token_env="DOOMED" if name == "revoked" else "TOKEN")
         await bot.start()
         yield bot
@@ -71,7 +71,9 @@ async def test_a_revoked_token_fails_the_changeset(bot, gitea):
     card = await thread.card()
     await gitea.api("DELETE", f"/users/{USER}/tokens/doomed")
     await bot.developer.click(card, "Approve")
-    await thread.sees("Failed", "token")
+    await thread.sees("cannot be read", "revoked", button="Commit anyway")
+    await bot.developer.click(card, "Commit anyway")
+    await thread.sees("Failed", "revoked")
     assert list(gitea.branches("revoked")) == ["trunk"]
 
 

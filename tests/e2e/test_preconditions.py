@@ -3,7 +3,8 @@
 import asyncssh
 import pytest
 
-from tests.support.bot import free_port, server_settings
+from bot.playground.processes import free_port
+from tests.support.bot import server_settings
 from tests.support.model import say
 from tests.support.projects import NOTES
 

@@ -57,7 +57,7 @@ def test_editing_or_renaming_an_input_makes_the_image_stale(tmp_path: Path) -> N
     assert len(seen | {fingerprint(tmp_path)}) == 3
 
 
-@pytest.mark.usefixtures("needs_docker")
+@pytest.mark.docker
 def test_a_current_image_is_not_built_again(capfd: pytest.CaptureFixture[str]) -> None:
     build("sample-server")
     capfd.readouterr()
@@ -73,7 +73,7 @@ pip install --quiet --no-index --no-build-isolation . && cd / && python -c 'impo
 """
 
 
-@pytest.mark.usefixtures("needs_docker")
+@pytest.mark.docker
 def test_the_coder_image_works_without_root_network_or_a_writable_root() -> None:
     output = docker.from_env().containers.run(
         build("coder"),

@@ -51,7 +51,7 @@ def playground(*arguments: str, **variables: str) -> Iterator[Playground]:
             run.terminate()
 
 
-@pytest.mark.usefixtures("needs_docker")
+@pytest.mark.docker
 async def test_the_link_opens_the_page_and_ctrl_c_leaves_nothing() -> None:
     with playground(SLACK_BOT_TOKEN="xoxb-from-the-shell") as started:
         assert "Set ANTHROPIC_API_KEY" in started.greeting
@@ -64,7 +64,7 @@ async def test_the_link_opens_the_page_and_ctrl_c_leaves_nothing() -> None:
         assert started.is_cleaned_up()
 
 
-@pytest.mark.usefixtures("needs_docker")
+@pytest.mark.docker
 def test_the_bots_death_is_reported_and_spares_your_repository(tmp_path: Path) -> None:
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
     with playground("--repo", str(tmp_path)) as started:
@@ -77,7 +77,7 @@ def test_the_bots_death_is_reported_and_spares_your_repository(tmp_path: Path) -
     assert (tmp_path / ".git").exists()
 
 
-@pytest.mark.usefixtures("needs_docker")
+@pytest.mark.docker
 def test_a_busy_port_is_refused_with_the_way_out() -> None:
     with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(Problem, match="Choose another with --port"):
         play(None, busy.getsockname()[1], None)

@@ -28,7 +28,7 @@ def test_the_repository_has_one_failing_test_that_one_line_mends(tmp_path: Path)
     assert "3 passed" in run_tests(clone)
 
 
-@pytest.mark.usefixtures("needs_docker")
+@pytest.mark.docker
 async def test_the_server_takes_its_own_keys_on_loopback_and_is_removed(tmp_path: Path) -> None:
     with sample_server(tmp_path, tmpfs={"/scratch": "size=1m"}) as server:
         assert [port["HostIp"] for port in server.container.ports["22/tcp"]] == ["127.0.0.1"]
@@ -56,7 +56,7 @@ with sample_server(pathlib.Path(sys.argv[1])) as server:
 """
 
 
-@pytest.mark.usefixtures("needs_docker")
+@pytest.mark.docker
 def test_the_server_does_not_outlive_a_killed_owner(tmp_path: Path) -> None:
     command = [sys.executable, "-c", HOLD_A_SERVER, tmp_path]
     client = docker.from_env()

@@ -5,10 +5,10 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import sqlite3
 import sys
 
+from bot.playground.processes import free_port
 from bot.playground.slack import Slack
 from tests.support.model import KEY, ScriptedModel
 from tests.support.repos import Repo
@@ -23,12 +23,6 @@ def toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(key)} = {toml(item)}" for key, item in value.items()) + "}"
     return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def server_settings(server, **more):

@@ -9,7 +9,7 @@ import subprocess
 import aiohttp
 from aiohttp import web
 
-from tests.support.bot import free_port
+from bot.playground.processes import free_port
 
 USER, PASSWORD = "shop", "not-a-real-password"
 SETTINGS = """\
@@ -37,7 +37,7 @@ class Gitea:
         self.http, self.direct = http, direct
         self.url = None
         self.cut = None
-        """`after`: the next push arrives but its answer does not. `before`: it does not arrive. Then the host is down."""
+        """Whether the next push is cut `before` or `after` it arrives. The host is then down."""
         self.down = False
 
     async def api(self, method, path, **body):
@@ -48,9 +48,9 @@ class Gitea:
     async def token(self, name):
         return (await self.api("POST", f"/users/{USER}/tokens", name=name, scopes=["write:repository"]))["sha1"]
 
-    async def repository(self, name, private=True):
+    async def repository(self, name):
         await self.api(
-            "POST", "/user/repos", name=name, private=private, auto_init=True, readme="Default", default_branch="trunk"
+            "POST", "/user/repos", name=name, private=True, auto_init=True, readme="Default", default_branch="trunk"
         )
         return f"{self.url}/{USER}/{name}.git"
 

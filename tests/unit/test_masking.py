@@ -44,7 +44,8 @@ def test_what_is_no_secret_is_left_alone(text):
 
 
 def test_source_code_keeps_its_expressions_and_loses_its_literals():
-    code = "token = next_token\npassword = request.form['password']\ndef f(secret: str, api_key=None): ...\nif token == other1: ..."
+    code = "token = next_token\npassword = request.form['password']\n"
+    code += "def f(secret: str, api_key=None): ...\nif token == other1: ..."
     assert Masker().mask(code, source_code=True) == code
     assert "hunter2" not in Masker().mask('password = "hunter2"\nPASSWORD=hunter2', source_code=True)
 
