@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from runners.evidence import shell
 from runners.evidence.findings import new_among
 from runners.evidence.outcome import Outcome
 from runners.evidence.profile import Step, Verdict
@@ -30,6 +31,18 @@ class Judge:
             return _timed_out(step, now, base)
         if base and (base.obstacle or base.timed_out):
             base = None
+        verdict = self._by_level(step, now, base)
+        if verdict.status != "passed":
+            return verdict
+        if base and now.failed_parts > base.failed_parts:
+            detail = f"a part of {step} fails that does not on the base"
+            repair = now.output or "It printed nothing."
+            return Verdict(step.level, "failed", detail, now.output, repair, f"make {step} succeed")
+        if shell.hides_a_status(step):
+            verdict.not_checked.append(f"the exit status of the parts of {step} that `||` or a condition hides")
+        return verdict
+
+    def _by_level(self, step: Step, now: Outcome, base: Outcome | None) -> Verdict:
         if step.level == LINTED:
             return self._lint(step, now, base)
         if step.level == INSTALLED:

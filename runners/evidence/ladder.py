@@ -6,7 +6,7 @@ from runners.errors import Problem
 from runners.evidence import weakening
 from runners.evidence.bench import Site, profile_of
 from runners.evidence.files import Delta
-from runners.evidence.profile import NAMES, Verdict
+from runners.evidence.profile import NAMES, Gap, Verdict
 from runners.evidence.report import BADGES, LINTED, TESTED, Report, some
 from runners.evidence.running import Running
 from runners.evidence.subject import Bench, Progress, Subject, quietly
@@ -24,6 +24,7 @@ async def climb(bench: Bench, subject: Subject, report_progress: Progress = quie
     plan = await profile.plan(subject.project, delta)
     report = Report(base=subject.base, tree=subject.tree, level=0, notes=await weakening.by_reading(delta))
 
+    gaps: list[Gap] = []
     if steps := [step for step in plan.steps if step.level <= up_to]:
         report.notes += plan.notes
         try:
@@ -35,11 +36,14 @@ async def climb(bench: Bench, subject: Subject, report_progress: Progress = quie
         else:
             running = Running(site, report_progress, up_to)
             verdicts += await running.verdicts()
+            gaps = await profile.gaps(steps, delta, running.tests_run)
+            verdicts += [gap.verdict() for gap in gaps if gap.ends_the_badge]
             report.tests = running.tests
             report.notes += filter(None, [running.trials.setup_failure])
     verdicts += [_absent(level, up_to) for level in NAMES if all(verdict.level != level for verdict in verdicts)]
 
     _conclude(report, sorted(verdicts, key=lambda verdict: verdict.level))
+    report.not_checked += [str(gap) for gap in gaps if not gap.ends_the_badge]
     report.not_checked += await _not_fetched(delta)
     return _fit_to_show(report, lambda text: bench.masker.mask(text, source_code=True))
 
@@ -53,16 +57,17 @@ def _absent(level: int, up_to: int) -> Verdict:
 
 def _conclude(report: Report, verdicts: Sequence[Verdict]) -> None:
     report.checks = [verdict.check() for verdict in verdicts]
-    report.not_checked = [check.name for check in report.checks if check.status == "not_checked"]
+    report.not_checked = [each.left_out or each.check().name for each in verdicts if each.status == "not_checked"]
     for verdict in verdicts:
         report.not_checked += verdict.not_checked
         report.notes += verdict.notes
         report.already_failing += verdict.excused
     short = [verdict for verdict in verdicts if verdict.status != "passed"]
     report.level = short[0].level - 1 if short else TESTED
-    if short and short[0].lift:
+    lifts = [verdict.lift.rstrip(".") for verdict in short if verdict.level == short[0].level]
+    if lifts and all(lifts):
         reach = next((verdict.level - 1 for verdict in short if verdict.level > short[0].level), TESTED)
-        report.notes.append(f"To reach {BADGES[reach]}: {short[0].lift.rstrip('.')}.")
+        report.notes.append(f"To reach {BADGES[reach]}: {'; '.join(dict.fromkeys(lifts))}.")
 
 
 async def _not_fetched(delta: Delta) -> list[str]:
@@ -81,6 +86,7 @@ def _fit_to_show(report: Report, masked: Callable[[str], str]) -> Report:
         return block(" ".join(text.split()), LINE_CAP)
 
     for check in report.checks:
+        check.name = line(check.name)
         check.detail, check.output, check.repair = line(check.detail), block(check.output), block(check.repair)
     report.notes, report.not_checked = (
         [*dict.fromkeys(map(line, texts))] for texts in (report.notes, report.not_checked)

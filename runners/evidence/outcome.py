@@ -34,6 +34,8 @@ STOPPED_EARLY = re.compile(r"stopping after \d+ failure|^Bail out!|Interrupted: 
 
 class Outcome(BaseModel):
     status: int = 0
+    failed_parts: int = 0
+    """How often a part of a configured command was seen to fail."""
     output: str = ""
     obstacle: str = ""
     """Why the command says nothing about the files."""
@@ -53,7 +55,7 @@ class Outcome(BaseModel):
 
     @property
     def ok(self) -> bool:
-        return not (self.status or self.obstacle or self.timed_out or self.failures)
+        return not (self.status or self.obstacle or self.timed_out or self.failures or self.findings)
 
     def count(self, state: str) -> int:
         return sum(case.state == state for case in self.cases)
@@ -66,10 +68,11 @@ def interpret(
     reports: Sequence[bytes],
     paths: Collection[str],
     masked: Callable[[str], str],
+    status_is_hidden: bool = False,
 ) -> Outcome:
     """`paths` are those of the tree and of the base, so that a module which was removed is still the project's."""
     outcome = Outcome(status=ran.status, output=masked(_tail(output, LOG_TAIL)), timed_out=bool(ran.ended_by))
-    if level == LINTED and not ran.ok:
+    if level == LINTED and (status_is_hidden or not ran.ok):
         outcome.findings = [Finding(masked(path), masked(text)[:400]) for path, text in read_findings(output, paths)]
     if level == TESTED:
         outcome.cases = list(_distinct(read_cases(reports, output, paths), masked))

@@ -1,11 +1,11 @@
 """What a profile gives the ladder: its reading of the files, and the commands to run on them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from runners.evidence.files import Delta
-from runners.evidence.report import Check, Status
+from runners.evidence.report import Check, Status, in_words, some
 from runners.teams.settings import Project
 
 NAMES = {1: "parse", 2: "consistency", 3: "lint", 4: "install", 5: "test"}
@@ -26,6 +26,8 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
     excused: list[str] = field(default_factory=list)
     name: str = ""
+    left_out: str = ""
+    """How it is listed under "Not checked", if not by its name."""
 
     def check(self) -> Check:
         name = self.name or NAMES[self.level]
@@ -43,6 +45,7 @@ class Step:
     toolchain: str = ""
     script: str = ""
     """What the command runs in turn, where that is known."""
+    is_configured: bool = False
 
     def __str__(self) -> str:
         return self.label or f"`{self.command}`"
@@ -59,9 +62,33 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Gap:
+    """Changed files that the commands of some levels do not reach."""
+
+    levels: Sequence[int]
+    paths: Sequence[str]
+    why: str
+    ends_the_badge: bool
+
+    def __str__(self) -> str:
+        return f"{self._name} (set `checks` in aval.toml)"
+
+    @property
+    def _name(self) -> str:
+        return f"{in_words(NAMES[level] for level in self.levels)} of {some(self.paths, 3)}"
+
+    def verdict(self) -> Verdict:
+        lift = f"set {in_words(f'`checks.{NAMES[level]}`' for level in self.levels)} for the project in aval.toml"
+        return Verdict(min(self.levels), "not_checked", self.why, lift=lift, name=self._name, left_out=str(self))
+
+
 class Profile(Protocol):
     async def read(self, delta: Delta, up_to: int) -> list[Verdict]:
         """The levels that need no container."""
 
     async def plan(self, project: Project, delta: Delta) -> Plan:
         """The commands for the other levels."""
+
+    async def gaps(self, steps: Sequence[Step], delta: Delta, tests_run: Collection[str]) -> list[Gap]:
+        """What the steps left out, given the names of the tests that they ran."""

@@ -42,7 +42,14 @@ class Report(BaseModel):
 
     def lines(self) -> list[str]:
         """The short report, as plain text."""
-        trouble = [_headline(check) for check in self.checks if check.status != "passed"]
+        alike: dict[tuple[Status, str], list[str]] = {}
+        for check in self.checks:
+            if check.status != "passed":
+                alike.setdefault((check.status, check.detail), []).append(check.name)
+        trouble = [
+            _headline(Check(name=in_words(names), status=status, detail=detail))
+            for (status, detail), names in alike.items()
+        ]
         return [*trouble, *self.notes, self._last_line()]
 
     def full(self) -> str:
@@ -68,6 +75,11 @@ def some(names: Iterable[str], most: int = 5) -> str:
     listed = list(names)
     shown = ", ".join(name if len(name) <= 160 else f"{name[:159]}…" for name in listed[:most])
     return f"{shown} and {len(listed) - most} more" if len(listed) > most else shown
+
+
+def in_words(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def counted(number: int, noun: str) -> str:

@@ -14,6 +14,7 @@ from runners.sandbox.engine import WORKSPACE
 
 State = Literal["passed", "failed", "skipped"]
 M = re.MULTILINE
+DOTNET_TOTAL = re.compile(r"^Total tests: |^(Passed|Failed|Skipped)! +- ", M)
 
 
 class Case(NamedTuple):
@@ -29,7 +30,18 @@ def read_cases(reports: Sequence[bytes], output: str, paths: Container[str]) -> 
     for report in reports:
         with contextlib.suppress(ParseError, JUnitXmlError, ValueError, LookupError, TypeError):
             cases += list(_jest_report(report) if report.startswith(b"{") else _junit(report, paths))
-    return cases or next(filter(None, (list(reader(output)) for reader in READERS)), [])
+    printed = [found for reader in READERS if (found := list(reader(output)))]
+    cases = cases or next(iter(printed), [])
+    return cases + _other_failures(cases, [case for found in printed for case in found if case.state == "failed"])
+
+
+def _other_failures(cases: Sequence[Case], printed: list[Case]) -> list[Case]:
+    """What the output shows beyond `cases`, as it does when a command starts several runners."""
+    known = [case.name for case in cases if case.state == "failed"]
+    if not known:
+        return printed
+    # A report and the output may name the same test differently, so only a higher count tells of more.
+    return [case for case in printed if case.name and case.name not in known] if len(printed) > len(known) else []
 
 
 def _junit(report: bytes, paths: Container[str]) -> Iterator[Case]:
@@ -213,7 +225,7 @@ def _cargo(output: str) -> Iterator[Case]:
 def _dotnet(output: str) -> Iterator[Case]:
     lines = re.findall(r"^  (Passed|Failed|Skipped) (.+?)(?: \[[^\]]*s\])?$((?:\n  (?:Error|Stack| ).*)*)", output, M)
     named = [Case(name, _state(word), text) for word, name, text in lines]
-    totals = re.findall(r"\b(Passed|Failed|Skipped): +(\d{1,6})", output)
+    totals = re.findall(r"\b(Passed|Failed|Skipped): +(\d{1,6})", output) if DOTNET_TOTAL.search(output) else []
     return _completed(named, sum((Counter({_state(word): int(number)}) for word, number in totals), Counter[State]()))
 
 

@@ -19,10 +19,12 @@ class Running:
         self.trials = Trials(site, report_progress, up_to)
         self.judge = Judge(self.delta.renamed, site.subject.is_fix, site.project.known_failures)
         self.tests: str | None = None
+        self.tests_run: list[str] = []
 
     async def verdicts(self) -> list[Verdict]:
         now = await self.trials.run(self.delta.new.tree, self.steps, "the change")
         self.tests = tally(list(now.values()))
+        self.tests_run = [case.name for outcome in now.values() for case in outcome.cases if case.state != "skipped"]
         compared = []
         if await weakening.touches_tests(self.delta):
             compared = [step for step in self.steps if now[step].cases and not now[step].timed_out]

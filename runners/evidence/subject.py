@@ -37,6 +37,8 @@ class Subject:
     """Empty when there is no commit, so that every file is new."""
     tree: str
     is_fix: bool = False
+    retry_failures: bool = False
+    """Whether kept failures are run again. Kept passes never are."""
 
 
 def quietly(_: str) -> None:

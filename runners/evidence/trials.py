@@ -1,10 +1,15 @@
 """Runs steps on a tree, in one throwaway container, unless their outcomes are already known."""
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sqlalchemy import delete
 
 from runners.coding.workspace import Workspace
 from runners.errors import Problem
+from runners.evidence import shell
 from runners.evidence.bench import ESCAPES, Site, digest
 from runners.evidence.outcome import Outcome, interpret
 from runners.evidence.profile import NAMES, Step
@@ -14,17 +19,21 @@ from runners.sandbox.engine import PRIVATE
 from storage.database import insert_new
 from storage.models import Evidence
 
-FORMAT = 1
+FORMAT = 2
 """Part of every key. Raise it when outcomes are read or stored differently."""
 OUTPUT_CAP, REPORTS_CAP = 8_000_000, 50_000_000
 REPORTS = f"{PRIVATE}/reports"
+# Every pytest is given the same path. It is a pipe, so that no run's report replaces another's.
+PYTEST_PIPE = f"{REPORTS}/pytest.pipe"
+BETWEEN_REPORTS = re.compile(rb"\0|(?<=</testsuites>)(?=<\?xml)|(?<=</testsuite>)(?=<\?xml)")
 # These ask for output that can be read, and for all tests to run, however the command starts the tool.
 PREAMBLES = {
     LINTED: "export RUFF_OUTPUT_FORMAT=concise RUFF_NO_CACHE=true",
     INSTALLED: "",
     TESTED: f"""
         export AVAL_REPORTS={REPORTS} GOFLAGS="$GOFLAGS -v"; rm -rf {REPORTS}; mkdir {REPORTS}
-        export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --junitxml={REPORTS}/pytest.xml --continue-on-collection-errors"
+        mkfifo {PYTEST_PIPE}; (cat <> {PYTEST_PIPE} > {REPORTS}/pytest-runs.xml 2> /dev/null &)
+        export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --junitxml={PYTEST_PIPE} --continue-on-collection-errors"
         PYTEST_ADDOPTS+=" --maxfail=0"
     """,
 }
@@ -46,6 +55,8 @@ class Trials:
     async def run(self, tree: str, steps: Sequence[Step], what: str, settings: Settings | None = None) -> Outcomes:
         """`settings` are files that replace the tree's own once it is installed."""
         keys = {step: self._key(tree, step, settings) for step in self.site.plan.steps}
+        if self.site.subject.retry_failures and tree == self.site.delta.new.tree:
+            await self._forget_failures([keys[step] for step in steps])
         outcomes = {step: known for step in steps if (known := await self._recall(keys[step]))}
         if unknown := [step for step in steps if step not in outcomes]:
             fresh = await self._try(tree, self._in_order(unknown, bool(settings)), what, settings or {})
@@ -93,13 +104,18 @@ class Trials:
         if step.level == TESTED and workspace.services_down:
             problem = Problem(f"The service {some(workspace.services_down)} did not start.", "Mend it in aval.toml.")
             return hindered(problem)
-        script = f"{PREAMBLES[step.level]}\n{step.command}"
+        script = f"{PREAMBLES[step.level]}\n{shell.script(step)}"
         ran = await workspace.bash(script, self.site.command_seconds, OUTPUT_CAP)
+        noted = (await workspace.bash(shell.READ_FAILED_PARTS)).text.split() if step.is_configured else []
+        if failed_parts := [int(status) for status in noted if status.isdecimal() and int(status)]:
+            ran = replace(ran, status=max(ran.status, *failed_parts))
         reports = (await workspace.bash(READ_REPORTS, cap=REPORTS_CAP)).output if step.level == TESTED else b""
         output = ESCAPES.sub("", ran.text)
+        each_report = list(filter(None, BETWEEN_REPORTS.split(reports)))
         outcome = await asyncio.to_thread(
-            interpret, step.level, ran, output, reports.split(b"\0")[:-1], self._paths, self.site.masked
+            interpret, step.level, ran, output, each_report, self._paths, self.site.masked, shell.hides_a_status(step)
         )
+        outcome.failed_parts = len(failed_parts)
         if workspace.setup_failure and not outcome.ok:
             outcome.will_recur = False
         return outcome
@@ -107,7 +123,16 @@ class Trials:
     def _key(self, tree: str, step: Step, settings: Settings | None) -> str:
         installs = [other.command for other in self.site.plan.steps if other.level == INSTALLED]
         services = self.site.project.services
-        return digest(FORMAT, self.site.key, services, installs, tree, step.level, step.command, settings or {})
+        return digest(FORMAT, self.site.key, services, installs, tree, step.level, shell.script(step), settings or {})
+
+    async def _forget_failures(self, keys: Sequence[str]) -> None:
+        """Only those of earlier climbs."""
+        for key in keys:
+            if key not in self._known and (kept := await self._recall(key)) and not kept.ok:
+                del self._known[key]
+                if db := self.site.bench.db:
+                    async with db.write() as session:
+                        await session.execute(delete(Evidence).where(Evidence.key == key))
 
     async def _recall(self, key: str) -> Outcome | None:
         if key not in self._known and (db := self.site.bench.db):

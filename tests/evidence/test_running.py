@@ -1,11 +1,14 @@
 """Levels 3 to 5, in real containers."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from runners.errors import Problem
 from runners.evidence.ladder import climb
+from runners.evidence.report import TESTED
+from runners.evidence.trials import PREAMBLES
 from runners.sandbox.engine import Engine
 from runners.teams.settings import Coders
 
@@ -126,3 +129,62 @@ async def test_only_a_silent_docker_raises(lab, monkeypatch, tmp_path):
     lab.use(engine=Engine(Coders(network="none"), "test"))
     with pytest.raises(Problem, match="Docker"):
         await lab.climb({}, APP)
+
+
+TWO_FILES = {"test_a.py": "def test_a():\n    assert False\n", "test_b.py": "def test_b():\n    pass\n"}
+
+
+@pytest.mark.parametrize(
+    ("command", "tests"),
+    [
+        ("pytest test_a.py\npytest test_b.py", "1 passed, 1 failed"),
+        ("sh -c 'pytest test_a.py; pytest test_b.py' > /dev/null || true; wait", "1 passed, 1 failed"),
+        ("sh -c 'echo not ok 1 x; echo 1..1'; pytest test_b.py", "1 passed, 1 failed"),
+        (f"false | tee /dev/null; {TAP}", "1 passed"),
+        (f"false && true\n{TAP}", "1 passed"),
+        ("sh -c 'echo ok 1 x && echo 1..1 && exit 2' || true", "1 passed"),
+    ],
+)
+async def test_every_part_of_a_command_counts(lab, command, tests):
+    report = await lab.climb({}, TWO_FILES, checks={"lint": "true && true", "install": "true", "test": command})
+    assert (report.badge, report.tests, report.checks[4].status) == ("Installed", tests, "failed"), report.full()
+
+
+async def test_a_hidden_status_is_told_and_hides_no_finding(lab):
+    checks = {"lint": "ruff check --select F . || true; true", "install": "true", "test": f"false || true; {TAP}"}
+    report = await lab.climb({}, {"a.py": "import os\n"}, checks=checks)
+    assert statuses(report) == ["failed", "passed", "passed"]
+    assert "the exit status of the parts" in report.lines()[-1]
+
+
+async def test_an_old_failure_does_not_excuse_another_part(lab):
+    checks = {"lint": "true", "install": "true", "test": "pytest; grep -q good value.txt"}
+    base = TWO_FILES | {"value.txt": "good"}
+    report = await lab.climb(base, {"value.txt": "bad", "a.py": ""}, checks=checks)
+    assert report.badge == "Installed" and "a part of" in report.for_coder()
+
+
+async def test_a_retry_replaces_kept_failures_and_reuses_passes(lab, db, monkeypatch):
+    subject = await lab.subject({}, {"a.sh": "true"}, checks={"lint": "true", "install": "true", "test": TAP})
+    with monkeypatch.context() as flaky:
+        flaky.setitem(PREAMBLES, TESTED, "exit 1")
+        assert (await climb(lab.bench, subject)).badge == "Installed"
+    assert (await climb(lab.bench, subject)).badge == "Installed"
+
+    retry, progress = replace(subject, retry_failures=True), []
+    for each in (retry, subject, retry):
+        assert (await climb(lab.bench, each, progress.append)).badge == "Tested"
+    assert lab.engine.started == 2 and "Linting the change" not in progress
+
+
+async def test_detected_make_targets_build_and_test_the_change(lab):
+    base = {
+        ".gitignore": "app\n",
+        "Makefile": b"build:\n\tgcc -o app app.c\nlint:\n\tgcc -Wall -Werror -fsyntax-only app.c\n"
+        b"test:\n\t@./app && echo 'ok 1 runs' || echo 'not ok 1 runs'; echo 1..1\n",
+        "app.c": "int main(void) { return 0; }\n",
+    }
+    report = await lab.climb(base, {"app.c": "int main(void) { return 1 - 1; }\n"})
+    assert (report.badge, report.tests) == ("Tested", "1 passed"), report.full()
+    report = await lab.climb(base, {"app.c": "int main(void) { int idle; return 1; }\n"})
+    assert (statuses(report), report.tests) == (["failed", "passed", "failed"], "1 failed")

@@ -1,8 +1,10 @@
 """The profile for any repository."""
 
+from collections.abc import Collection, Sequence
+
 from runners.evidence.files import Delta
-from runners.evidence.generic import consistency, detection, parsing
-from runners.evidence.profile import Plan, Verdict
+from runners.evidence.generic import consistency, coverage, detection, parsing
+from runners.evidence.profile import Gap, Plan, Step, Verdict
 from runners.teams.settings import Project
 
 
@@ -12,3 +14,6 @@ class Generic:
 
     async def plan(self, project: Project, delta: Delta) -> Plan:
         return await detection.plan(project, delta)
+
+    async def gaps(self, steps: Sequence[Step], delta: Delta, tests_run: Collection[str]) -> list[Gap]:
+        return await coverage.gaps(steps, delta, tests_run)

@@ -52,7 +52,7 @@ async def plan(project: Project, delta: Delta) -> Plan:
 
 
 async def _configured(level: int, command: str, delta: Delta) -> Step:
-    step = Step(level, command)
+    step = Step(level, command, is_configured=True)
     if found := re.fullmatch(r"(?:npm|pnpm|yarn) (?:run )?([\w:-]+)", command):
         scripts = toolchains.package_json(await delta.old.text("package.json")).get("scripts")
         return replace(step, script=str(scripts.get(found[1], ""))) if isinstance(scripts, dict) else step

@@ -53,13 +53,9 @@ async def check(delta: Delta) -> Verdict:
         listing = "\n".join(errors)
         return Verdict(PARSES, "failed", some(errors, 3), listing, listing, "mend the syntax", not_checked)
     if source := [path for path, reading in readings.items() if reading.ends_the_badge]:
-        lift = "a change without source files that Aval cannot parse"
-        return Verdict(
-            PARSES, "not_checked", f"Aval cannot parse {some(source, 3)}", lift=lift, not_checked=not_checked
-        )
+        return Verdict(PARSES, "not_checked", f"Aval cannot parse {some(source, 3)}", not_checked=not_checked)
     if not (parsed or _matters_unparsed(delta) or unread.get(ALREADY_BROKEN)):
-        lift = "a change to a file that the checks read"
-        return Verdict(PARSES, "not_checked", "no changed file has a parser", lift=lift, not_checked=not_checked)
+        return Verdict(PARSES, "not_checked", "no changed file has a parser", not_checked=not_checked)
     return Verdict(PARSES, "passed", f"{counted(parsed, 'file')} parsed", not_checked=not_checked)
 
 

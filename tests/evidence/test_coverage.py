@@ -1,0 +1,68 @@
+"""Changed files that the detected commands do not reach."""
+
+import json
+
+import pytest
+
+from runners.evidence.files import Delta
+from runners.evidence.generic import Generic
+
+PYTHON = {"app.py": "ONE = 1\n", "test_app.py": "import app\ndef test_one():\n    assert app.ONE\n"}
+WEB = {"web/package.json": '{"scripts": {"test": "node --test"}}', "web/a.js": "exports.a = 1;\n"}
+EDIT = {"app.py": "ONE = 2\n"}
+ALL = {"lint": "a", "install": "b", "test": "c"}
+
+
+def node(test, **more):
+    return {"package.json": json.dumps({"scripts": {"test": test}, **more})}
+
+
+@pytest.mark.parametrize(
+    ("base", "change", "checks", "expected"),
+    [
+        (PYTHON | WEB, EDIT, {}, []),
+        (PYTHON | WEB, EDIT | {"web/a.js": ""}, {}, [([3, 4, 5], True)]),
+        (PYTHON | WEB, EDIT | {"web/package.json": None}, {}, [([3, 4, 5], True)]),
+        (PYTHON | WEB, {"web/a.js": ""}, ALL, []),
+        (PYTHON | WEB, {"web/a.js": ""}, {"test": "c"}, [([3, 4], True)]),
+        (PYTHON, {"main.go": ""}, {}, [([3, 5], True)]),
+        (PYTHON, {"bin/deploy": "#!/bin/sh\n", "pyproject.toml": ""}, {}, [([3, 5], True)]),
+        (PYTHON, EDIT | {"static/a.js": "", "run.sh": ""}, {}, [([3, 5], False)]),
+        (PYTHON, {"shop/setup.py": "", "tests/fixtures/package.json": "{}"}, {}, []),
+        (PYTHON | {"package.json": "{}"}, {"a.js": ""}, {}, [([5], True)]),
+        (node("mocha", workspaces=["web"]) | WEB, {"web/a.js": ""}, {}, [([5], True)]),
+        (node("npm test --workspaces", workspaces=["*"]) | WEB, {"web/a.js": ""}, {}, []),
+        ({"go.mod": "", "tool/go.mod": ""}, {"tool/a.go": ""}, {}, [([3, 4, 5], True)]),
+        ({"Cargo.toml": "workspace.members = ['c/*']", "c/a/Cargo.toml": ""}, {"c/a/a.rs": ""}, {}, []),
+        ({"A.sln": "A\\A.csproj", "A/A.csproj": ""}, {"A/a.cs": ""}, {}, []),
+        ({"Makefile": b"test:\n\tcd web && npm test\n"} | WEB, {"web/a.js": ""}, {"lint": "a"}, []),
+        ({"Makefile": b"test:\n\ttrue\n"} | WEB, {"web/a.js": ""}, {"lint": "a"}, [([4, 5], True)]),
+    ],
+)
+async def test_which_levels_miss_the_change(lab, base, change, checks, expected):
+    subject = await lab.subject(base, change, checks=checks)
+    delta = await Delta.between(lab.mirror, subject.base, subject.tree)
+    gaps = await Generic().gaps((await Generic().plan(subject.project, delta)).steps, delta, [])
+    assert [(gap.levels, gap.ends_the_badge) for gap in gaps] == expected
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize(
+    ("change", "badge", "missed"),
+    [
+        ({"web/a.js": "exports.a = nothing;\n"}, "Consistent", "lint, install and test of web/a.js"),
+        (EDIT | {"run.sh": "true"}, "Tested", "lint and test of run.sh"),
+    ],
+)
+async def test_the_report_names_what_was_missed(lab, change, badge, missed):
+    report = await lab.climb(PYTHON | WEB, change)
+    assert report.badge == badge, report.full()
+    assert f"{missed} (set `checks` in aval.toml)" in report.lines()[-1].partition("Not checked:")[2]
+
+
+async def test_the_short_report_says_a_reason_once_and_gives_no_idle_advice(lab):
+    report = await lab.climb({"README.md": "a"}, {"README.md": "b"})
+    assert report.lines()[:-1] == [
+        "Parse not checked: no changed file has a parser",
+        "Lint, install and test not checked: no command is configured, and none was detected",
+    ]
