@@ -18,7 +18,6 @@ from runners.coding import committing, pull_requests, versions
 from runners.coding import turn as coding
 from runners.errors import Problem
 from runners.sandbox.engine import Engine
-from runners.servers import execution
 from runners.servers import turn as servers
 from runners.services import Services
 from runners.teams.masking import Masker
@@ -37,7 +36,7 @@ TASKS: Tasks = {
     (Kind.CODER, Task.RECHECK): versions.recheck,
     (Kind.CODER, Task.REBASE): versions.rebase,
     (Kind.OPS, Task.TURN): servers.take_turn,
-    (Kind.OPS, Task.PLAN): execution.carry_out,
+    (Kind.OPS, Task.PLAN): servers.take_turn,
 }
 
 

@@ -70,9 +70,9 @@ def risk(
     """Rate a shell command. Runs nothing."""
     from runners.servers.risk import rate
 
-    if jsonl == (command is not None):
+    if jsonl == bool(command and command.strip()):
         raise Problem("Give either a command or --jsonl.", "For example: aval risk 'systemctl reload nginx'")
-    if command is not None:
+    if command and not jsonl:
         rating = rate(command)
         typer.echo(f"{rating.level}: {rating.reason}")
         return

@@ -116,7 +116,9 @@ def _room(count: int) -> int:
 
 def _record(record: Sequence[Command], room: int) -> list[Json]:
     return [
-        block for each in record for block in (b.rich(b.code(transcript_of(each, room))), *b.footer(outcome_of(each)))
+        block
+        for each in record
+        for block in (b.rich(b.code(transcript_of(each, room, 40))), *b.footer(outcome_of(each)))
     ]
 
 

@@ -1,10 +1,13 @@
 """Fetches what comes with a message: its files, and the thread that it was said in."""
 
+import asyncio
+import io
 import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import aiohttp
+from PIL import Image
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers import text
@@ -18,12 +21,7 @@ from storage.models import Json
 MAX_FILES = 10
 MAX_BYTES, MAX_IMAGE_BYTES = 5_000_000, 3_700_000  # the Messages API takes images of 5 MB, counted in base64
 MAX_CONTEXT = 20_000
-SIGNATURES = {
-    b"\x89PNG": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF8": "image/gif",
-    b"RIFF....WEBP": "image/webp",
-}
+MAX_PIXELS = 8000
 
 
 @dataclass(frozen=True)
@@ -76,12 +74,23 @@ async def _fetch(chat: Chat, file: Json) -> Attachment:
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(60)) as http:
         response = await http.get(url, headers=headers, proxy=chat.client.proxy, raise_for_status=True)
         content = await response.read()
-    kind = next((kind for start, kind in SIGNATURES.items() if re.match(start, content, re.DOTALL)), "text/plain")
-    if kind == "text/plain" and b"\0" in content:
-        raise Problem("Aval reads only text and PNG, JPEG, GIF or WebP images.")
-    if kind != "text/plain" and len(content) > MAX_IMAGE_BYTES:
-        raise Problem(f"an image can have {MAX_IMAGE_BYTES / 10**6} MB at most.", "Attach a smaller one.")
+    kind = await asyncio.to_thread(_type_of, content)
     return Attachment(re.sub(r"[/\0]|^\.+$", "_", file.get("name") or "file"), kind, content)
+
+
+def _type_of(content: bytes) -> str:
+    """Images are decoded here, because one that the model's API refuses would be sent again with every step."""
+    if b"\0" not in content:
+        return "text/plain"
+    try:
+        with Image.open(io.BytesIO(content), formats=("PNG", "JPEG", "GIF", "WEBP")) as image:
+            if len(content) > MAX_IMAGE_BYTES or max(image.size) > MAX_PIXELS:
+                limits = f"{MAX_IMAGE_BYTES / 10**6} MB and {MAX_PIXELS} pixels a side"
+                raise Problem(f"an image can have {limits} at most.", "Attach a smaller one.")
+            image.load()
+            return f"image/{str(image.format).lower().replace('mpo', 'jpeg')}"
+    except (OSError, SyntaxError, Image.DecompressionBombError):
+        raise Problem("Aval reads only text, and undamaged PNG, JPEG, GIF or WebP images.") from None
 
 
 def _is_slack(url: str, api_url: str) -> bool:

@@ -8,8 +8,8 @@ from handlers.interactions import Interaction, on_click
 from runners.errors import Problem
 from runners.servers.modes import MODES
 from runners.teams import access
-from storage import audit, runs, threads
-from storage.models import Kind, Run, Thread
+from storage import audit, commands, plans, runs, threads
+from storage.models import Kind, PlanState, Run, Task, Thread
 
 
 def register(app: AsyncApp, chat: Chat) -> None:
@@ -19,7 +19,12 @@ def register(app: AsyncApp, chat: Chat) -> None:
 
 
 async def stop(session: AsyncSession, thread: Thread, by: str) -> None:
-    if not (run := await runs.live(session, thread.id)):
+    run = await runs.live(session, thread.id)
+    if not run and (
+        await plans.current(session, thread.id, PlanState.APPROVED) or await commands.under_way(session, thread.id)
+    ):
+        run = await runs.start(session, thread, Task.TURN, by)  # only to wind up what an error left open
+    if not run:
         raise Problem("Nothing is running here.")
     if not run.stopped_by:
         await runs.ask_to_stop(session, run, by)

@@ -16,15 +16,17 @@ from slack_sdk.errors import SlackApiError
 
 from handlers import sending
 from handlers.chat import Chat
+from handlers.directory import SLACK_ERRORS
 from storage import outbox
 from storage.models import Card, Thread
-from storage.outbox import Urgency
+from storage.outbox import CardKind, Urgency
 
 log = logging.getLogger(__name__)
 
 BUSY_SECONDS, IDLE_SECONDS = 0.2, 2
 LONGEST_BACKOFF = 120
 PROGRESS_SHARE = 0.5
+UPLOAD_TRIES = 3
 NO_UPLOADS = "Nothing is approved unseen, so this thread waits until an admin lets Aval upload files."
 
 
@@ -108,10 +110,21 @@ class Delivery:
         failures = self._failures[card.id]
         self._not_before[card.id] = time.monotonic() + min(0.25 * 2 ** min(failures, 10), LONGEST_BACKOFF)
         log.warning("card %s (%s) was not delivered: %r", card.id, card.kind, error, exc_info=failures == 1)
-        if isinstance(error, sending.UploadFailed) and failures == 3:
-            text = f"⚠️ Slack refuses Aval's file ({error}). {NO_UPLOADS}"
-            with contextlib.suppress(Exception):
-                await self._chat.client.chat_postMessage(channel=thread.channel, thread_ts=thread.ts, text=text)
+        if isinstance(error, sending.UploadFailed) and failures == UPLOAD_TRIES:
+            await self._tell_of_refused_file(card, thread, str(error))
+
+    async def _tell_of_refused_file(self, card: Card, thread: Thread, reason: str) -> None:
+        """A download is given up. A file that an approval rests on keeps the thread waiting."""
+        text = f"⚠️ Slack refuses Aval's file ({reason})."
+        if card.kind in (CardKind.DOWNLOAD, CardKind.RECORD):
+            async with self._db.write() as session:
+                await outbox.delivered(session, card, None, None)
+                outbox.notice(session, thread.id, text)
+            return
+        with contextlib.suppress(*SLACK_ERRORS):
+            await self._chat.client.chat_postMessage(
+                channel=thread.channel, thread_ts=thread.ts, text=f"{text} {NO_UPLOADS}"
+            )
 
     def _forget_the_past(self) -> None:
         clock = time.monotonic()

@@ -16,7 +16,7 @@ from storage import blobs, inbox, runs, snapshots
 from storage.models import Changeset, Task, Thread
 
 BOX_CHARACTERS = 3000
-DROP_IT = "Download it from *View diff*, change it, and drop it in the thread under the same name."
+DROP_IT = "Download it from *View diff*, change it, and drop it in the thread under the same name, with no message."
 
 
 def register(app: AsyncApp, chat: Chat) -> None:
@@ -43,6 +43,10 @@ async def _show(click: Interaction) -> None:
     chosen = f"{changeset.id} {number}"
     choices = [b.option(file["path"], f"{changeset.id} {each}") for each, file in files.items()]
     blocks = b.actions(b.select("edit_file", "File", choices, chosen))
+    if len(choices) > b.MAX_OPTIONS:
+        blocks += b.footer(
+            f"Only the first {b.MAX_OPTIONS} files are listed. To replace another, drop it in the thread."
+        )
     text = as_typed(await _content(click, changeset, number))
     title = f"Edit v{changeset.version}"
     if text is None or len(text) > BOX_CHARACTERS:
@@ -69,4 +73,4 @@ async def _save(submit: Interaction) -> None:
 
 async def _content(interaction: Interaction, changeset: Changeset, number: int) -> bytes:
     async with interaction.chat.db.read() as session:
-        return (await snapshots.contents(session, changeset.snapshot_id))[changeset.snapshot.files[number]["oid"]]
+        return (await snapshots.files(session, changeset.snapshot))[changeset.snapshot.files[number]["path"]]

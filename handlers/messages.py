@@ -1,21 +1,28 @@
 """Mentions, direct messages and replies. They are stored before the ack, and read by a job after it."""
 
 import asyncio
+import logging
 import re
 import weakref
 from dataclasses import replace
+from datetime import timedelta
 
 from slack_bolt.async_app import AsyncApp
+from slack_sdk.errors import SlackApiError
 
 from handlers import attachments, replies, requests, text
 from handlers.chat import Chat, say
 from handlers.commands import HELP
+from handlers.directory import SLACK_ERRORS
 from handlers.requests import Held, Request
 from runners.errors import Problem
 from storage import inbox, threads
-from storage.models import Inbound, Json, Person, Thread
+from storage.models import Inbound, Json, Person, Thread, now
+
+log = logging.getLogger(__name__)
 
 FROM_PEOPLE = (None, "file_share", "thread_broadcast")
+PATIENCE = timedelta(minutes=10)
 GREETINGS = ("", "help", "hi", "hello", "hey")
 
 _reading: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -56,6 +63,11 @@ async def _read(chat: Chat, inbound: Inbound) -> None:
         answer = await _handle(chat, inbound.key, event, thread)
     except Problem as problem:
         answer = await chat.explain(problem, event["user"], thread.team if thread else "", "message")
+    except Exception as error:
+        if _may_pass(error) and inbound.created_at > now() - PATIENCE:
+            raise  # the job tries again
+        log.exception("message %s could not be handled", inbound.key)
+        answer = say("Aval could not act on your message. Please send it again.")
     async with chat.db.write() as session:
         await inbox.handled(session, inbound.key)
     if answer:
@@ -84,8 +96,16 @@ async def _handle(chat: Chat, key: str, event: Json, thread: Thread | None) -> J
 
 async def _start(chat: Chat, key: str, event: Json, person: Person, request: Request) -> Json | None:
     await requests.places_for(chat, request, person)  # nothing is fetched for someone who may not ask
-    context, earlier_files = await attachments.earlier_messages(chat, event)
     files, trouble = await attachments.fetch(chat, event.get("files", []))
+    try:
+        context, earlier_files = await attachments.earlier_messages(chat, event)
+    except SlackApiError as error:
+        if _may_pass(error):
+            raise
+        context, earlier_files = "", []
+        trouble.append(
+            f"Slack did not let Aval read the earlier messages ({error.response['error']}), so it has only yours."
+        )
     files += (await attachments.fetch(chat, earlier_files[: attachments.MAX_FILES - len(files)]))[0]
     async with chat.db.write() as session:
         stored = [await file.store(session) for file in files]
@@ -96,6 +116,12 @@ async def _start(chat: Chat, key: str, event: Json, person: Person, request: Req
     if isinstance(outcome, Held):
         return outcome.message
     return say("\n\n".join(trouble)) if trouble else None
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, SlackApiError) and error.response.status_code == 200:
+        return error.response.get("error") in ("internal_error", "fatal_error", "service_unavailable", "ratelimited")
+    return isinstance(error, SLACK_ERRORS)
 
 
 def _is_addressed(chat: Chat, event: Json) -> bool:

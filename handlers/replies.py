@@ -37,25 +37,23 @@ async def _say(session: AsyncSession, thread: Thread, person: Person, typed: str
     changeset = await changesets.latest(session, thread.id, ChangesetState.REVIEW) if files else None
     if changeset and (replacements := _replacements(changeset, typed, files)):
         await editing.start_edit(session, changeset, person.id, replacements)
-        if typed:
-            threads.note(session, thread.id, f"With their edit, the person wrote: {typed}")
         return
     stored = [await file.store(session) for file in files]
     await threads.say(session, thread, Input(author=person.id, text=typed, attachments=stored))
 
 
 def _replacements(changeset: Changeset, typed: str, files: list[Attachment]) -> dict[str, bytes]:
-    """The changeset's files that these replace, by name. Empty unless every one of them replaces one."""
+    """The changeset's files that these replace. With any message but a path, they are material for the coder."""
     paths = [file["path"] for file in changeset.snapshot.files]
+    if typed:
+        return {typed.strip("`"): files[0].content} if typed.strip("`") in paths and len(files) == 1 else {}
     replacements = {}
     for file in files:
         # Slack turns spaces in a name into underscores.
         alike = [path for path in paths if path.rpartition("/")[2].replace(" ", "_") == file.name.replace(" ", "_")]
-        named = [path for path in paths if path == typed.strip("` ") and len(files) == 1]
-        matches = named or (alike if len(alike) == 1 else [path for path in alike if path in typed.split()])
-        if len(matches) != 1 and alike:
+        if len(alike) > 1:
             raise Problem(f"Several files are named `{file.name}`.", "Drop it again with its path as the message.")
-        if not matches:
+        if not alike:
             return {}
-        replacements[matches[0]] = file.content
+        replacements[alike[0]] = file.content
     return replacements

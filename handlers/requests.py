@@ -19,7 +19,8 @@ MODES = {Kind.CODER: ("generate", "modify", "fix"), Kind.OPS: SERVER_MODES}
 DEFAULT_MODES = {Kind.CODER: "modify", Kind.OPS: "plan"}
 NOUNS = {Kind.CODER: "project", Kind.OPS: "server"}
 EXAMPLES = {Kind.CODER: "fix the total in cart.py", Kind.OPS: "ask why is the disk full?"}
-LEAD_INS = ("please", "pls", "now", "just", "also", "then", "quick", "quickly", "bug", "hot", "to", "a", "i")
+LEAD_INS = {"please", "pls", "now", "just", "also", "then", "only", "quick", "quickly", "bug", "hot", "to", "a", "i"}
+LEAD_INS |= {"don't", "dont", "never", "no", "let's", "can", "can't", "why"}
 MAX_CHARACTERS = 20_000
 
 
@@ -80,6 +81,8 @@ class Held:
 async def consider(chat: Chat, request: Request, person: Person, chosen: str | None = None) -> Ready | Held:
     """`chosen` is the key of a place that was picked from a list."""
     check_length(request.text)
+    if request.text.lower().strip(".!") in ("stop", "help") and not request.context:
+        raise Problem("Nothing was started.", "To stop a run, reply `stop` in its thread. `/aval help` lists the rest.")
     if not await chat.directory.channel(request.channel):
         text = "Aval is not in this conversation, so it cannot post. Add it with `/invite @Aval`, then press **Retry**."
         return _held(request, text, lambda draft: [b.button("Retry", "retry_draft", draft, "primary")])
@@ -95,8 +98,9 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str | N
 
     [place] = candidates
     access.require(chat.settings.team(place.team), person, access.USE[place.kind], place.target)
-    skips_word = place in named or _looks_like_a_place(word, rest, places, certain=True)
-    mode, text = split_mode(place.kind, rest if skips_word else request.text)
+    mode, text = split_mode(place.kind, rest if place in named else request.text)
+    if not named and _looks_like_a_place(word, rest, places):  # it may have been a real word, so it stays in
+        mode, _ = split_mode(place.kind, rest)
     if not text and not request.context and not request.attachments:
         example = f"/{place.kind} {place.name} {EXAMPLES[place.kind]}"
         message = f"The request is empty. Say what you want, as in `{example}`."
@@ -147,14 +151,13 @@ def _first_word(text: str) -> tuple[str, str]:
     return word.lower().rstrip(":,"), rest.strip()
 
 
-def _looks_like_a_place(word: str, rest: str, places: list[Place], certain: bool = False) -> bool:
+def _looks_like_a_place(word: str, rest: str, places: list[Place]) -> bool:
     """Whether a word that names no place was meant to. Acting on the wrong server is worse than asking."""
     modes = {mode for place in places for mode in MODES[place.kind]}
-    if word in modes or word in LEAD_INS:
+    if word in modes or word.replace("’", "'") in LEAD_INS:
         return False
-    if _first_word(rest)[0] in modes:
-        return True
-    return not certain and bool(difflib.get_close_matches(word, [place.name.lower() for place in places], cutoff=0.75))
+    servers = [place.name.lower() for place in places if place.kind == Kind.OPS]
+    return _first_word(rest)[0] in modes or bool(difflib.get_close_matches(word, servers, cutoff=0.75))
 
 
 def _noun(places: list[Place]) -> str:

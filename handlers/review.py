@@ -112,6 +112,7 @@ async def _view_diff(click: Interaction) -> None:
             b.button("Download zip", "download_zip", f"{changeset.id} zip"),
             b.button("Full report", "download_details", f"{changeset.id} details"),
         ),
+        *b.footer(f"The menu lists {b.MAX_OPTIONS} files; the zip has them all." * (len(files) > b.MAX_OPTIONS)),
         b.rich(b.code(b.cut(text, PREVIEW_CHARACTERS))),
         *b.footer(
             "This is only its start. The whole diff is in the thread, above the card."

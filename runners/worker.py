@@ -1,6 +1,7 @@
 """Advances runs. However a run goes, it ends in something that its thread can show."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -35,6 +36,11 @@ class Worker:
             await self._advance(active)
         except (Waiting, Displaced):
             pass
+        except asyncio.CancelledError:  # Aval is stopping, which must not count against the run as a crash does
+            with contextlib.suppress(Displaced):
+                async with active.write() as session:
+                    (await session.get_one(Run, run_id)).state = RunState.QUEUED
+            raise
         finally:
             if self._active.get(run_id) is active:
                 del self._active[run_id]
@@ -73,8 +79,10 @@ class Worker:
             )
 
     async def _check(self, active: ActiveRun) -> None:
-        if not active.run.recoveries:  # otherwise a command may still be running, which the task has to stop
-            active.check_stop()
+        if active.stop.is_set():
+            async with self._services.db.read() as session:
+                if not await commands.under_way(session, active.thread.id):  # or the task has to end that first
+                    raise Stopped
         if active.run.recoveries > MAX_RECOVERIES:
             raise Problem(f"Aval went down {active.run.recoveries} times during this run, and gave up on it.")
         person = await self._services.db.get(Person, active.run.requested_by)
@@ -87,6 +95,7 @@ class Worker:
                 threads.note(session, run.thread_id, "A person stopped your previous turn before it was finished.")
                 await plans.stop(session, run.thread_id)
             await commands.wind_up(session, run)
+            await plans.redraw_approved(session, run.thread_id)
             await runs.end(session, run, state, state, self._services.masker.mask(problem.cause), problem.next_step)
 
     async def _store_progress(self, changed: list[ActiveRun]) -> None:

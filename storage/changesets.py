@@ -4,11 +4,13 @@ review -> committing -> committed | failed | review
 review -> superseded | abandoned | committed (an earlier push turns out to have arrived)
 """
 
+import itertools
+
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, jobs, outbox, runs, snapshots, threads
-from storage.models import Changeset, Json, Snapshot, Thread, now
+from storage.models import Changeset, Json, Run, Snapshot, Task, Thread, now
 from storage.models import ChangesetState as State
 from storage.outbox import CardKind, Urgency
 
@@ -19,6 +21,13 @@ MAX_PICTURES = 10
 async def latest(session: AsyncSession, thread_id: str, state: State | None = None) -> Changeset | None:
     query = select(Changeset).where(Changeset.thread_id == thread_id).order_by(Changeset.version.desc())
     return await session.scalar((query.where(Changeset.state == state) if state else query).limit(1))
+
+
+async def edits(session: AsyncSession, thread_id: str) -> list[tuple[Changeset, Changeset]]:
+    """Each version that a person made, after the one that it replaced."""
+    query = select(Changeset, Run.task).join(Run).where(Changeset.thread_id == thread_id).order_by(Changeset.version)
+    pairs = itertools.pairwise(await session.execute(query))
+    return [(replaced, edited) for (replaced, _), (edited, task) in pairs if task == Task.EDIT]
 
 
 async def since_previous(session: AsyncSession, changeset_id: str) -> bytes | None:
@@ -36,7 +45,8 @@ async def propose(session: AsyncSession, changeset: Changeset) -> None:
     session.add(changeset)
     await snapshots.set_work(session, await session.get_one(Thread, changeset.thread_id), changeset.snapshot_id)
     files = (await session.get_one(Snapshot, changeset.snapshot_id)).files
-    for number in [number for number, file in enumerate(files) if file["note"] == "binary"][:MAX_PICTURES]:
+    pictures = [number for number, file in enumerate(files) if file["note"] == "binary" and file["status"] != "R"]
+    for number in pictures[:MAX_PICTURES]:
         outbox.post(session, changeset.thread_id, CardKind.DOWNLOAD, changeset=changeset.id, what=str(number))
     await outbox.show(session, changeset.thread_id, CardKind.CHANGESET, changeset.id)
 

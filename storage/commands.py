@@ -6,6 +6,7 @@ sent    -> done | unknown | refused (by the agent, before it started)
 """
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
@@ -21,10 +22,17 @@ async def find(session: AsyncSession, key: str) -> Command | None:
 
 
 async def last_like(session: AsyncSession, thread_id: str, text: str) -> Command | None:
-    """The last time that this thread sent the same command."""
-    sent = Command.state.in_((State.DONE, State.UNKNOWN))
+    """The last time that this thread sent the same command, or asked for it in vain."""
+    sent = Command.state.in_((State.DONE, State.UNKNOWN, State.DENIED, State.EXPIRED, State.WITHDRAWN))
     query = select(Command).where(Command.thread_id == thread_id, Command.text == text, sent)
     return await session.scalar(query.order_by(Command.created_at.desc()).limit(1))
+
+
+async def under_way(session: AsyncSession, thread_id: str) -> Sequence[Command]:
+    """Commands that were sent, and whose result is not in."""
+    return (
+        await session.scalars(select(Command).where(Command.thread_id == thread_id, Command.state == State.SENT))
+    ).all()
 
 
 async def of_run(session: AsyncSession, run_id: str) -> Sequence[Command]:
@@ -57,13 +65,13 @@ async def expire_overdue(session: AsyncSession) -> None:
 
 
 async def wind_up(session: AsyncSession, run: Run) -> None:
-    """Leaves no command of a run that was cut short looking as if it might still start."""
+    """Withdraws what a run that was cut short has not sent. What it sent stays open for the next run to look up."""
     for command in await of_run(session, run.id):
         if command.state in (State.WAITING, State.CLEARED):
             await move(session, command, State.WITHDRAWN, "The run ended first.")
-        elif command.state == State.SENT:
-            await move(session, command, State.UNKNOWN, "The run ended before its result came back.")
-        await redraw(session, command)
+    if await under_way(session, run.thread_id):
+        text = "A command may still be running on the server. **Retry** fetches its result, and `stop` ends it."
+        outbox.notice(session, run.thread_id, text)
 
 
 async def move(session: AsyncSession, command: Command, state: State, remark: str = "") -> None:
@@ -89,8 +97,12 @@ async def lock_of(session: AsyncSession, server: str) -> ServerLock:
 
 
 async def take_lock(session: AsyncSession, lock: ServerLock, run: Run) -> bool:
-    """A lock counts only while its run is running, so a run that ends or waits for a person lets go by itself."""
-    if lock.run_id and lock.run_id != run.id and (await session.get_one(Run, lock.run_id)).state == RunState.RUNNING:
-        return False
+    """A lock counts only while its run or that run's command is running, so nobody has to let go of it."""
+    holder = await session.get(Run, lock.run_id) if lock.run_id else None
+    if holder and holder.thread_id != run.thread_id:
+        open_commands = await under_way(session, holder.thread_id)
+        ends = [each.expires_at + timedelta(seconds=each.timeout) for each in open_commands if each.expires_at]
+        if holder.state == RunState.RUNNING or any(end > now() for end in ends):
+            return False
     lock.run_id = run.id
     return True

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, commands, outbox, runs, threads
-from storage.models import CommandState, Plan, Step, StepState, Task, Thread, now
+from storage.models import Command, CommandState, Plan, Step, StepState, Task, Thread, now
 from storage.models import PlanState as State
 from storage.outbox import CardKind, Urgency
 
@@ -31,7 +31,8 @@ async def propose(session: AsyncSession, plan: Plan) -> bool:
         if _content(waiting) == _content(plan):
             return False
         await _move(session, waiting, State.REPLACED)
-    await stop(session, plan.thread_id)
+    if running := await current(session, plan.thread_id, State.APPROVED):
+        await close(session, running, State.STOPPED)
     session.add(plan)
     await session.flush()
     await outbox.show(session, plan.thread_id, CardKind.PLAN, plan.id)
@@ -43,7 +44,7 @@ async def approve(session: AsyncSession, plan: Plan, by: str, good_for: timedelt
     thread = await session.get_one(Thread, plan.thread_id)
     if plan.state != State.PROPOSED or plan.expires_at <= now():
         return False
-    if not await runs.start(session, thread, Task.PLAN, by, plan=plan.id):
+    if not await runs.start(session, thread, Task.PLAN, by):
         return False
     plan.decided_by, plan.expires_at = by, now() + good_for
     await _move(session, plan, State.APPROVED)
@@ -81,10 +82,10 @@ async def close(session: AsyncSession, plan: Plan, state: State) -> None:
     for command in record:
         if command.state in (CommandState.WAITING, CommandState.CLEARED):
             await commands.move(session, command, CommandState.WITHDRAWN, "The plan ended first.")
-    ran = {c.step_id for c in record if c.state in (CommandState.SENT, CommandState.DONE, CommandState.UNKNOWN)}
+    tries = {each.step_id: each for each in record if each.is_attempt and (each.ran or each.state == CommandState.SENT)}
     for step in plan.steps:
         if step.state != StepState.DONE:
-            step.state = StepState.FAILED if step.id in ran else StepState.SKIPPED
+            step.state = _state_after(tries.get(step.id))
     await _move(session, plan, state)
 
 
@@ -95,10 +96,26 @@ async def stop(session: AsyncSession, thread_id: str) -> None:
         threads.note(session, thread_id, f"The plan '{plan.title}' was stopped: {states}.")
 
 
+async def redraw_approved(session: AsyncSession, thread_id: str) -> None:
+    """Its card says whether it is running or paused, which follows from the thread's run."""
+    if plan := await current(session, thread_id, State.APPROVED):
+        await outbox.redraw(session, CardKind.PLAN, plan.id, Urgency.STATUS)
+
+
 async def _move(session: AsyncSession, plan: Plan, state: State) -> None:
     plan.state = state
     await outbox.redraw(session, CardKind.PLAN, plan.id)
     await outbox.redraw(session, CardKind.THREAD, plan.thread_id, Urgency.STATUS)
+
+
+def _state_after(last_try: Command | None) -> StepState:
+    if not last_try:
+        return StepState.SKIPPED
+    if last_try.state != CommandState.DONE:
+        return StepState.UNKNOWN
+    if last_try.ended_by == "stop":
+        return StepState.STOPPED
+    return StepState.DONE if last_try.succeeded else StepState.FAILED
 
 
 def _content(plan: Plan) -> list[tuple[str, str, int]]:

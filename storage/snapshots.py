@@ -31,5 +31,11 @@ async def contents(session: AsyncSession, snapshot_id: str) -> dict[str, bytes]:
     return {row.oid: row.content for row in rows}
 
 
+async def files(session: AsyncSession, snapshot: Snapshot) -> dict[str, bytes]:
+    """File contents by path."""
+    by_oid = await contents(session, snapshot.id)
+    return {file["path"]: by_oid[file["oid"]] for file in snapshot.files if file["oid"] in by_oid}
+
+
 async def diff(session: AsyncSession, snapshot_id: str) -> bytes:
     return (await session.execute(select(Snapshot.diff).where(Snapshot.id == snapshot_id))).scalar_one()

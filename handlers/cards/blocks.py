@@ -15,6 +15,7 @@ from storage.runs import Usage
 
 MESSAGE_SIZE = 12_000  # Slack refuses a message at about 13,200
 TEXT_SIZE = 2900
+MAX_OPTIONS = 100
 BLANK_LOOKING = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
@@ -110,6 +111,12 @@ def span(text: str, **style: bool) -> Json:
     return {"type": "text", "text": sendable(text)} | ({"style": style} if style else {})
 
 
+def with_code(text: str) -> list[Json]:
+    """Spans for a sentence of Aval's that quotes commands or names in backticks."""
+    parts = re.split(r"`([^`\n]+)`", text, maxsplit=10)
+    return [span(part, code=True) if number % 2 else span(part) for number, part in enumerate(parts)]
+
+
 def paragraph(*spans: Json, kind: str = "section") -> Json:
     return {"type": f"rich_text_{kind}", "elements": [each for each in spans if each.get("text") != ""] or [span(" ")]}
 
@@ -157,9 +164,9 @@ def select(action: str, placeholder: str, options: Sequence[Json], chosen: str |
         "type": "static_select",
         "action_id": action,
         "placeholder": plain(placeholder),
-        "options": list(options[:100]),
+        "options": list(options[:MAX_OPTIONS]),
     }
-    return element | next(({"initial_option": each} for each in options[:100] if each["value"] == chosen), {})
+    return element | next(({"initial_option": each} for each in options[:MAX_OPTIONS] if each["value"] == chosen), {})
 
 
 def actions(*elements: Json) -> list[Json]:

@@ -33,7 +33,8 @@ async def card(scene: Scene) -> Drawn:
         blocks = [
             b.section(f"{title} · {standing}"),
             summary,
-            b.rich(_files(snapshot, most), *_refused(snapshot, min(most, MAX_REFUSED))),
+            b.rich(_files(snapshot, most)),
+            *map(b.rich, _refused(snapshot, min(most, MAX_REFUSED))),
             b.context(b.plain(f"Commit message: {changeset.commit_message}", MESSAGE_ROOM)),
             *_evidence(report),
             *_refusal(changeset),
@@ -109,7 +110,7 @@ def _files(snapshot: Snapshot, most: int) -> Json:
         if len(files) > 1 or not most
         else []
     )
-    shown = sorted(files, key=lambda file: not file["note"])[:most]  # what deserves a look is never the part cut off
+    shown = sorted(files, key=lambda file: (not file["note"], file["status"] == "A"))[:most]  # plain new files go last
     rows += [[_path(file["path"]), b.span(f"  {b.cut(_about(file), 160)}")] for file in files if file in shown]
     if len(files) > len(shown):
         rows.append([b.span(f"{len(files) - len(shown):,} more in the details attached above", italic=True)])
@@ -151,7 +152,7 @@ def _evidence(report: Report | None) -> list[Json]:
         else [b.cut("\n".join(findings), 900), b.cut(last, 600)]
     )
     badge = b.paragraph(b.span(f"{light} "), b.span(report.badge, bold=True), b.span(tests))
-    return [b.rich(badge, b.paragraph(b.span("\n".join(filter(None, shown))), kind="quote"))]
+    return [b.rich(badge, b.paragraph(*b.with_code("\n".join(filter(None, shown))), kind="quote"))]
 
 
 def _refusal(changeset: Changeset) -> list[Json]:
@@ -165,9 +166,11 @@ def _refusal(changeset: Changeset) -> list[Json]:
     if "unchecked" in found:
         rows.append([b.span("The files changed since they were checked.")])
     if "unreadable" in found:
-        rows.append([b.span(f"The base branch cannot be read. {b.cut(found['unreadable'], 400)}")])
-    if moved := found.get("moved"):
-        how = "is gone" if not moved["tip"] else "was force-pushed" if moved["rewritten"] else "moved"
+        rows.append(b.with_code(f"The base branch cannot be read. {b.cut(found['unreadable'], 400)}"))
+    if (moved := found.get("moved")) and not moved["tip"]:
+        rows.append([b.span("The base branch is gone.")])
+    elif moved:
+        how = "was force-pushed" if moved["rewritten"] else "moved"
         rows.append([b.span(f"The base branch {how}: {b.counted(moved['count'], 'new commit')}.")])
         rows += [[b.span(f"• {b.cut(commit, 100)}")] for commit in moved["commits"][:5]]
         overlap = (

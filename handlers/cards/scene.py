@@ -23,13 +23,13 @@ class Scene:
     thread: Thread
     card: Card
 
-    async def approvers(self, requester: str) -> str:
+    async def approvers(self, requester: str, destructive: bool = False) -> str:
         """Mentions of whoever must act: the requester if they may approve, else some people who may."""
         try:
             team = self.settings.team(self.thread.team)
         except Problem:
             return mention(requester)
-        if await self._may_approve(await self.session.get_one(Person, requester)):
+        if await self._may_approve(await self.session.get_one(Person, requester), destructive):
             return mention(requester)
         permission = Permission.AI_COMMIT if self.thread.kind == Kind.CODER else Permission.OPS_USE
         roles = [role for role, held in reversed(access.ROLES.items()) if permission in held]
@@ -37,13 +37,16 @@ class Scene:
         able = [
             who
             for who in dict.fromkeys(listed)
-            if re.fullmatch("[UWS][A-Z0-9]+", who) and await self._may_approve(Person(id=who, email="", groups=[]))
+            if re.fullmatch("[UWS][A-Z0-9]+", who)
+            and await self._may_approve(Person(id=who, email="", groups=[]), destructive)
         ]
         return " ".join(map(mention, able[:MAX_MENTIONED] or [requester]))
 
-    async def _may_approve(self, person: Person) -> bool:
+    async def _may_approve(self, person: Person, destructive: bool) -> bool:
         try:
             await access.require_approver(self.session, self.settings, self.thread, person)
+            if destructive:
+                access.require_destructive(self.settings.server(self.thread.team, self.thread.target), person)
         except Problem:
             return False
         return True

@@ -1,17 +1,21 @@
 """The cards of server work: one command, and a plan."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
+from handlers.cards.markdown import fitted, markdown
 from handlers.cards.scene import Scene
 from storage import commands, runs
 from storage.models import Command, CommandState, Json, Plan, PlanState, Run, Step, StepState
 
 COMMAND_ROOM, OUTPUT_ROOM = 2500, 1500
 LEVEL_LIGHTS = {"read": "⚪", "safe": "🟢", "risky": "🟠", "destructive": "🔴", "blocked": "⛔"}
-STEP_LIGHTS = {"pending": "▫️", "running": "⏳", "repairing": "🔧", "done": "✅", "failed": "❌", "skipped": "⏭️"}
+STEP_LIGHTS = {"pending": "▫️", "running": "⏳", "repairing": "🔧", "done": "✅", "failed": "❌"}
+STEP_LIGHTS |= {"stopped": "⏹️", "unknown": "❔", "skipped": "⏭️"}
+CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
 PLAN_ENDINGS = {
     PlanState.DONE: "*Done*",
     PlanState.FAILED: "*Failed*",
@@ -34,10 +38,13 @@ def outcome_of(command: Command) -> str:
     )
 
 
-def transcript_of(command: Command, room: int) -> str:
-    """The command and the end of its output."""
-    output = command.output.rstrip()
-    shown = output if len(output) <= room else f"…{output[-room:]}"
+def transcript_of(command: Command, room: int, most_lines: int = 12) -> str:
+    """The command, and the start and end of its output."""
+    lines = CONTROL_CODES.sub("", command.output).rstrip().split("\n")
+    if len(lines) > most_lines + 1:
+        lines[most_lines // 2 : -most_lines // 2] = [f"… {len(lines) - most_lines:,} more lines …"]
+    output = "\n".join(lines)
+    shown = output if len(output) <= room else f"{output[: room // 2]} … {output[-room // 2 :]}"
     return f"$ {b.cut(b.visible(command.text), room)}\n{shown}".rstrip()
 
 
@@ -47,26 +54,24 @@ async def command_card(scene: Scene) -> Drawn:
     if command.state != CommandState.WAITING:
         decided = "denied" if command.state == CommandState.DENIED else "approved"
         by = [f"{decided} by {b.mention(command.decided_by)}"] if command.decided_by else []
-        light = (
-            "✅" if command.succeeded else "⏳" if command.state in (CommandState.CLEARED, CommandState.SENT) else "❌"
-        )
-        about = b.context(b.plain(f"{light} {outcome_of(command)}", 1000), *by)
+        about = b.context(b.plain(f"{_light(command)} {outcome_of(command)}", 1000), *by)
         return Drawn(f"A command on {server}", [b.rich(b.code(transcript_of(command, OUTPUT_ROOM))), about])
 
     run = await scene.session.get_one(Run, command.run_id)
     step = await scene.session.get(Step, command.step_id) if command.step_id else None
-    heading = f"✋ {await scene.approvers(run.requested_by)} *Run this on {server}?*"
+    heading = f"✋ {await scene.approvers(run.requested_by, command.level == 'destructive')} *Run this on {server}?*"
     heading += f" It is for step {step.number} of the plan." if step else ""
     text = b.visible(command.text)
     is_whole = len(text) <= COMMAND_ROOM
     why = b.paragraph(
         b.span(f"{LEVEL_LIGHTS[command.level]} "),
         b.span(command.level, bold=True),
-        b.span(f": {b.cut(command.reason, 600)}"),
+        *b.with_code(f": {b.cut(command.reason, 600)}"),
     )
     limits = f"Time limit {_duration(command.timeout)} · {_expiry(command.expires_at)}"
     blocks = [
         b.section(heading),
+        *([markdown(command.purpose, 2000)] if command.purpose else []),
         b.rich(b.code(b.cut(text, COMMAND_ROOM)), why),
         b.context(limits if is_whole else f"*The whole command is attached above.* {limits}"),
         *b.actions(
@@ -85,7 +90,7 @@ async def plan_card(scene: Scene) -> Drawn:
     by = b.mention(str(plan.decided_by))
     if plan.state == PlanState.APPROVED:
         is_paused = not await runs.live(scene.session, plan.thread_id)
-        standing = f"approved by {by}, {'paused by an error' if is_paused else 'running'}"
+        standing = f"approved by {by}, {'paused by an error: Retry or a reply resumes it' if is_paused else 'running'}"
         parts = [part for step in plan.steps for part in _live_step(step, record)]
     else:
         standing = PLAN_ENDINGS.get(plan.state) or f"*Rejected* by {by}. Reply here to say what to change"
@@ -104,22 +109,17 @@ async def _proposal(scene: Scene, plan: Plan) -> Drawn:
     run = await scene.session.get_one(Run, plan.run_id)
     heading = f"📋 *Plan* for `{scene.thread.target}` · {await scene.approvers(run.requested_by)} to review"
     usage = b.spending(await runs.usage(scene.session, plan.thread_id, only=run.id))
-    body = [
-        b.rich(
-            b.paragraph(b.span(plan.title, bold=True)), *(part for step in plan.steps for part in _proposed_step(step))
-        )
-    ]
+    summary, is_whole = fitted(plan.summary, 3000)
+    head = [b.rich(b.paragraph(b.span(plan.title, bold=True))), *([summary] if plan.summary else [])]
+    body = [*head, b.rich(*(part for step in plan.steps for part in _proposed_step(step)))]
     file = None
-    if b.size(body) > b.MESSAGE_SIZE - 2000:
+    if not is_whole or b.size(body) > b.MESSAGE_SIZE - 2000:
         whole = "\n\n".join(
             f"{step.number}. {step.title}\n{_rating(step)}\n{b.visible(step.command)}" for step in plan.steps
         )
-        file = File("plan.txt", "The whole plan", f"{plan.title}\n\n{whole}\n".encode(), "text")
+        file = File("plan.txt", "The whole plan", f"{plan.title}\n{plan.summary}\n\n{whole}\n".encode(), "text")
         outline = b.lines([b.span(f"{step.number}. {b.cut(step.title, 120)} · {step.level}")] for step in plan.steps)
-        body = [
-            b.rich(b.paragraph(b.span(plan.title, bold=True)), outline),
-            b.section("*Its commands are attached above.*"),
-        ]
+        body = [*head, b.rich(outline), b.section("*Its commands are attached above.*")]
     buttons = b.actions(
         b.button("Approve plan", "approve_plan", plan.id, "primary"), b.button("Reject", "reject_plan", plan.id)
     )
@@ -128,8 +128,14 @@ async def _proposal(scene: Scene, plan: Plan) -> Drawn:
 
 
 def _proposed_step(step: Step) -> list[Json]:
-    title = b.span(f"{step.number}. {step.title}\n")
-    return [b.paragraph(title, b.span(_rating(step), italic=True)), b.code(b.visible(step.command))]
+    title = b.span(f"{step.number}. {step.title}", bold=True)
+    return [b.paragraph(title, *b.with_code(f"\n{_rating(step)}")), b.code(b.visible(step.command))]
+
+
+def _light(command: Command) -> str:
+    if command.state in (CommandState.CLEARED, CommandState.SENT):
+        return "⏳"
+    return "✅" if command.succeeded else "▫️" if command.level == "read" and command.ran else "❌"
 
 
 def _rating(step: Step) -> str:
@@ -140,13 +146,17 @@ def _rating(step: Step) -> str:
 
 
 def _step_line(step: Step, record: Sequence[Command]) -> Json:
-    attempts = [each for each in record if each.step_id == step.id and each.is_attempt]
+    attempts = [each for each in record if each.step_id == step.id and each.is_attempt and each.ran]
     remarks = [str(step.state)]
     if len(attempts) > 1:
         remarks.append(b.counted(len(attempts) - 1, "repair"))
     if attempts and step.state == StepState.DONE and attempts[-1].text != step.command:
         remarks.append("by another command")
-    if attempts and step.state == StepState.DONE and attempts[-1].exit_status:
+    if attempts and attempts[-1].ended_by == "deadline":
+        remarks.append("timed out")
+    elif attempts and step.state != StepState.UNKNOWN and attempts[-1].state == CommandState.UNKNOWN:
+        remarks.append("outcome unknown")
+    elif attempts and step.state == StepState.DONE and attempts[-1].exit_status:
         remarks.append(f"exit status {attempts[-1].exit_status}")
     return b.span(f"{STEP_LIGHTS[step.state]} {step.number}. {b.cut(step.title, 100)} · {', '.join(remarks)}")
 

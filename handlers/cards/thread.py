@@ -21,6 +21,10 @@ HEADINGS: dict[str, str] = {
     RunState.FAILED: "⚠️ *That did not work*",
     RunState.STOPPED: "⏹️ *Stopped*",
 }
+NEEDS_SOMEONE: dict[str, str] = {
+    RunState.FAILED: "⚠️ That did not work: the thread says why",
+    Outcome.QUESTION: "❓ A question is waiting for an answer",
+}
 ENDED_STATUS: dict[str, str] = {RunState.STOPPED: "⏹️ Stopped", Outcome.DECLINED: "🚫 Declined"}
 CHANGESET_STATUS = {
     ChangesetState.REVIEW: "👀 Changeset v{0.version} is waiting for review",
@@ -103,13 +107,15 @@ async def _status(scene: Scene, run: Run) -> str:
             return f"⚙️ {b.cut(' '.join(run.progress.split()), 150) or 'Working'}"
         case RunState.WAITING:
             return "✋ A command is waiting for approval"
-        case RunState.FAILED:
-            return "⚠️ That did not work: the thread says why"
-    if run.outcome == Outcome.QUESTION:
-        return "❓ A question is waiting for an answer"
-    if changeset := await changesets.latest(scene.session, run.thread_id):
+    changeset = await changesets.latest(scene.session, run.thread_id)
+    decided_since = changeset and changeset.decided_at and run.ended_at and changeset.decided_at > run.ended_at
+    if run.outcome in NEEDS_SOMEONE and not decided_since:
+        return NEEDS_SOMEONE[run.outcome]
+    if changeset:
         return CHANGESET_STATUS[changeset.state].format(changeset)
-    if (plan := await plans.latest(scene.session, run.thread_id)) and plan.state in PLAN_STATUS:
+    plan = await plans.latest(scene.session, run.thread_id)
+    is_about_plan = run.outcome in (Outcome.PLAN, Outcome.ACCOUNT)
+    if plan and plan.state in PLAN_STATUS and (is_about_plan or plan.state == PlanState.PROPOSED):
         return PLAN_STATUS[plan.state]
     return ENDED_STATUS.get(run.outcome, "✅ Answered in the thread")
 

@@ -69,11 +69,11 @@ async def _answer_calls(active: ActiveRun, agent: Agent, transcript: Transcript)
         elif transcript.ending():
             result = ToolResult("Not run: an earlier call ended your turn.", True)
         else:
-            result = await _use(agent, call, key=f"{entry.id}:{call['id']}")
+            result = await _use(agent, call, f"{entry.id}:{call['id']}", _words(entry.content))
         await transcript.add_result(call, result)
 
 
-async def _use(agent: Agent, call: Json, key: str) -> ToolResult:
+async def _use(agent: Agent, call: Json, key: str, words: str) -> ToolResult:
     tools = {tool.tool_name: tool for tool in agent.tools}
     if call["name"] not in tools:
         return ToolResult(f"There is no such tool. The tools are: {', '.join(tools)}.", True)
@@ -82,7 +82,7 @@ async def _use(agent: Agent, call: Json, key: str) -> ToolResult:
     except ValidationError as error:
         faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
         return ToolResult(f"Wrong arguments. {faults}", True)
-    return await agent.use(arguments, key)
+    return await agent.use(arguments, key, words)
 
 
 async def _ask_model(active: ActiveRun, agent: Agent, transcript: Transcript) -> None:
@@ -125,7 +125,7 @@ def _setback_in(reply: Reply, agent: Agent) -> str | None:
         return reply.stop_reason
     if any(block["type"] == "tool_use" for block in reply.content):
         return None
-    text = "".join(block["text"] for block in reply.content if block["type"] == "text")
+    text = _words(reply.content)
     names = "|".join(tool.tool_name for tool in agent.tools)
     if re.search(rf'"name":\s*"({names})",\s*"(arguments|input)"', text):  # a habit of small models
         return "call_as_text"
@@ -135,4 +135,8 @@ def _setback_in(reply: Reply, agent: Agent) -> str | None:
 def _ending_of(reply: Reply) -> Ending | None:
     if reply.stop_reason == "pause_turn" or any(block["type"] == "tool_use" for block in reply.content):
         return None
-    return Ending("answer", "\n\n".join(block["text"].strip() for block in reply.content if block["type"] == "text"))
+    return Ending("answer", _words(reply.content))
+
+
+def _words(content: list[Json]) -> str:
+    return "\n\n".join(block["text"].strip() for block in content if block["type"] == "text")

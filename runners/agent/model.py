@@ -18,6 +18,7 @@ from storage.models import Json, ModelCall
 ATTEMPTS = 5
 LONGEST_WAIT = 60
 PASSING_TYPES = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
+UNFIT = ("prompt is too long", "context size", "image")
 NEXT_STEPS = {
     401: "Check `ANTHROPIC_API_KEY`, then restart Aval.",
     402: "Check the billing of the account that the key belongs to.",
@@ -27,7 +28,7 @@ NEXT_STEPS = {
 
 
 class TooLong(Exception):
-    """The conversation does not fit the model's context."""
+    """The conversation does not fit the model's context, or holds an image that the model cannot take."""
 
 
 class _BrokenStream(Exception):
@@ -131,7 +132,7 @@ class Model:
 def _is_too_long(error: Exception) -> bool:
     if not isinstance(error, anthropic.APIStatusError):
         return False
-    return error.status_code == 413 or any(sign in error.message for sign in ("prompt is too long", "context size"))
+    return error.status_code == 413 or any(sign in error.message for sign in UNFIT)
 
 
 def _is_passing(error: anthropic.APIStatusError) -> bool:

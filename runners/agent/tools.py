@@ -50,8 +50,8 @@ class Agent(Protocol):
     async def briefing(self) -> str:
         """What the model needs to know at the start of a conversation."""
 
-    async def use(self, call: Tool, key: str) -> ToolResult:
-        """`key` names this call for good: after a crash or a wait, the same call comes with the same key."""
+    async def use(self, call: Tool, key: str, words: str) -> ToolResult:
+        """After a crash or a wait, the same call comes with the same `key`. `words` is the text that came with it."""
 
 
 def _plain(schema: Any, definitions: Json) -> Any:

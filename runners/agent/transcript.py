@@ -93,7 +93,7 @@ class Transcript:
         async with self._active.services.db.read() as session:
             said = await threads.said_by_people(session, self._active.thread.id)
         steps = "\n".join(_told(entry.role, block) for entry in self._entries[1:] for block in entry.content)
-        room = min(RECAP_CHARACTERS, len(steps) // 2)
+        room = min(RECAP_CHARACTERS, max(len(steps) // 2, min(len(steps), 2000)))
         asked = inputs.clipped("\n\n".join(each.text for each in said if each.read), RECAP_CHARACTERS)
         recap = inputs.untrusted("your latest steps", steps[len(steps) - room :])
         await self._begin(
@@ -117,6 +117,8 @@ def _told(role: str, block: Json) -> str:
     match block["type"]:
         case "text":
             return f"{role}: {inputs.clipped(block['text'], 2000)}"
+        case "image":
+            return "(an image, which you cannot see: say so if it matters)"
         case "tool_use":
             return f"call: {block['name']} {inputs.clipped(json.dumps(block['input']), 1000)}"
         case "tool_result":

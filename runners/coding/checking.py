@@ -1,5 +1,7 @@
 """Where coding meets the evidence ladder."""
 
+from dataclasses import replace
+
 from runners.active import ActiveRun
 from runners.coding.repository import Repository, Start
 from runners.evidence.ladder import Bench, Subject, climb
@@ -15,11 +17,12 @@ def bench_for(active: ActiveRun) -> Bench:
 def subject_of(active: ActiveRun, repository: Repository, files: Start | Snapshot) -> Subject:
     thread = active.thread
     is_fix = thread.mode == "fix"
-    return Subject(thread.team, thread.target, repository.project, repository.mirror, files.base, files.tree, is_fix)
+    return Subject(thread.team, thread.target, repository.project, repository.mirror, files.fork, files.tree, is_fix)
 
 
-async def check(active: ActiveRun, repository: Repository, snapshot: Snapshot) -> Report:
+async def check(active: ActiveRun, repository: Repository, snapshot: Snapshot, retry_failures: bool = False) -> Report:
+    """A follow-up is checked together with the thread's earlier commits, so their faults never count as old."""
     active.report("Checking the change")
-    return await active.unless_stopped(
-        climb(bench_for(active), subject_of(active, repository, snapshot), active.report)
-    )
+    subject = replace(subject_of(active, repository, snapshot), retry_failures=retry_failures)
+    report = await active.unless_stopped(climb(bench_for(active), subject, active.report))
+    return report.model_copy(update={"base": snapshot.base})

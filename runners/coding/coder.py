@@ -23,15 +23,15 @@ class Coder:
     def __init__(self, active: ActiveRun, repository: Repository, start: Start, workspace: Workspace) -> None:
         self._active, self._repository, self._start, self._workspace = active, repository, start, workspace
         self._masker = active.services.masker
-        self._placed: set[str] = set()
+        self._placed: dict[str, str] = {}
         self.keeper = Keeper(active, repository, start, workspace)
 
     async def briefing(self) -> str:
         thread, start = self._active.thread, self._start
         mirror = self._repository.mirror
-        return await prompts.briefing(mirror, start.base, start.tree, thread.mode, thread.request, self._masker)
+        return await prompts.briefing(mirror, start.fork, start.tree, thread.mode, thread.request, self._masker)
 
-    async def use(self, call: Tool, key: str) -> ToolResult:
+    async def use(self, call: Tool, key: str, words: str) -> ToolResult:
         self._active.check_stop()
         try:
             result = await self._use(call)
@@ -97,8 +97,10 @@ class Coder:
             new = [file for each in said for file in each.attachments if file["blob"] not in self._placed]
             contents = [await blobs.get(session, file["blob"]) for file in new]
         for file, content in zip(new, contents, strict=True):
-            await self._workspace.write(f"{ATTACHMENTS}/{file['name']}", content)
-            self._placed.add(file["blob"])
+            copies = list(self._placed.values()).count(file["name"])  # Slack calls every pasted picture image.png
+            prefix = f"{copies + 1}-" if copies else ""
+            await self._workspace.write(f"{ATTACHMENTS}/{prefix}{file['name']}", content)
+            self._placed[file["blob"]] = file["name"]
 
 
 def refusal_lines(refused: list[Json]) -> list[str]:

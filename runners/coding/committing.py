@@ -98,7 +98,9 @@ class _Commit:
         """Checks again what was checked at the click: the configuration may have changed since."""
         async with self._services.db.read() as session:
             approver = await session.get_one(Person, self._changeset.decided_by)
-            await access.require_approver(session, self._services.settings, self._thread, approver)
+            await access.require_approver(
+                session, self._services.settings, self._thread, approver, self._changeset.decided_at
+            )
         policy = await self._repository.policy()
         for path in {path for file in self._changeset.snapshot.files for path in (file["path"], file["old_path"])}:
             if reason := policy.refusal_of_path(path):

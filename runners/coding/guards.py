@@ -29,7 +29,7 @@ async def refusal(repository: Repository, changeset: Changeset) -> Json | None:
 def in_words(found: Json) -> str:
     reasons = {
         "unchecked": "its files changed since they were checked",
-        "moved": "the base branch moved since the coder read it",
+        "moved": "the base branch changed since the coder read it",
         "unreadable": "the base branch cannot be read",
     }
     why = " and ".join(text for key, text in reasons.items() if key in found)

@@ -57,6 +57,10 @@ class Mirror:
     async def is_ancestor(self, commit: str, of: str) -> bool:
         return (await git.attempt(self.folder, "merge-base", "--is-ancestor", commit, of)).status == 0
 
+    async def fork_point(self, one: str, other: str) -> str:
+        """The newest commit that both have, or "" if they share none."""
+        return (await git.attempt(self.folder, "merge-base", one, other)).stdout.decode().strip()
+
     async def tree_of(self, base: str) -> str:
         return await self.text("rev-parse", f"{base}^{{tree}}") if base else EMPTY_TREE
 

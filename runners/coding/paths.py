@@ -77,8 +77,8 @@ class PathPolicy:
             return "hidden paths often configure tools that run code"
         return None
 
-    def refusal(self, change: Change, old: Change | None) -> str | None:
-        """Why this change may not be made to `old`, the file as it was."""
+    def refusal(self, change: Change, old: Change | None, moved: Collection[bytes] = ()) -> str | None:
+        """Why this change may not be made to `old`, the file as it was. `moved` is content that only changes place."""
         versions = [version for version in (change, old) if version]
         if reason := self.refusal_of_path(change.path):
             return reason
@@ -86,7 +86,7 @@ class PathPolicy:
             return "it is a submodule or a nested repository"
         if change.too_large:
             return f"it is larger than {MAX_FILE_BYTES // 10**6} MB"
-        before = old.content if old else b""
+        before = old.content if old else change.content if change.content in moved else b""
         if change.mode and before.startswith(LFS_POINTER) and change.content != before:
             return "it is stored in Git LFS, and Aval only has its pointer"
         if change.content.count(PLACEHOLDER.encode()) > before.count(PLACEHOLDER.encode()):
@@ -96,7 +96,7 @@ class PathPolicy:
         if any(version.mode == SYMLINK for version in versions):
             return "it is a symbolic link"
         deciding = change.content if change.mode else before
-        if b"\0" in deciding and deciding not in self._attached_images:
+        if b"\0" in deciding and deciding not in self._attached_images and deciding not in moved:
             return "it is a binary file, which nobody can review in a diff"
         if self._secrets(change.content) - self._secrets(before):
             return "it adds what looks like a secret"
@@ -106,7 +106,9 @@ class PathPolicy:
         """Parts changes to the tree `on` into those that may be made and those that may not."""
         items = await mirror.items(on)
         old = await _versions(mirror, {change.path: items[change.path] for change in changes if change.path in items})
-        reasons = {change.path: self.refusal(change, old.get(change.path)) for change in changes}
+        deleted = {old[change.path].content for change in changes if not change.mode and change.path in old}
+        moved = deleted & {change.content for change in changes if change.path not in old}
+        reasons = {change.path: self.refusal(change, old.get(change.path), moved) for change in changes}
 
         # A file that was moved to a refused place must not just vanish.
         turned_away = {change.content: change.path for change in changes if reasons[change.path] and change.content}

@@ -25,6 +25,7 @@ class Start:
 
     branch: str
     base: str
+    fork: str
     tree: str
     conflicts: list[str]
     work: Snapshot | None
@@ -106,13 +107,10 @@ class Repository:
             if not work and thread.work_id:
                 work = await session.get(Snapshot, thread.work_id)
             committed = await changesets.latest(session, thread.id, ChangesetState.COMMITTED)
-        if thread.branch and (tip := await self.origin.tip(thread.branch)):
-            branch, base = thread.branch, tip
-        else:  # nothing was committed yet, or that branch was merged and deleted
-            branch, base = await self.origin.base()
+        branch, base, fork = await self._base(thread.branch)
         last_commit = committed.commit if committed else None
         if not work or (committed and committed.snapshot_id == work.id):
-            return Start(branch, base, await self.mirror.tree_of(base), [], None, last_commit)
+            return Start(branch, base, fork, await self.mirror.tree_of(base), [], None, last_commit)
 
         await self.restore(work)
         ancestor = work.base
@@ -121,7 +119,17 @@ class Repository:
             await self.restore(committed.snapshot)
             ancestor, _ = await self.mirror.merge(committed.snapshot.base, work.base, committed.snapshot.tree)
         tree, conflicts = (work.tree, []) if ancestor == base else await self.mirror.merge(ancestor, base, work.tree)
-        return Start(branch, base, tree, conflicts, work, last_commit)
+        return Start(branch, base, fork, tree, conflicts, work, last_commit)
+
+    async def _base(self, own_branch: str | None) -> tuple[str, str, str]:
+        """Branch, commit and fork point: the thread's own branch, until that is merged or deleted."""
+        branch, commit = await self.origin.base()
+        if own_branch and (tip := await self.origin.tip(own_branch)):
+            fork = await self.mirror.fork_point(commit, tip)
+            merged, conflicts = await self.mirror.merge(fork, commit, tip)
+            if conflicts or merged != await self.mirror.tree_of(commit):  # by content, so that a squash counts too
+                return own_branch, tip, fork
+        return branch, commit, commit
 
     async def restore(self, snapshot: Snapshot) -> None:
         """Makes sure that the mirror has the snapshot's tree, which the database alone can rebuild."""
@@ -165,7 +173,9 @@ class Repository:
         files = [
             asdict(d) | {"note": deserves_a_look(d.path, d.mode, contents.get(d.oid or "", b""))} for d in differences
         ]
-        snapshot = Snapshot(id=new_id(), branch=on.branch, base=base, after=on.after, tree=tree, files=files)
+        snapshot = Snapshot(
+            id=new_id(), branch=on.branch, base=base, fork=on.fork, after=on.after, tree=tree, files=files
+        )
         snapshot.diff, snapshot.refused = await self.mirror.patch(base, tree), refused
         await self.mirror.keep(f"work/{self._thread_id}", base, tree)
         return Captured(snapshot, contents)

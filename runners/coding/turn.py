@@ -1,24 +1,23 @@
 """One turn of a coding thread: from what people said to an answer, a question or a checked changeset."""
 
 import asyncio
-import textwrap
 from contextlib import AsyncExitStack
 
 from runners.active import ActiveRun, Outcome
 from runners.agent.loop import converse
 from runners.agent.tools import Ending
-from runners.coding import checking, versions
+from runners.coding import checking, offers, versions
 from runners.coding.coder import ATTACHMENTS, Coder, refusal_lines
 from runners.coding.keeper import CONTAINER_LOST
-from runners.coding.repository import Captured, Repository, Start
+from runners.coding.repository import Repository, Start
 from runners.coding.workspace import Workspace
 from runners.errors import Problem
 from runners.evidence.bench import prepared
 from runners.remote.channel import ChannelLost
 from storage import changesets, threads
-from storage.models import Changeset, ChangesetState, Snapshot
 
 REPAIR_ROUNDS = 3
+UNMARKED = "A file without conflict markers was deleted or renamed on one side: decide whether it stays."
 
 
 async def take_turn(active: ActiveRun) -> None:
@@ -28,7 +27,7 @@ async def take_turn(active: ActiveRun) -> None:
     try:
         async with asyncio.timeout(minutes * 60) as deadline:
             try:
-                await _until_done(active, repository, container_lost=active.run.recoveries > 0)
+                await _until_done(active, repository, container_lost=active.run.epoch > 1)
             except ChannelLost:  # one more container; the keeper has already told the model
                 await _until_done(active, repository, container_lost=False)
     except TimeoutError:
@@ -61,7 +60,9 @@ async def _tell_of_changes(active: ActiveRun, start: Start, workspace: Workspace
         unread = await threads.unread(session, active.thread.id)
         notes = [CONTAINER_LOST] if container_lost else []
         if start.conflicts:
-            notes.append(f"The base moved. Resolve the conflicts in: {', '.join(map(repr, start.conflicts))}.")
+            notes.append(
+                f"The base moved. Resolve the conflicts in: {', '.join(map(repr, start.conflicts))}. {UNMARKED}"
+            )
         elif unread and start.work and start.work.base != start.base:
             notes.append("The base moved, and your changes were carried over. Read files again before you edit them.")
         if unread and workspace.setup_failure:
@@ -92,10 +93,10 @@ async def _work(active: ActiveRun, repository: Repository, start: Start, coder: 
             ]
             await _tell(active, "\n".join(lines))
             continue
-        offer = _offer(active, captured, proposal or ending)
-        if not await _is_new(active, start, snapshot, offer.commit_message if proposal else None):
-            left_out = "".join(f"\n- {line}" for line in refusal_lines(snapshot.refused))
-            return await _finish(active, Outcome.ANSWER, f"{ending.text}\n{left_out}".strip())
+        if not (offer := await offers.of(active, repository, start, snapshot, proposal, ending)):
+            lines = [ending.text, "", *(f"- {line}" for line in refusal_lines(snapshot.refused))]
+            lines += ["", await offers.what_stands(active, start, snapshot)]
+            return await _finish(active, Outcome.ANSWER, "\n".join(lines).strip())
 
         captured.require_reviewable()
         async with active.write() as session:
@@ -109,28 +110,6 @@ async def _work(active: ActiveRun, repository: Repository, start: Start, coder: 
             continue
         offer.report = report.model_dump(mode="json")
         return await versions.publish(active, repository, captured, offer)
-
-
-def _offer(active: ActiveRun, captured: Captured, ending: Ending) -> Changeset:
-    """Small models often change files and then just say so. That is a proposal too."""
-    mask = active.services.masker.mask
-    subject = textwrap.shorten(active.thread.request, 72, placeholder="...") or "Make the requested change"
-    message = (ending.details or {}).get("commit_message", "").strip() or subject[0].upper() + subject[1:]
-    return Changeset(snapshot_id=captured.snapshot.id, summary=mask(ending.text), commit_message=mask(message))
-
-
-async def _is_new(active: ActiveRun, start: Start, snapshot: Snapshot, proposed_message: str | None) -> bool:
-    """Whether there is something to review that people do not have before them already."""
-    async with active.services.db.read() as session:
-        latest = await changesets.latest(session, active.thread.id)
-    if not snapshot.files:
-        return False
-    if not latest or latest.state == ChangesetState.ABANDONED:
-        return True
-    if proposed_message is None:  # a mere answer leaves the changeset alone, even though the base has moved
-        return not (start.work and start.work.id == latest.snapshot_id and snapshot.tree == start.tree)
-    shown = (latest.state, latest.snapshot.base, latest.snapshot.tree, latest.commit_message)
-    return shown != (ChangesetState.REVIEW, snapshot.base, snapshot.tree, proposed_message)
 
 
 async def _finish(active: ActiveRun, outcome: Outcome, text: str) -> bool:

@@ -4,7 +4,6 @@ from runners.active import ActiveRun, Outcome
 from runners.coding import checking
 from runners.coding.repository import Captured, Repository
 from runners.coding.workspace import Change
-from runners.errors import Problem
 from storage import blobs, changesets, outbox, runs, threads
 from storage.models import Changeset, ChangesetState, Task
 
@@ -38,7 +37,7 @@ async def recheck(active: ActiveRun) -> None:
     if not (changeset := await _in_review(active, repository)):
         return
     await repository.restore(changeset.snapshot)
-    report = await checking.check(active, repository, changeset.snapshot)
+    report = await checking.check(active, repository, changeset.snapshot, retry_failures=True)
     async with active.write() as session:
         current = await session.get_one(Changeset, changeset.id)
         if await changesets.attach_report(session, current, report.model_dump(mode="json")):
@@ -59,7 +58,7 @@ async def rebase(active: ActiveRun) -> None:
             text = f"The new commits conflict with v{changeset.version}, so the coder is resolving that."
             outbox.notice(session, active.thread.id, text)
             await active.finish(session, Outcome.NOTHING)
-            await runs.start(session, active.thread, Task.TURN, active.run.requested_by)
+            await runs.start(session, active.thread, Task.TURN, active.run.requested_by, rebase=True)
         return
     captured = await repository.capture(start, start.tree, changeset.snapshot.refused)
     if not captured.snapshot.files:
@@ -89,7 +88,8 @@ async def edit(active: ActiveRun) -> None:
     tree, refused = await repository.apply(changes, snapshot.tree)
     if refused:
         reasons = " ".join(f"`{each['path']}` is refused, because {each['reason']}." for each in refused)
-        raise Problem(f"The edit was not made. {reasons}", f"v{changeset.version} stands as it was.")
+        await _finish(active, f"The edit was not made. {reasons} v{changeset.version} stands as it was.")
+        return
     captured = await repository.capture(snapshot, tree, snapshot.refused)
     if tree == snapshot.tree or not captured.snapshot.files:
         why = "changes nothing" if tree == snapshot.tree else "would leave nothing to commit"

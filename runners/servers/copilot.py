@@ -34,14 +34,14 @@ class Copilot:
             f"The server is {thread.target}, and you are its user {self._shell.server.user}. The mode is {thread.mode}."
         )
 
-    async def use(self, call: Tool, key: str) -> ToolResult:
+    async def use(self, call: Tool, key: str, words: str) -> ToolResult:
         match call:
             case RunCommand():
-                return await self._run(call, key)
+                return await self._run(call, key, words)
             case ProposePlan():
-                return await self._propose(call)
+                return await self._propose(call, words)
             case RetryStep() if self.repairing:
-                return await self._retry(self.repairing, call, key)
+                return await self._retry(self.repairing, call, key, words)
             case GiveUp(reason=reason):
                 return ToolResult("Noted.", ending=Ending("gave_up", reason))
         return ToolResult("No step is being repaired.", is_error=True)
@@ -50,32 +50,34 @@ class Copilot:
         """The tries at a step that reached the server: the planned one, then the repairs."""
         async with self._active.services.db.read() as session:
             record = await commands.of_steps(session, [step])
-        return [each for each in record if each.is_attempt and ran(each)]
+        return [each for each in record if each.is_attempt and each.ran]
 
-    async def _run(self, call: RunCommand, key: str) -> ToolResult:
+    async def _run(self, call: RunCommand, key: str, words: str) -> ToolResult:
         timeout = call.timeout or self._shell.server.command_seconds
-        command = await self._shell.run(Wish(key, call.command, timeout, call.at_least, self.repairing))
+        command = await self._shell.run(Wish(key, call.command, timeout, call.at_least, self.repairing, purpose=words))
         ending = None
         if command.state == CommandState.UNKNOWN and command.level != "read" and not self.repairing:
             ending = Ending(
                 "question", "I cannot tell whether my last command took effect. Shall I look, or run it again?"
             )
-        return ToolResult(told(command), not ran(command), ending)
+        return ToolResult(told(command), not command.ran, ending)
 
-    async def _retry(self, step: Step, call: RetryStep, key: str) -> ToolResult:
+    async def _retry(self, step: Step, call: RetryStep, key: str, words: str) -> ToolResult:
         earlier = [each for each in await self.attempts_at(step) if each.key != key]
         if is_settled(earlier):
             return ToolResult("This step is over.", ending=Ending("retried"))
         text = call.command or step.command
         at_least = Level(step.level) if text == step.command else Level.READ
-        wish = Wish(key, text, call.timeout or step.timeout, at_least, step, is_attempt=True)
+        wish = Wish(key, text, call.timeout or step.timeout, at_least, step, is_attempt=True, purpose=words)
         command = await self._shell.run(wish)
+        if command.state == CommandState.DENIED:
+            return ToolResult(told(command), ending=Ending("gave_up"))
         attempts = await self.attempts_at(step)
         if is_settled(attempts):
             return ToolResult(told(command), ending=Ending("retried"))
         return ToolResult(f"{told(command)}\n[{MAX_REPAIRS + 1 - len(attempts)} attempts left]", is_error=True)
 
-    async def _propose(self, call: ProposePlan) -> ToolResult:
+    async def _propose(self, call: ProposePlan, words: str) -> ToolResult:
         steps = []
         for number, wanted in enumerate(call.steps, 1):
             rating = self._shell.rate(wanted.command, wanted.at_least)
@@ -94,14 +96,11 @@ class Copilot:
                     "Refused: there are no plans in ask mode. Show the fix in your answer.", is_error=True
                 )
             plan = Plan(thread_id=run.thread_id, run_id=run.id, title=call.title, steps=steps, state=PlanState.PROPOSED)
+            plan.summary = self._active.services.masker.mask("\n\n".join(filter(None, [words, call.summary])))
             plan.expires_at = now() + self._shell.approval_time
             plan.changes_seen = (await commands.lock_of(session, self._shell.address)).changes
             is_new = await plans.propose(session, plan)
         return ToolResult("Handed in.", ending=Ending("plan", "" if is_new else "The plan above stands as it is."))
-
-
-def ran(command: Command) -> bool:
-    return command.state in (CommandState.DONE, CommandState.UNKNOWN)
 
 
 def needs_password(command: Command) -> bool:
@@ -109,8 +108,9 @@ def needs_password(command: Command) -> bool:
 
 
 def is_settled(attempts: list[Command]) -> bool:
-    """Whether a step has succeeded, or failed for good."""
-    return attempts[-1].succeeded or needs_password(attempts[-1]) or len(attempts) > MAX_REPAIRS
+    """Whether repairs are over: the step has succeeded, failed for good, or has an outcome that nobody knows."""
+    last = attempts[-1]
+    return last.succeeded or last.state == CommandState.UNKNOWN or needs_password(last) or len(attempts) > MAX_REPAIRS
 
 
 def told(command: Command, limit: int = 20_000) -> str:
@@ -119,7 +119,7 @@ def told(command: Command, limit: int = 20_000) -> str:
         return f"The outcome is unknown: it may or may not have run. {command.remark}"
     if command.state == CommandState.DENIED:
         return "Not run: a person denied it. Do not try it another way."
-    if not ran(command):
+    if not command.ran:
         return f"Not run. {command.remark} It is rated {command.level}: {command.reason}"
     notes = [command.remark, f"Exit status {command.exit_status}." if command.exit_status else ""]
     notes.append(SUDO_ADVICE if needs_password(command) else "")

@@ -32,7 +32,7 @@ async def dispatch(active: ActiveRun, link: Link, command: Command) -> Command:
     async with active.write() as session:
         command = await session.get_one(Command, command.id)
         if result:
-            command.exit_status, command.timed_out = result.status, result.ended_by == "deadline"
+            command.exit_status, command.ended_by = result.status, result.ended_by
             command.output = active.services.masker.mask(result.text)
         await commands.move(session, command, state, remark)
         if state == State.UNKNOWN or (result and result.survivors):

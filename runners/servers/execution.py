@@ -1,58 +1,53 @@
 """Carries out an approved plan. Where it stands is all in its steps' rows, so it resumes after a wait or a crash."""
 
 import contextlib
+import itertools
 
-from runners.active import ActiveRun, Outcome
+from runners.active import ActiveRun
 from runners.agent.inputs import untrusted
 from runners.agent.loop import converse
-from runners.servers.copilot import MAX_REPAIRS, SUDO_ADVICE, Copilot, is_settled, needs_password, ran, told
+from runners.servers.copilot import MAX_REPAIRS, SUDO_ADVICE, Copilot, is_settled, needs_password, told
 from runners.servers.risk import Level
 from runners.servers.shell import Interrupted, Shell, Wish
-from runners.servers.turn import finish, shell_for
 from storage import commands, outbox, plans, threads
 from storage.models import CommandState, Plan, PlanState, Step, StepState
 
 ACCOUNT = "Say what you found, what worked and what remains."
-UNDO = "Say what was already changed, and offer a plan to undo it."
+UNDO = "Say what was already changed. If anything was, offer a plan to undo it, with that account as its summary."
 
 
-async def carry_out(active: ActiveRun) -> None:
-    async with shell_for(active) as shell:
-        await _Execution(active, shell).run()
-
-
-class _Execution:
-    def __init__(self, active: ActiveRun, shell: Shell) -> None:
-        self._active, self._shell, self._copilot = active, shell, Copilot(active, shell)
-        self._db, self._plan_id = active.services.db, active.run.arguments["plan"]
+class Execution:
+    def __init__(self, active: ActiveRun, shell: Shell, copilot: Copilot, plan_id: str) -> None:
+        self._active, self._shell, self._copilot, self._plan_id = active, shell, copilot, plan_id
+        self._db, self._thread_id = active.services.db, active.thread.id
 
     async def run(self) -> None:
+        """Returns once the plan has ended, with a note that asks the copilot for its account."""
+        async with self._active.write() as session:
+            await plans.redraw_approved(session, self._thread_id)
         while (plan := await self._db.get(Plan, self._plan_id)).state == PlanState.APPROVED:
             step = next((step for step in plan.steps if step.state != StepState.DONE), None)
             if not step:
                 await self._close(PlanState.DONE, "The plan has finished.")
             elif step.state == StepState.REPAIRING:
                 await self._repair(step)
-            elif await self._should_listen(step):
+            elif await self._must_listen():
                 await self._listen()
             else:
                 with contextlib.suppress(Interrupted):
                     await self._try(step)
-        async with self._active.write() as session:
-            if await plans.current(session, plan.thread_id, PlanState.PROPOSED):  # the copilot put another in its place
-                await self._active.finish(session, Outcome.PLAN)
-                return
-        await finish(self._active, await converse(self._active, self._copilot), Outcome.ACCOUNT)
 
     async def _try(self, step: Step) -> None:
         if step.state == StepState.PENDING:
             async with self._active.write() as session:
                 await plans.set_step(session, step.id, StepState.RUNNING)
-        wish = Wish(step.id, step.command, step.timeout, Level(step.level), step, is_attempt=True)
+        wish = Wish(await self._key_of(step), step.command, step.timeout, Level(step.level), step, is_attempt=True)
         command = await self._shell.run(wish, is_tool_call=False)
-        if not ran(command):
+        if not command.ran:
             await self._close(PlanState.STOPPED, f"Step {step.number} did not run, so the plan ended.")
             return
+        if command.level != "read" and command.state == CommandState.UNKNOWN:
+            return  # the next try asks a person first
         if command.level != "read" and needs_password(command):
             await self._close(PlanState.FAILED, f"Step {step.number} failed: {SUDO_ADVICE}")
             return
@@ -69,36 +64,59 @@ class _Execution:
                 f"Find the cause, mend it with run_command, and call retry_step ({MAX_REPAIRS} attempts), or give_up.",
             )
 
+    async def _key_of(self, step: Step) -> str:
+        """The step's try in progress. One that an error withdrew, or a change of unknown outcome, is asked anew."""
+        async with self._db.read() as session:
+            for number in itertools.count():
+                command = await commands.find(session, f"{step.id}:{number}")
+                if not command or command.state not in (CommandState.WITHDRAWN, CommandState.UNKNOWN):
+                    break
+        return f"{step.id}:{number}"
+
     async def _repair(self, step: Step) -> None:
+        heard_before = await self._replies_heard()
         self._copilot.repairing = step
-        await converse(self._active, self._copilot)
+        ending = await converse(self._active, self._copilot)
         self._copilot.repairing = None
         attempts = await self._copilot.attempts_at(step)
+        was_asked = ending.kind == "answer" and await self._replies_heard() > heard_before
+        await self._pass_on(ending.text)
         if attempts[-1].succeeded:
             async with self._active.write() as session:
                 await plans.set_step(session, step.id, StepState.DONE)
+        elif was_asked and not is_settled(attempts):
+            async with self._active.write() as session:
+                threads.note(session, self._thread_id, f"Go on repairing step {step.number}, or give_up.")
         else:
-            how = "cannot be repaired" if is_settled(attempts) else "was not repaired"
-            await self._close(PlanState.FAILED, f"Step {step.number} {how}, so the plan ended.")
+            await self._close(PlanState.FAILED, f"Step {step.number} was not repaired, so the plan ended.")
 
-    async def _should_listen(self, step: Step) -> bool:
-        """Replies reach the model between steps, but not before the result of a command that is under way."""
+    async def _replies_heard(self) -> int:
         async with self._db.read() as session:
-            command = await commands.find(session, step.id)
-            is_between = not command or command.state in (CommandState.WAITING, CommandState.CLEARED)
-            return is_between and await threads.someone_spoke(session, self._active.thread.id)
+            return sum(said.read for said in await threads.said_by_people(session, self._thread_id))
+
+    async def _must_listen(self) -> bool:
+        """Holds the plan until a reply is answered. That is stored, so no error, wait or crash lets it slip past."""
+        async with self._active.write() as session:
+            plan = await session.get_one(Plan, self._plan_id)
+            if not plan.is_listening and await threads.someone_spoke(session, self._thread_id):
+                plan.is_listening = True
+                states = "; ".join(f"step {step.number} {step.state}" for step in plan.steps)
+                paused = f"The approved plan is paused for this reply ({states}). It goes on after your answer"
+                threads.note(session, self._thread_id, f"{paused}, unless you call give_up or propose_plan.")
+            return plan.is_listening
 
     async def _listen(self) -> None:
-        async with self._active.write() as session:
-            states = "; ".join(f"step {s.number} {s.state}" for s in (await session.get_one(Plan, self._plan_id)).steps)
-            paused = f"The approved plan is paused for this reply ({states}). It goes on after your answer"
-            threads.note(session, self._active.thread.id, f"{paused}, unless you call give_up or propose_plan.")
         ending = await converse(self._active, self._copilot)
+        await self._pass_on(ending.text)
         if ending.kind == "gave_up":
             await self._close(PlanState.STOPPED, "You ended the plan.")
-        elif ending.text:
+        async with self._active.write() as session:
+            (await session.get_one(Plan, self._plan_id)).is_listening = False
+
+    async def _pass_on(self, text: str) -> None:
+        if text:
             async with self._active.write() as session:
-                outbox.notice(session, self._active.thread.id, self._active.services.masker.mask(ending.text))
+                outbox.notice(session, self._thread_id, self._active.services.masker.mask(text))
 
     async def _close(self, state: PlanState, why: str) -> None:
         async with self._active.write() as session:

@@ -33,10 +33,11 @@ class Wish:
     at_least: Level = Level.READ
     step: Step | None = None
     is_attempt: bool = False
+    purpose: str = ""
 
 
 class Interrupted(Exception):
-    """Someone replied while a plan's step was waiting for approval. The step still waits."""
+    """Someone replied while a plan's step was waiting, for approval or for its turn. The step still waits."""
 
 
 class Shell:
@@ -57,15 +58,20 @@ class Shell:
 
     async def run(self, wish: Wish, *, is_tool_call: bool = True) -> Command:
         """Takes the wish as far as it may go, and gives its record. Raises Waiting if it needs a person."""
+        has_queued = False
         while True:
             async with self._active.write() as session:
                 command = await commands.find(session, wish.key) or await self._record(session, wish)
                 if command.state in (State.WAITING, State.CLEARED):
                     self._active.check_stop()
+                if command.state == State.CLEARED and has_queued:
+                    await self._yield_to_replies(session, command, is_tool_call)
                 if command.state == State.CLEARED:
                     await self._clear_for_sending(session, command, wish)
                 if command.state == State.WAITING:
-                    await self._wait(session, command, is_tool_call)
+                    await self._yield_to_replies(session, command, is_tool_call)
+                if command.state == State.WAITING:
+                    await runs.wait(session, await session.get_one(Run, self._active.run.id))
             match command.state:
                 case State.WAITING:
                     raise Waiting
@@ -73,15 +79,24 @@ class Shell:
                     return await dispatch(self._active, self._link, command)
                 case State.CLEARED:
                     self._active.report(f"Waiting for another thread that is changing {self._active.thread.target}")
+                    has_queued = True
                     await asyncio.sleep(LOCK_POLL_SECONDS)
                 case _:
                     return command
+
+    async def catch_up(self) -> None:
+        """Sees through whatever was under way when Aval stopped or lost the server."""
+        async with self._active.services.db.read() as session:
+            under_way = await commands.under_way(session, self._active.thread.id)
+        for command in under_way:
+            await dispatch(self._active, self._link, command)
 
     async def _record(self, session: AsyncSession, wish: Wish) -> Command:
         rating, run = self.rate(wish.text, wish.at_least), self._active.run
         command = Command(key=wish.key, thread_id=run.thread_id, run_id=run.id, text=wish.text, timeout=wish.timeout)
         command.step_id, command.is_attempt = wish.step.id if wish.step else None, wish.is_attempt
         command.level, command.reason, command.state = str(rating.level), rating.reason, State.CLEARED
+        command.purpose = self._active.services.masker.mask(wish.purpose)
         session.add(command)
         await session.flush()
         return command
@@ -107,7 +122,8 @@ class Shell:
         if command.decided_by:
             try:
                 approver = await session.get_one(Person, command.decided_by)
-                await access.require_approver(session, self._settings, thread, approver)
+                plan = None if command.asked else await plans.current(session, thread.id, PlanState.APPROVED)
+                await access.require_approver(session, self._settings, thread, approver, (plan or command).created_at)
                 if command.asked and rating.level == Level.DESTRUCTIVE:
                     access.require_destructive(self.server, approver)
             except access.Denied as denied:
@@ -127,20 +143,26 @@ class Shell:
             if not command.asked:
                 command.decided_by = plan.decided_by
         verdict = modes.verdict(thread.mode, level, origin)
+        if verdict != Verdict.RUN:
+            return verdict
         before = await commands.last_like(session, thread.id, command.text)
-        may_have_run = before and (before.state == State.UNKNOWN or before.timed_out)
-        if verdict == Verdict.RUN and level != Level.READ and may_have_run:
+        if before and before.asked and not before.ran and origin != Origin.APPROVED_STEP:
+            command.reason += " It was asked for before, and did not get to run."
+        elif level != Level.READ and before and (before.state == State.UNKNOWN or before.ended_by == "deadline"):
             command.reason += " Its last try timed out or has no known outcome, so it may have taken effect already."
-            return Verdict.ASK
-        return verdict
-
-    async def _wait(self, session: AsyncSession, command: Command, is_tool_call: bool) -> None:
-        if not await threads.someone_spoke(session, command.thread_id):
-            await runs.wait(session, await session.get_one(Run, self._active.run.id))
-        elif is_tool_call:  # the model can only hear the reply once this call has a result
-            await commands.move(session, command, State.WITHDRAWN, "Someone replied instead of deciding.")
+        elif level != Level.READ and plan and plan.expires_at <= now():
+            command.reason += " The plan's approval has expired."
         else:
+            return Verdict.RUN
+        return Verdict.ASK
+
+    async def _yield_to_replies(self, session: AsyncSession, command: Command, is_tool_call: bool) -> None:
+        if not await threads.someone_spoke(session, command.thread_id):
+            return
+        if not is_tool_call:
             raise Interrupted
+        # The model can only hear the reply once this call has a result.
+        await commands.move(session, command, State.WITHDRAWN, "Someone replied first.")
 
     async def _take_lock(self, session: AsyncSession, thread: Thread) -> bool:
         lock = await commands.lock_of(session, self.address)

@@ -46,6 +46,7 @@ class ProposePlan(Tool):
 
     tool_name = "propose_plan"
     title: str = Field(min_length=1, max_length=200)
+    summary: str = Field("", max_length=10_000, description="What you found, and what has been changed so far.")
     steps: list[PlannedStep] = Field(min_length=1, max_length=MAX_STEPS)
 
 

@@ -1,38 +1,32 @@
-"""One turn of a server thread: from what people said to an answer, a question or a plan."""
-
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+"""One run of a server thread: a plan carried out, or a turn that ends in an answer, a question or a plan."""
 
 from runners.active import ActiveRun, Outcome
 from runners.agent.loop import converse
-from runners.agent.tools import Ending
 from runners.servers.copilot import Copilot
+from runners.servers.execution import Execution
 from runners.servers.link import connect
 from runners.servers.shell import Shell
 from storage import plans
+from storage.models import PlanState, Task
 
 OUTCOMES = {"plan": Outcome.PLAN, "question": Outcome.QUESTION}
 
 
 async def take_turn(active: ActiveRun) -> None:
-    async with shell_for(active) as shell:
-        async with active.write() as session:
-            await plans.stop(session, active.thread.id)  # one that an error cut short, and nobody resumed
-        await finish(active, await converse(active, Copilot(active, shell)), Outcome.ANSWER)
-
-
-@asynccontextmanager
-async def shell_for(active: ActiveRun) -> AsyncIterator[Shell]:
     """Connects before the model is asked anything, so that an unreachable server costs no tokens."""
     settings, thread = active.services.settings, active.thread
     active.services.model.require()
     active.report(f"Connecting to {thread.target}")
-    async with connect(
-        thread.team, thread.target, settings.server(thread.team, thread.target), settings.data_dir
-    ) as link:
-        yield Shell(active, link)
-
-
-async def finish(active: ActiveRun, ending: Ending, otherwise: Outcome) -> None:
-    async with active.write() as session:
-        await active.finish(session, OUTCOMES.get(ending.kind, otherwise), active.services.masker.mask(ending.text))
+    server = settings.server(thread.team, thread.target)
+    async with connect(thread.team, thread.target, server, settings.data_dir) as link:
+        shell = Shell(active, link)
+        copilot = Copilot(active, shell)
+        await shell.catch_up()
+        async with active.services.db.read() as session:
+            plan = await plans.current(session, thread.id, PlanState.APPROVED)
+        if plan:  # just approved, or paused by an error and now taken up by Retry or a reply
+            await Execution(active, shell, copilot, plan.id).run()
+        ending = await converse(active, copilot)
+        usual = Outcome.ACCOUNT if plan or active.run.task == Task.PLAN else Outcome.ANSWER
+        async with active.write() as session:
+            await active.finish(session, OUTCOMES.get(ending.kind, usual), active.services.masker.mask(ending.text))

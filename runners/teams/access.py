@@ -1,6 +1,7 @@
 """Who may do what. Handlers ask when a person acts, and runners ask again when the work is dispatched."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
@@ -55,12 +56,15 @@ def require_in(settings: Settings, thread: Thread, person: Person, permission: P
     require(settings.team(thread.team), person, permission, target_of(settings, thread))
 
 
-async def require_approver(session: AsyncSession, settings: Settings, thread: Thread, person: Person) -> None:
-    """Raises Denied unless the person may approve what this thread proposes."""
+async def require_approver(
+    session: AsyncSession, settings: Settings, thread: Thread, person: Person, as_of: datetime | None = None
+) -> None:
+    """Raises Denied unless the person may approve what this thread proposes, or did propose at that time."""
     require_in(settings, thread, person, Permission.AI_COMMIT if thread.kind == Kind.CODER else Permission.OPS_USE)
     if not target_of(settings, thread).second_approver:
         return
-    instructors = [said.author for said in await threads.said_by_people(session, thread.id)]
+    said = await threads.said_by_people(session, thread.id)
+    instructors = [each.author for each in said if not as_of or each.created_at <= as_of]
     if person.id in (*instructors, *await runs.requesters(session, thread.id, Task.EDIT)):
         raise Denied(
             f"`{thread.target}` needs a second person's approval: one who gave no instruction and made no edit here.",

@@ -19,12 +19,15 @@ class Snapshot(Base):
     """The origin's branch that the base was read from."""
     base: Mapped[str]
     """Empty when the repository had no commit."""
+    fork: Mapped[str]
+    """Where the base left the project's branch. Checks compare with this, which holds nothing of Aval's."""
     after: Mapped[str | None]
     """The last commit that the thread had made when this work was begun."""
     tree: Mapped[str]
     files: Mapped[list[Json]]
     diff: Mapped[bytes] = mapped_column(deferred=True)
     refused: Mapped[list[Json]]
+    created_at: Mapped[Created]
 
 
 class Content(Base):

@@ -26,6 +26,8 @@ class StepState(StrEnum):
     REPAIRING = auto()
     DONE = auto()
     FAILED = auto()
+    STOPPED = auto()
+    UNKNOWN = auto()
     SKIPPED = auto()
 
 
@@ -62,10 +64,13 @@ class Plan(Base):
     thread_id: Mapped[str] = mapped_column(ForeignKey("threads.id"), index=True)
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
     title: Mapped[str]
+    summary: Mapped[str]
     steps: Mapped[list[Step]] = relationship(lazy="selectin", order_by=Step.number)
     state: Mapped[PlanState] = mapped_column(default=PlanState.PROPOSED)
     decided_by: Mapped[str | None]
     expires_at: Mapped[datetime]
+    is_listening: Mapped[bool] = mapped_column(default=False)
+    """Whether it stands still until the copilot has answered a reply."""
     changes_seen: Mapped[int]
     """The server's count of changes when this plan last looked."""
     created_at: Mapped[Created]
@@ -83,6 +88,8 @@ class Command(Base):
     text: Mapped[str]
     level: Mapped[str]
     reason: Mapped[str]
+    purpose: Mapped[str]
+    """What the copilot said as it asked for it."""
     timeout: Mapped[int]
     state: Mapped[CommandState]
     is_attempt: Mapped[bool] = mapped_column(default=False)
@@ -94,15 +101,20 @@ class Command(Base):
     journal: Mapped[str | None]
     """The generation of the server's journal that it was sent to."""
     exit_status: Mapped[int | None]
-    timed_out: Mapped[bool] = mapped_column(default=False)
+    ended_by: Mapped[str | None]
+    """`deadline` or `stop`, if it did not end by itself."""
     output: Mapped[str] = mapped_column(default="")
     remark: Mapped[str] = mapped_column(default="")
     """Why it did not run, or did not run to its end."""
     created_at: Mapped[Created]
 
     @property
+    def ran(self) -> bool:
+        return self.state in (CommandState.DONE, CommandState.UNKNOWN)
+
+    @property
     def succeeded(self) -> bool:
-        return self.state == CommandState.DONE and self.exit_status == 0
+        return self.state == CommandState.DONE and self.exit_status == 0 and not self.ended_by
 
 
 class ServerLock(Base):

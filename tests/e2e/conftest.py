@@ -28,3 +28,12 @@ def bot(running_bot):
     for person in running_bot.slack.people.values():
         person.modals.clear()
     running_bot.assert_well_behaved()
+
+
+@pytest.fixture
+def sh(server):
+    def run_there(script):
+        return server.container.exec_run(["sh", "-c", script]).output.decode().strip()
+
+    run_there("rm -rf /tmp/t; install -d -o deploy /tmp/t")
+    return run_there

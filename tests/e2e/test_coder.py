@@ -8,10 +8,9 @@ import docker
 import pytest
 
 from runners.teams.masking import PLACEHOLDER
-from tests.e2e.test_intake import PIXEL
 from tests.support.bot import eventually, world
 from tests.support.model import KEY, Failure, Hold, call, propose, say, together
-from tests.support.projects import FIXED, NOTES, PROJECT, edit_notes
+from tests.support.projects import FIXED, NOTES, PIXEL, PROJECT, edit_notes
 
 pytestmark = pytest.mark.docker
 TOKEN = "3f2b8c1e-77aa-4c1d-9e55-0123456789ab"
@@ -200,7 +199,10 @@ async def test_failed_checks_go_back_to_the_coder_three_times_at_most(bot):
     card = await thread.card()
     assert "round 3 of 3" in thread.script.heard and not thread.script.steps
     assert "Unverified" in card.shown and "Checked: " in card.shown
-    assert len(thread.files("v1.diff")) == 4
+    assert [file.title for message in thread.messages for file in message.files if file.name == "v1.diff"] == [
+        "Diff of v1",
+        *["Diff of v1, after repairs"] * 3,
+    ]
 
 
 async def test_a_question_holds_no_container_and_the_answer_goes_on_with_the_work(bot):
@@ -251,3 +253,12 @@ async def test_work_outlives_a_model_error_a_killed_container_a_crash_and_a_lost
     await bot.start()
     await thread.commit()
     assert repo.text("diff", "--name-only", "main", repo.aval_branch()) == "a.txt\nb.txt"
+
+
+async def test_the_coder_follows_claude_md_can_run_the_checks_and_build_files_are_pointed_out(bot):
+    repo = bot.repo(PROJECT | {"CLAUDE.md": "Never rhyme.", "old/logo.png": PIXEL})
+    change = bash("sed -i 's/a - b/a + b/' calc.py && touch requirements.txt && git mv old new")
+    thread = await bot.ask(f"/coder {repo.name} mend it", change, call("run_checks"), propose())
+    card = await thread.card()
+    assert "Never rhyme." in thread.script.heard and "Checked: parse" in thread.script.results[1]
+    assert "requirements.txt  +0 −0 · new · ⚠️ build file" in card.shown and "renamed from old/logo.png" in card.shown

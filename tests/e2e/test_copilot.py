@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.bot import eventually, server_settings, world
+from tests.support.copilot import approve, plan, run
 from tests.support.model import Hold, call, say, together
 
 pytestmark = pytest.mark.docker
@@ -23,30 +24,6 @@ async def running_bot(tmp_path_factory, server):
         bot.settings["teams"]["hasty"] = hasty | {"servers": {"web1": server_settings(server)}}
         await bot.start()
         yield bot
-
-
-@pytest.fixture
-def sh(server):
-    def run_there(script):
-        return server.container.exec_run(["sh", "-c", script]).output.decode().strip()
-
-    run_there("rm -rf /tmp/t; install -d -o deploy /tmp/t")
-    return run_there
-
-
-def run(command, **more):
-    return call("run_command", command=command, **more)
-
-
-def plan(*commands, title="The plan"):
-    steps = [command if isinstance(command, dict) else {"command": command} for command in commands]
-    return call("propose_plan", title=title, steps=[{"title": f"Step {n}"} | step for n, step in enumerate(steps, 1)])
-
-
-async def approve(thread, by=None):
-    card = await thread.sees("Plan", button="Approve plan")
-    await (by or thread.bot.developer).click(card, "Approve plan")
-    return card
 
 
 async def test_a_model_that_keeps_trying_changes_nothing_in_ask(bot, sh):
@@ -250,7 +227,7 @@ async def test_stop_ends_the_remote_process_tree_and_skips_the_rest(bot, sh):
     await eventually(lambda: "\nstarted" in card.shown and sh("pgrep -cfx 'sleep 600[12]'") == "2")
     await thread.reply("stop")
     await thread.sees("Stopped", "@Developer")
-    await eventually(lambda: "skipped" in card.shown)
+    await eventually(lambda: "1. Step 1 · stopped" in card.shown and "2. Step 2 · skipped" in card.shown)
     assert sh("pgrep -cfx 'sleep 600[12]'; ls /tmp/t") == "0"
 
 
@@ -267,9 +244,7 @@ async def test_a_crash_in_mid_command_neither_loses_its_result_nor_runs_it_twice
 
 async def test_a_retry_after_a_timeout_asks_again(bot, sh):
     step = {"command": "echo try >> /tmp/t/log; sleep 600", "timeout": 1}
-    thread = await bot.ask(
-        "/ops do it", plan(step), call("retry_step"), call("give_up", reason="It hangs."), say("Gave up.")
-    )
+    thread = await bot.ask("/ops do it", plan(step), call("retry_step"), say("Gave up."))
     await approve(thread)
     await bot.developer.click(await thread.sees("timed out", button="Deny"), "Deny")
     await thread.sees("Gave up.")

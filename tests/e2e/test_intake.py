@@ -5,13 +5,10 @@ import base64
 import pytest
 
 from tests.support.bot import ROLES, eventually, server_settings, world
-from tests.support.model import say
-from tests.support.projects import NOTES
+from tests.support.model import Failure, say
+from tests.support.projects import NOTES, PIXEL
 
 pytestmark = pytest.mark.docker
-PIXEL = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +39,7 @@ async def test_an_unknown_project_is_named_and_the_request_is_kept(bot):
     await bot.developer.choose(picker, "web")
     thread = await bot.conversation(script)
     await thread.sees("Read it.")
-    assert "`web` · Fix" in thread.root.shown and "Started" in picker.shown
+    assert "`web` · Fix" in thread.root.shown and "Started" in picker.shown and "wbe fix the typo" in script.heard
 
 
 async def test_the_project_can_be_named_in_any_case_or_be_the_channels_default(bot):
@@ -89,6 +86,7 @@ async def test_a_channel_without_the_bot_keeps_the_request_behind_retry(bot):
         ("UOWNER", "CRIVALS", "/coder web fix it", "has no project"),
         ("UOWNER", "CNOBODY", "/ops ask hi", "No team works"),
         ("UOWNER", "CGENERAL", "/ops ask " + "x" * 20_001, "20,000 characters"),
+        ("UOWNER", "CGENERAL", "/ops stop", "reply stop in its thread"),
         ("UGROUPED", "CGENERAL", "/aval whoami", "developer"),
         ("UMAILED", "CGENERAL", "/aval whoami", "developer"),
         ("UVIEWER", "CGENERAL", "/aval whoami", "reading only"),
@@ -169,3 +167,21 @@ async def test_a_dropped_socket_is_opened_again(bot):
     await bot.slack.drop_sockets()
     await bot.slack.connected()
     await (await bot.ask("/ops ask hi", say("Back."))).sees("Back.")
+
+
+@pytest.mark.parametrize("request_text", ["don't modify the tests", "never generate ids", "does it work?"])
+async def test_a_first_word_that_is_no_project_is_part_of_the_request(bot, request_text):
+    thread = await bot.ask(f"/coder {request_text}", say("Understood."), channel="COPS")
+    await thread.sees("Understood.")
+    assert request_text in thread.script.heard and "Modify" in thread.root.shown
+
+
+async def test_what_cannot_be_read_is_named_and_the_request_goes_on(bot):
+    root = await bot.owner.say("Something is off.")
+    bot.slack.fail("conversations.replies", "missing_scope")
+    script = bot.model.script(Failure(400, "invalid_request_error", "Could not process image"), say("Went on."))
+    files = {"torn.png": PIXEL[:40], "odd.png": PIXEL}
+    await bot.developer.say(f"@Aval ops ask why? {script.marker}", thread=root, files=files)
+    await (await bot.conversation(script)).sees("Went on.")
+    assert "torn.png was left out" in (await bot.whisper(bot.developer, "missing_scope")).shown
+    assert "which you cannot see" in script.heard and "base64" not in str(script.requests[-1]["messages"])

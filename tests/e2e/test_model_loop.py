@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.support.bot import eventually, server_settings, world
+from tests.support.copilot import run
 from tests.support.model import Failure, Hold, Reply, call, say, together
 
 pytestmark = pytest.mark.docker
@@ -17,10 +18,6 @@ async def running_bot(tmp_path_factory, server):
         bot.settings["model"]["max_turns"] = 8
         await bot.start()
         yield bot
-
-
-def run(command):
-    return call("run_command", command=command)
 
 
 async def test_calls_are_streamed_cached_and_metered(bot):

@@ -47,6 +47,8 @@ async def test_an_edit_withdraws_the_badge_until_checks_are_run_again(bot):
     await bot.developer.click(second, "Approve")
     await thread.sees("changed since they were checked", button="Commit anyway")
     assert "Approve" not in second.buttons and not repo.aval_branches()
+    [anyway] = [element for element in second.blocks[-1]["elements"] if element["action_id"] == "override"]
+    assert anyway["style"] == "danger" and anyway["confirm"]
     await bot.member.click(second, "Re-run checks")
     await thread.sees("Changeset v2", "Tested", button="Approve")
     await thread.commit(2)
@@ -237,3 +239,82 @@ async def test_a_deleted_card_comes_back_when_it_has_something_to_say(bot, revie
     bot.slack.delete(card)
     await bot.developer.click(stale, "Approve")
     await thread.commit(1, "Commit anyway")
+
+
+async def test_a_follow_up_does_not_pass_the_threads_own_breakage_off_as_old(bot):
+    repo = bot.repo({"calc.py": FIXED, "test_calc.py": PROJECT["test_calc.py"] + "\n\ndef test_other():\n    pass\n"})
+    breaking = call("edit_file", path="calc.py", old="+", new="-")
+    thread = await bot.ask(f"/coder {repo.name} change it", breaking, propose(), say("I could not mend it."))
+    assert "Made the change.\n\nI could not mend it." in (await thread.card()).shown
+    await thread.commit()
+    await thread.reply("comment", call("edit_file", path="calc.py", old="- b", new="- b  # less"), propose(), propose())
+    card = await thread.card(2)
+    assert "1 failed" in card.shown and "already failing" not in card.shown and "🟢" not in card.shown
+
+
+async def test_after_a_merge_that_keeps_the_branch_a_follow_up_gets_a_new_one(bot, review):
+    repo, thread, _ = review
+    await thread.commit()
+    merged = repo.commit({"notes.txt": "one\nTWO\nthree\n", "later.txt": "x\n"}, "Squash")
+    await thread.reply("more", *edit_notes("one", "ONE"))
+    await thread.commit(2)
+    [branch] = [name for name in repo.aval_branches() if name.endswith("-v2")]
+    assert repo.text("rev-parse", f"{branch}^") == merged
+
+
+async def test_a_file_with_an_instruction_goes_to_the_coder_and_an_overwritten_edit_is_pointed_out(bot, review):
+    _, thread, _ = review
+    await thread.reply("notes.txt", files={"mine.txt": b"TWO\nby hand\n"})
+    await thread.card(2)
+    rewrite = call("write_file", path="notes.txt", content="TWO\nlast\n")
+    await thread.reply("take only its last line", rewrite, propose(), files={"notes.txt": b"first\nlast\n"})
+    assert "changes lines of notes.txt that a person wrote" in (await thread.card(3)).shown
+    assert "first\nlast" in thread.script.heard
+
+
+async def test_a_question_does_not_bring_stopped_work_back_as_a_changeset(bot, review):
+    _, thread, _ = review
+    hold = Hold(say("Never sent."))
+    await thread.reply("delete the other", call("bash", command="rm other.txt"), hold)
+    await hold.reached.wait()
+    await thread.reply("stop")
+    await thread.sees("Stopped")
+    await thread.commit()
+    await thread.reply("where is it?", say("On the branch."))
+    await thread.sees("Answer", "On the branch.", "Unfinished changes")
+
+
+async def test_a_download_that_slack_refuses_does_not_silence_the_thread(bot, review):
+    _, thread, card = review
+    await bot.viewer.click(card, "View diff")
+    await bot.viewer.click(await bot.viewer.modal("Diff of v1"), "Full report")
+    assert b"Not checked:" in await thread.file("v1-details.txt")
+    await bot.viewer.close_modal()
+    bot.slack.fail("files.getUploadURLExternal", "file_type_not_allowed", times=3)
+    await bot.viewer.click(card, "View diff")
+    await bot.viewer.click(await bot.viewer.modal("Diff of v1"), "Download zip")
+    await thread.sees("Slack refuses", "file_type_not_allowed")
+    await thread.commit()
+
+
+def hook(repo, name, script):
+    (repo.path / "hooks" / name).write_text(f"#!/bin/sh\n{script}\n")
+    (repo.path / "hooks" / name).chmod(0o755)
+
+
+async def test_a_hook_that_refuses_fails_the_changeset_in_its_own_words(bot, review):
+    repo, thread, card = review
+    hook(repo, "pre-receive", "echo 'Not on a Friday.'; exit 1")
+    await bot.developer.click(card, "Approve")
+    await thread.sees("Failed", "Not on a Friday.")
+    assert not repo.aval_branches()
+
+
+async def test_a_crash_between_the_push_and_its_record_makes_one_commit(bot, review):
+    repo, thread, card = review
+    hook(repo, "post-receive", f"echo push >> pushes; while kill -0 {bot.process.pid}; do sleep 0.1; done")
+    await bot.developer.click(card, "Approve")
+    await eventually((repo.path / "pushes").exists)
+    await bot.crash_and_restart()
+    done = await thread.sees("Committed v1")
+    assert repo.branches()[repo.aval_branch()][:7] in done.shown and (repo.path / "pushes").read_text() == "push\n"

@@ -64,11 +64,13 @@ def upgrade() -> None:
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("branch", sa.String(), nullable=False),
         sa.Column("base", sa.String(), nullable=False),
+        sa.Column("fork", sa.String(), nullable=False),
         sa.Column("after", sa.String(), nullable=True),
         sa.Column("tree", sa.String(), nullable=False),
         sa.Column("files", sa.JSON(), nullable=False),
         sa.Column("diff", sa.LargeBinary(), nullable=False),
         sa.Column("refused", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_snapshots")),
     )
     op.create_table(
@@ -273,6 +275,7 @@ def upgrade() -> None:
         sa.Column("thread_id", sa.String(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("title", sa.String(), nullable=False),
+        sa.Column("summary", sa.String(), nullable=False),
         sa.Column(
             "state",
             sa.Enum(
@@ -292,6 +295,7 @@ def upgrade() -> None:
         ),
         sa.Column("decided_by", sa.String(), nullable=True),
         sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.Column("is_listening", sa.Boolean(), nullable=False),
         sa.Column("changes_seen", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_plans_run_id")),
@@ -327,6 +331,8 @@ def upgrade() -> None:
                 "repairing",
                 "done",
                 "failed",
+                "stopped",
+                "unknown",
                 "skipped",
                 name="stepstate",
                 native_enum=False,
@@ -350,6 +356,7 @@ def upgrade() -> None:
         sa.Column("text", sa.String(), nullable=False),
         sa.Column("level", sa.String(), nullable=False),
         sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("purpose", sa.String(), nullable=False),
         sa.Column("timeout", sa.Integer(), nullable=False),
         sa.Column(
             "state",
@@ -375,7 +382,7 @@ def upgrade() -> None:
         sa.Column("expires_at", sa.DateTime(), nullable=True),
         sa.Column("journal", sa.String(), nullable=True),
         sa.Column("exit_status", sa.Integer(), nullable=True),
-        sa.Column("timed_out", sa.Boolean(), nullable=False),
+        sa.Column("ended_by", sa.String(), nullable=True),
         sa.Column("output", sa.String(), nullable=False),
         sa.Column("remark", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),

@@ -1,0 +1,77 @@
+"""Whether what a coder left behind is a new version, and how that is put to people."""
+
+import textwrap
+
+from runners.active import ActiveRun
+from runners.agent.tools import Ending
+from runners.coding.repository import Repository, Start
+from storage import changesets, snapshots, threads
+from storage.models import Changeset, Input, Snapshot
+from storage.models import ChangesetState as State
+
+
+async def of(
+    active: ActiveRun, repository: Repository, start: Start, snapshot: Snapshot, proposal: Ending | None, last: Ending
+) -> Changeset | None:
+    """Small models often change files and then just say so. That is a proposal too; a mere answer is not."""
+    async with active.services.db.read() as session:
+        latest = await changesets.latest(session, active.thread.id)
+        asked = (await threads.said_by_people(session, active.thread.id))[-1]
+    message = (proposal.details or {})["commit_message"].strip() if proposal else ""
+    message = active.services.masker.mask(message or _usual_message(active, latest, asked))
+    # Work that was saved since the request is this turn's, from before a crash or a Retry.
+    is_unshown = start.work and not (latest and latest.snapshot_id == start.work.id)
+    has_worked = snapshot.tree != start.tree or (start.work and is_unshown and start.work.created_at > asked.created_at)
+    if not snapshot.files or not (proposal or has_worked or active.run.arguments.get("rebase")):
+        return None
+    shown = latest and (latest.state, latest.snapshot.base, latest.snapshot.tree, latest.commit_message)
+    if shown == (State.REVIEW, snapshot.base, snapshot.tree, message):
+        return None
+    overwritten = await _overwritten_edits(active, repository, start.tree, snapshot.tree)
+    warnings = [f"⚠️ This version changes lines of `{path}` that a person wrote." for path in overwritten]
+    words = dict.fromkeys([*warnings, (proposal or last).text, last.text])
+    return Changeset(
+        snapshot_id=snapshot.id, summary=active.services.masker.mask("\n\n".join(words)), commit_message=message
+    )
+
+
+async def what_stands(active: ActiveRun, start: Start, snapshot: Snapshot) -> str:
+    """What an answer must add when the coder's files are not those on the card."""
+    async with active.services.db.read() as session:
+        latest = await changesets.latest(session, active.thread.id)
+    if not snapshot.files and latest and latest.state == State.REVIEW:
+        return f"_No change is left, but v{latest.version} can still be approved. **Abandon** it if it is not wanted._"
+    if snapshot.files and start.work and not (latest and latest.snapshot_id == start.work.id):
+        return "_Unfinished changes from earlier are kept. Ask for them to be proposed, or undone._"
+    return ""
+
+
+def _usual_message(active: ActiveRun, latest: Changeset | None, asked: Input) -> str:
+    if latest and latest.state in (State.REVIEW, State.FAILED):
+        return latest.commit_message
+    subject = textwrap.shorten(asked.text if latest else active.thread.request, 72, placeholder="...")
+    return subject[0].upper() + subject[1:] if subject.strip(".") else "Make the requested change"
+
+
+async def _overwritten_edits(active: ActiveRun, repository: Repository, before: str, after: str) -> list[str]:
+    """Files in which a line that a person added was there before this turn, and is not now."""
+    by_hand: dict[str, set[bytes]] = {}
+    async with active.services.db.read() as session:
+        for replaced, edited in await changesets.edits(session, active.thread.id):
+            old, new = [await snapshots.files(session, version.snapshot) for version in (replaced, edited)]
+            for path, content in new.items():
+                by_hand.setdefault(path, set()).update(_lines(content) - _lines(old.get(path, b"")))
+    if not by_hand:
+        return []
+
+    async def lines_in(tree: str) -> dict[str, set[bytes]]:
+        items = {path: item.oid for path, item in (await repository.mirror.items(tree)).items() if by_hand.get(path)}
+        contents = await repository.mirror.read(set(items.values()))
+        return {path: _lines(contents[oid]) for path, oid in items.items()}
+
+    then, now = await lines_in(before), await lines_in(after)
+    return [path for path, lines in then.items() if (lines & by_hand[path]) - now.get(path, set())]
+
+
+def _lines(content: bytes) -> set[bytes]:
+    return {line.strip() for line in content.splitlines()} - {b""}
