@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bot import config, transport
+from handlers.catching_up import catch_up
 from handlers.delivery import Delivery
 from handlers.messages import read_messages
 from runners.agent.model import Model
@@ -74,6 +75,7 @@ async def _serve(settings: Settings, env: Mapping[str, str], masker: Masker, wor
             (worker.watch, 1),
             (partial(_expire, db), 5),
             (partial(_tidy, db), 120),
+            (partial(catch_up, chat), 120),
         ]
         for loop, pause in loops:
             stack.push_async_callback(_cancel, asyncio.create_task(_again_and_again(loop, pause)))

@@ -30,19 +30,22 @@ _reading: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDict
 
 def register(app: AsyncApp, chat: Chat) -> None:
     async def on_message(event: Json) -> None:
-        if event.get("bot_id") or event.get("subtype") not in FROM_PEOPLE or event.get("user") in (None, chat.bot_user):
-            return
-        if not _is_addressed(chat, event):
-            async with chat.db.read() as session:
-                if "thread_ts" not in event or not await inbox.is_expected(
-                    session, event["channel"], event["thread_ts"]
-                ):
-                    return
-        async with chat.db.write() as session:
-            await inbox.receive(session, event)
+        await take_in(chat, event)
 
     app.event("message")(on_message)
     app.event("app_mention")(on_message)
+
+
+async def take_in(chat: Chat, event: Json) -> None:
+    """Stores a message if a person wrote it, and it may be for Aval."""
+    if event.get("bot_id") or event.get("subtype") not in FROM_PEOPLE or event.get("user") in (None, chat.bot_user):
+        return
+    if not _is_addressed(chat, event):
+        async with chat.db.read() as session:
+            if "thread_ts" not in event or not await inbox.is_expected(session, event["channel"], event["thread_ts"]):
+                return
+    async with chat.db.write() as session:
+        await inbox.receive(session, event)
 
 
 async def read_messages(chat: Chat, conversation: str) -> None:

@@ -1,12 +1,13 @@
 """Threads, and what people and Aval say in them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, outbox, runs
-from storage.models import Input, Kind, RunState, Task, Thread
+from storage.models import Input, Kind, Run, RunState, Task, Thread
 from storage.outbox import CardKind
 
 
@@ -65,6 +66,12 @@ async def at(session: AsyncSession, channel: str, ts: str) -> Thread | None:
     """The thread that replies here belong to: the newest, if Aval was called into one Slack thread twice."""
     query = select(Thread).where(Thread.channel == channel, Thread.ts == ts).order_by(Thread.created_at.desc())
     return await session.scalar(query.limit(1))
+
+
+async def active_since(session: AsyncSession, since: datetime, most: int) -> Sequence[Thread]:
+    """The threads with the most recent runs."""
+    query = select(Thread).join(Run).where(Run.created_at > since, Thread.ts.is_not(None)).group_by(Thread.id)
+    return (await session.scalars(query.order_by(func.max(Run.created_at).desc()).limit(most))).all()
 
 
 async def latest_about(session: AsyncSession, team: str, kind: Kind, target: str) -> Thread | None:

@@ -100,7 +100,8 @@ async def test_whatever_follows_a_cut_push_first_finds_that_it_arrived(bot, gite
         await bot.owner.submit()
     elif next_step == "refine":
         await thread.reply("more", *write("b.txt"))
-        assert "a.txt" not in (await thread.card(2)).shown
+        await thread.card(2)
+        assert b"a.txt" not in await thread.file("v2.diff")
     else:
         await thread.reply("", files={"a.txt": b"Edited\n"})
         await thread.sees("already committed")

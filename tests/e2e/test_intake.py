@@ -185,3 +185,16 @@ async def test_what_cannot_be_read_is_named_and_the_request_goes_on(bot):
     await (await bot.conversation(script)).sees("Went on.")
     assert "torn.png was left out" in (await bot.whisper(bot.developer, "missing_scope")).shown
     assert "which you cannot see" in script.heard and "base64" not in str(script.requests[-1]["messages"])
+
+
+async def test_a_reply_that_slack_never_delivered_is_found_and_answered_once(bot):
+    thread = await bot.ask("/ops ask hi", say("Hello."))
+    await thread.sees("Hello.")
+    await thread.reply("delivered", say("Heard."))
+    await thread.sees("Heard.")
+    await bot.stop()
+    thread.script.then(say("Caught up."))
+    bot.slack.post("CGENERAL", "UDEVELOPER", text="missed", thread_ts=thread.root.ts)
+    await bot.start()
+    await thread.sees("Caught up.")
+    assert (thread.script.heard.count("delivered"), thread.script.heard.count("missed")) == (1, 1)

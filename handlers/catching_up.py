@@ -1,0 +1,35 @@
+"""Finds replies that Slack never delivered, as when Aval was down or its socket was silently dead."""
+
+import logging
+from datetime import timedelta
+
+from handlers import messages
+from handlers.chat import Chat
+from handlers.directory import SLACK_ERRORS
+from storage import threads
+from storage.models import Thread, now
+
+log = logging.getLogger(__name__)
+
+RECENT = timedelta(days=1)
+MAX_THREADS = 20  # Slack allows about fifty such reads a minute, and new requests need some
+
+
+async def catch_up(chat: Chat) -> None:
+    """Replies that did arrive were claimed then, so taking them in again does nothing."""
+    async with chat.db.read() as session:
+        recent = await threads.active_since(session, now() - RECENT, MAX_THREADS)
+    for thread in recent:
+        try:
+            await _read_again(chat, thread)
+        except SLACK_ERRORS as error:
+            log.info("thread %s could not be read again: %s", thread.id, error)
+
+
+async def _read_again(chat: Chat, thread: Thread) -> None:
+    assert thread.ts
+    oldest = f"{max(thread.created_at, now() - RECENT).timestamp():.6f}"
+    async for page in await chat.client.conversations_replies(channel=thread.channel, ts=thread.ts, oldest=oldest):
+        for message in page["messages"]:
+            if message["ts"] != thread.ts:
+                await messages.take_in(chat, message | {"channel": thread.channel})
