@@ -24,12 +24,12 @@ from runners.errors import Problem
 
 SAMPLE_REQUESTS = [
     ("Fix a bug", "/coder fix The total in shop/cart.py is wrong: it must multiply each price by its quantity."),
-    ("Change a price", "/coder modify In shop/shipping.py, lower the shipping cost from 495 to 395 cents."),
 ]
 OWN_REPOSITORY_REQUESTS = [("Ask about the code", "/coder What does this project do, and how are its tests run?")]
 SERVER_REQUESTS = [
     ("Ask about the server", "/ops ask How full is the disk?"),
     ("Read a log", "/ops ask What are the last 3 lines of /var/log/shop/app.log, and what do they mean?"),
+    ("Approve a plan", "/ops plan Empty /var/log/shop/app.log with sudo truncate, then show its size."),
 ]
 
 NO_MODEL = """\

@@ -76,8 +76,8 @@ async def result(scene: Scene) -> Drawn:
     record = await commands.of_run(scene.session, run.id)
     hint = "Reply in this thread to answer." if run.outcome == Outcome.QUESTION else ""
     looked = any(command.state == CommandState.DONE for command in record)
-    if scene.thread.kind == Kind.OPS and run.outcome == Outcome.ANSWER and not looked:
-        hint = "No command ran for this answer"
+    if run.outcome == Outcome.ANSWER and not looked:  # whatever the model claims
+        hint = "No command ran for this answer" if scene.thread.kind == Kind.OPS else "No change is proposed"
     blocks = [
         b.section(heading),
         body,

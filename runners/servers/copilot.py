@@ -5,6 +5,7 @@ import re
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped
 from runners.agent.tools import Ending, Tool, ToolResult
+from runners.servers import modes
 from runners.servers.risk import Level
 from runners.servers.shell import Shell, Wish
 from runners.servers.tools import SYSTEM, TOOLS, GiveUp, ProposePlan, RetryStep, RunCommand
@@ -60,7 +61,8 @@ class Copilot:
             ending = Ending(
                 "question", "I cannot tell whether my last command took effect. Shall I look, or run it again?"
             )
-        return ToolResult(told(command), not command.ran, ending)
+        hint = " Call propose_plan with it now." if command.remark == modes.NEEDS_PLAN else ""
+        return ToolResult(told(command) + hint, not command.ran, ending)
 
     async def _retry(self, step: Step, call: RetryStep, key: str, words: str) -> ToolResult:
         earlier = [each for each in await self.attempts_at(step) if each.key != key]

@@ -49,7 +49,7 @@ async def test_a_run_that_changes_nothing_is_an_answer(bot):
     thread = await bot.ask(
         f"/coder {repo.name} what is in notes.txt?", bash("git log --format=%s"), propose("Three lines.")
     )
-    await thread.sees("Answer", "Three lines.")
+    await thread.sees("Answer", "Three lines.", "No change is proposed")
     assert "Always rhyme." in thread.script.heard and "one\ntwo\nthree" in thread.script.heard
     assert thread.script.results == ["Begin\n"]
     assert len(thread.messages) == 2
