@@ -17,7 +17,7 @@ def docker_answers():
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("docker") and not docker_answers():
-        pytest.skip("needs a Docker engine")
+        pytest.skip(f"{item.location[0]} needs a Docker engine")
 
 
 @pytest.hookimpl(wrapper=True)
