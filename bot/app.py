@@ -97,8 +97,8 @@ async def _again_and_again(work: Callable[[], Awaitable[None]], pause: float) ->
 
 
 async def _cancel(task: asyncio.Task[Any]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
+    while task.cancel():  # again and again: in Python 3.11, a library's wait_for can swallow a cancellation
+        await asyncio.wait([task], timeout=1)
 
 
 async def _expire(db: Database) -> None:

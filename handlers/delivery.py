@@ -60,7 +60,8 @@ class Delivery:
                         sends.create_task(self._send(card, thread))
                 self._forget_the_past()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._db.cards_changed.wait(), BUSY_SECONDS if pending else IDLE_SECONDS)
+                    async with asyncio.timeout(BUSY_SECONDS if pending else IDLE_SECONDS):
+                        await self._db.cards_changed.wait()
 
     def _in_order(self, pending: Sequence[tuple[Card, Thread]]) -> list[tuple[Card, Thread]]:
         """Each thread's next new message, then updates: the most urgent first, and of those the longest unsent."""
