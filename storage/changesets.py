@@ -5,6 +5,7 @@ review -> superseded | abandoned | committed (an earlier push turns out to have 
 """
 
 import itertools
+from collections.abc import Sequence
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
@@ -28,6 +29,11 @@ async def edits(session: AsyncSession, thread_id: str) -> list[tuple[Changeset, 
     query = select(Changeset, Run.task).join(Run).where(Changeset.thread_id == thread_id).order_by(Changeset.version)
     pairs = itertools.pairwise(await session.execute(query))
     return [(replaced, edited) for (replaced, _), (edited, task) in pairs if task == Task.EDIT]
+
+
+async def abandoned_with_reason(session: AsyncSession, thread_id: str) -> Sequence[Changeset]:
+    is_abandoned = (Changeset.thread_id == thread_id) & (Changeset.state == State.ABANDONED)
+    return (await session.scalars(select(Changeset).where(is_abandoned, Changeset.reason != ""))).all()
 
 
 async def since_previous(session: AsyncSession, changeset_id: str) -> bytes | None:

@@ -7,7 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.errors import Problem
 from runners.teams.settings import Permission, Server, Settings, Target, Team
-from storage import runs, threads
+from storage import changesets, runs, threads
 from storage.models import Kind, Person, Task, Thread
 
 _MEMBER = frozenset({Permission.AI_USE, Permission.OPS_USE})
@@ -84,7 +84,10 @@ async def require_approver(
         return
     said = await threads.said_by_people(session, thread.id)
     instructors = [each.author for each in said if not as_of or each.created_at <= as_of]
-    if person.id in (*instructors, *await runs.requesters(session, thread.id, Task.EDIT)):
+    # The coder reads the reason, which can dictate the next version.
+    instructors += [each.decided_by for each in await changesets.abandoned_with_reason(session, thread.id)]
+    instructors += await runs.requesters(session, thread.id, Task.EDIT)
+    if person.id in instructors:
         raise Denied(
             f"`{thread.target}` needs a second person's approval: one who gave no instruction and made no edit here.",
             "Ask a colleague to review it.",
