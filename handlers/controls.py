@@ -12,6 +12,11 @@ from storage import audit, commands, outbox, plans, runs, threads
 from storage.models import Kind, PlanState, Run, Task, Thread
 
 
+class NothingRunning(Problem):
+    def __init__(self) -> None:
+        super().__init__("Nothing is running here.")
+
+
 def register(app: AsyncApp, chat: Chat) -> None:
     on_click(app, chat, "stop", _stop)
     on_click(app, chat, "retry", _retry)
@@ -29,7 +34,7 @@ async def stop(session: AsyncSession, thread: Thread, by: str) -> None:
         outbox.notice(session, thread.id, "This is no longer listed as waiting. A reply takes it up again.")
         return
     if not run:
-        raise Problem("Nothing is running here.")
+        raise NothingRunning()
     if not run.stopped_by:
         await runs.ask_to_stop(session, run, by)
         await audit.record_in(session, thread, by, "run.stopped", run=run.id)

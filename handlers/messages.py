@@ -11,7 +11,7 @@ from datetime import timedelta
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.errors import SlackApiError
 
-from handlers import attachments, replies, requests, text, workflows
+from handlers import attachments, replies, requests, stopping, text
 from handlers.chat import Chat, say
 from handlers.directory import may_pass
 from handlers.overview import HELP
@@ -102,9 +102,10 @@ async def _handle(chat: Chat, key: str, event: Json, thread: Thread | None) -> J
     person = await chat.directory.person(event["user"])
     command = re.match(r"/?(coder|ops)\b:?(?:\s+|$)", typed, re.IGNORECASE) if _is_addressed(chat, event) else None
     kind, rest = (command[1].lower(), typed[command.end() :]) if command else (None, typed)
+    if thread and text.control_word(rest) == "stop":
+        await stopping.stop_all(chat, key, thread, person)
+        return None
     if thread and not _starts_another(chat, thread, kind, rest):
-        if await workflows.stop_on_reply(chat, key, thread, person, rest):
-            return None
         return await replies.handle(chat, key, thread, person, rest, event.get("files", []))
     if not kind and typed.lower().strip("!.? ") in GREETINGS and not event.get("files") and "thread_ts" not in event:
         return say(HELP)

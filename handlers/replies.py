@@ -1,4 +1,4 @@
-"""A reply in one of Aval's threads: a control word, a replacement file, or the next turn."""
+"""A reply in one of Aval's threads: a change of mode, a replacement file, or the next turn."""
 
 import re
 
@@ -19,14 +19,11 @@ async def handle(chat: Chat, key: str, thread: Thread, person: Person, typed: st
     access.require_in(chat.settings, thread, person, access.USE[thread.kind])
     requests.check_length(typed)
     fetched, trouble = await attachments.fetch(chat, files)
-    word = text.control_word(typed)
     async with chat.db.write() as session:
         if not await inbox.handled(session, key):
             return None
         thread = await session.get_one(Thread, thread.id)
-        if word == "stop":
-            await controls.stop(session, thread, person.id)
-        elif mode := MODE.fullmatch(word):
+        if mode := MODE.fullmatch(text.control_word(typed)):
             await controls.switch_mode(session, thread, mode[1], person.id)
         elif typed or fetched:
             await _say(session, thread, person, typed, fetched)

@@ -15,7 +15,7 @@ from runners.teams import access
 from runners.teams.workflows import Workflow
 from runners.workflows import steps
 from storage import inbox, workflows
-from storage.models import Json, Kind, Person, Thread, Visit, WorkflowRun
+from storage.models import Json, Kind, Person, Visit, WorkflowRun
 
 Offered = dict[str, tuple[str, str, Workflow]]
 """The team, the name and the definition, by the word that starts it."""
@@ -63,19 +63,6 @@ async def advance(chat: Chat, workflow_id: str) -> None:
     await steps.advance(chat.services, workflow_id)
 
 
-async def stop_on_reply(chat: Chat, key: str, thread: Thread, person: Person, typed: str) -> bool:
-    """Whether the reply was a `stop` for a workflow. That also works while no run is live, as in a review."""
-    if text.control_word(typed) != "stop":
-        return False
-    async with chat.db.write() as session:
-        workflow = await workflows.of_thread(session, thread.id)
-        if not workflow or workflow.verdict:
-            return False
-        if await inbox.handled(session, key):
-            await _stop(chat, session, workflow, person)
-    return True
-
-
 async def _offered(chat: Chat, channel: str, person: Person) -> Offered:
     teams = await chat.require_teams(channel, person)
     offered: Offered = {}
@@ -111,10 +98,10 @@ async def _click_stop(click: Interaction) -> None:
     async with click.chat.db.read() as session:
         click.thread = await workflows.current_thread(session, await session.get_one(WorkflowRun, click.values[0]))
     async with click.chat.db.write() as session:
-        await _stop(click.chat, session, await session.get_one(WorkflowRun, click.values[0]), click.person)
+        await stop(click.chat, session, await session.get_one(WorkflowRun, click.values[0]), click.person)
 
 
-async def _stop(chat: Chat, session: AsyncSession, workflow: WorkflowRun, person: Person) -> None:
+async def stop(chat: Chat, session: AsyncSession, workflow: WorkflowRun, person: Person) -> None:
     """Needs what stopping the current node's run needs, even if its project or server is no longer configured."""
     thread, team = await workflows.current_thread(session, workflow), chat.settings.team(workflow.team)
     target = (team.projects if thread.kind == Kind.CODER else team.servers).get(thread.target)
@@ -122,5 +109,5 @@ async def _stop(chat: Chat, session: AsyncSession, workflow: WorkflowRun, person
     if workflow.verdict:
         raise Problem("This workflow has already ended.")
     await steps.Steps(chat.services, session, workflow).stop(person.id)
-    with contextlib.suppress(Problem):  # nothing is running
+    with contextlib.suppress(controls.NothingRunning):
         await controls.stop(session, thread, person.id)

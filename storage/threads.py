@@ -83,6 +83,10 @@ async def at(session: AsyncSession, channel: str, ts: str) -> Thread | None:
     return await workflows.current_thread(session, workflow) if workflow else thread
 
 
+async def all_at(session: AsyncSession, channel: str, ts: str) -> Sequence[Thread]:
+    return (await session.scalars(select(Thread).where(Thread.channel == channel, Thread.ts == ts))).all()
+
+
 async def active_since(session: AsyncSession, since: datetime, most: int) -> Sequence[Thread]:
     """The threads with the most recent runs."""
     query = select(Thread).join(Run).where(Run.created_at > since, Thread.ts.is_not(None)).group_by(Thread.id)

@@ -1,0 +1,45 @@
+"""The reply `stop`. Aval can be called into one Slack thread several times, and it ends the work of them all."""
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from handlers import controls
+from handlers import workflows as workflow_controls
+from handlers.chat import Chat
+from runners.errors import Problem
+from runners.teams import access
+from storage import inbox, runs, threads, workflows
+from storage.models import Person, Thread
+
+
+async def stop_all(chat: Chat, key: str, newest: Thread, person: Person) -> None:
+    """What the person may not stop goes on, and they are told which that is."""
+    assert newest.ts
+    going_on: list[str] = []
+    refusal: Problem | None = None
+    has_stopped_any = False
+    async with chat.db.write() as session:
+        if not await inbox.handled(session, key):
+            return
+        for thread in await threads.all_at(session, newest.channel, newest.ts):
+            try:
+                await _stop(chat, session, thread, person)
+                has_stopped_any = True
+            except controls.NothingRunning:
+                pass
+            except Problem as problem:
+                refusal = problem
+                if await runs.live(session, thread.id):
+                    going_on.append(f"`{thread.target}`")
+    if refusal and going_on:
+        raise access.Denied(f"The work on {' and '.join(going_on)} goes on. {refusal.cause}", refusal.next_step)
+    if not has_stopped_any:
+        raise refusal or controls.NothingRunning()
+
+
+async def _stop(chat: Chat, session: AsyncSession, thread: Thread, person: Person) -> None:
+    workflow = await workflows.of_thread(session, thread.id)
+    if workflow and not workflow.verdict:  # also while no run is live, as in a review
+        await workflow_controls.stop(chat, session, workflow, person)
+        return
+    access.require_in(chat.settings, thread, person, access.USE[thread.kind])
+    await controls.stop(session, thread, person.id)
