@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-PLACEHOLDER = "[masked by Aval]"
+from runners.teams.assignments import PLACEHOLDER as PLACEHOLDER
+from runners.teams.assignments import is_reference, secret_spans
+
 SHORTEST_VALUE = 6  # a shorter configured value would blank out ordinary words
 
 _KEY_BEGIN = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
@@ -30,18 +32,11 @@ _TOKENS = (
 )
 _UNMISTAKABLE = re.compile(rf"{_PRIVATE_KEY}|(?<![\w-])(?:{'|'.join(_TOKENS)})", re.MULTILINE)
 
-_WORD = r"(?i:pass(?:word|wd|phrase)|[_-]pass|_pwd|secret|token|(?:api|access|secret|private|auth)[_-]?key)"
-_NAME = rf"(?!(?<![\w-])passwd:){_WORD}(?:_[A-Z0-9_]{{1,12}})?"  # `passwd:` is the file or the program speaking
-_NOT_A_VALUE = re.compile(
-    r"[$<%{(\[*/~=].*|(?i:true|false|yes|no|on|off|none|null|nil|undefined|required|string|str|int|bool|bytes|all)\W*"
-)
-_CODE = re.compile(r".*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]\w*)*[,;)]*")
-_ASSIGNMENT = re.compile(
-    rf"""{_NAME}["']?[ \t]{{0,20}}(?:=>|[:=])[ \t]{{0,20}}"""
-    r"""(?:(?P<quote>["'])(?P<quoted>[^\n"']{4,500}+)(?P=quote)|(?P<bare>[^\s"'&]{4,500}+))"""
-)
+_NO_PORT = r"(?!\d{2,5}[/?,'])"
+_HOST = r"(?=[\w.:,%${}<>()\[\]-]{0,200}+(?:[/?#\s\"'`;\\]|$))"
 _IN_CONTEXT = re.compile(
-    r"://[^\s/:@]{0,100}:(?P<url>[^\s/@$<{]{3,200})@"
+    rf"://[^\s/:\[]{{0,100}}+:{_NO_PORT}(?P<url>[^\s/\"]{{3,200}})@{_HOST}"
+    rf"|://[^\s/:@\[]{{0,100}}+:{_NO_PORT}(?P<url_with_slash>[^\s\"]{{3,200}}?)@{_HOST}"
     r"|(?i:authorization: *(?:bearer|basic|token) +)(?P<header>[\w.~+/=-]{8,})"
     r"|:(?P<hash>\$(?:1|2[aby]|5|6|y|apr1)\$[\w./$]{20,})"
 )
@@ -59,7 +54,7 @@ class Masker:
             text = text.replace(value, PLACEHOLDER)
         text = _UNMISTAKABLE.sub(_hide_whole, text)
         text = _IN_CONTEXT.sub(_hide_value, text)
-        return _ASSIGNMENT.sub(lambda found: _hide_assigned(found, source_code), text)
+        return _hide_assigned(text, source_code)
 
     def secrets_in(self, text: str) -> Iterator[str]:
         """Only what is surely a secret: enough to refuse a file for."""
@@ -73,12 +68,16 @@ def _hide_whole(found: re.Match[str]) -> str:
 
 def _hide_value(found: re.Match[str]) -> str:
     assert found.lastgroup
+    if is_reference(found[found.lastgroup]):
+        return found[0]
     start, end = found.span(found.lastgroup)
     return found.string[found.start() : start] + PLACEHOLDER + found.string[end : found.end()]
 
 
-def _hide_assigned(found: re.Match[str], source_code: bool) -> str:
-    harmless = _NOT_A_VALUE.fullmatch(found["quoted"] or found["bare"])
-    if harmless or (source_code and found["bare"] and _CODE.fullmatch(found["bare"])):
-        return found[0]
-    return _hide_value(found)
+def _hide_assigned(text: str, source_code: bool) -> str:
+    kept = []
+    at = 0
+    for start, end in secret_spans(text, source_code):
+        kept.append(text[at:start])
+        at = end
+    return PLACEHOLDER.join([*kept, text[at:]])
