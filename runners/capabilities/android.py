@@ -19,7 +19,18 @@ from runners.remote.client import OUTPUT_CAP
 from runners.remote.result import Result
 from runners.teams.settings import AndroidDevice
 
-APK = "/data/local/tmp/aval.apk"
+FOLDER = "/data/local/tmp/aval-work"
+APK = f"{FOLDER}/aval.apk"
+PACKAGES = "/data/local/tmp/aval-packages"
+"""The apps that were there when the lease began. It is on the device, so that the next lease can tidy after a crash."""
+TIDY = f"""
+if grep -qsx package:android {PACKAGES}; then
+    for app in $(pm list packages -3 | grep -vxFf {PACKAGES}); do pm uninstall "${{app#package:}}"; done
+fi
+rm -rf {PACKAGES} {FOLDER}
+logcat -c
+"""
+PREPARE = f"{TIDY}\npm list packages > {PACKAGES} || rm {PACKAGES}\nmkdir -p {FOLDER}"
 CONNECT_SECONDS = 20
 MAX_SCREEN_BYTES = 30_000_000
 # adb leaves a server running, which must not inherit Aval's secrets.
@@ -34,7 +45,10 @@ ACTIONS = {
 
 
 class Android:
-    advice = "Use its shell for `am start`, `input tap X Y` and `uiautomator dump`. It cannot reach your localhost."
+    advice = (
+        "Use its shell for `am start`, `input tap X Y` and `uiautomator dump`. It cannot reach your localhost. "
+        "Keep files in the folder where it starts: that and the apps you add are removed when the lease ends."
+    )
     actions = ACTIONS
 
     def __init__(self, serial: str, workspace: Workspace, seconds: float) -> None:
@@ -53,7 +67,7 @@ class Android:
 
     async def shell(self, command: str, cap: int = OUTPUT_CAP) -> Result:
         """When adb goes away, the device hangs up on the shell, which then takes its children with it."""
-        script = f"trap 'kill -9 0' HUP; sh -c {shlex.quote(command)} & wait $!"
+        script = f"cd {FOLDER}; export TMPDIR=$PWD; trap 'kill -9 0' HUP; sh -c {shlex.quote(command)} & wait $!"
         return await _adb("-s", self._serial, "shell", script, seconds=self._seconds, cap=cap)
 
     async def _install(self, content: bytes) -> Result:
@@ -70,14 +84,16 @@ async def attached(name: str, device: AndroidDevice, workspace: Workspace, secon
         raise Problem("`adb` is not installed where Aval runs.", "An admin can run `apt install adb` there.")
     if ":" in device.serial:
         await _adb("connect", device.serial, seconds=CONNECT_SECONDS)
-    # Clearing the log keeps the last holder's lines from this one, and shows that the device answers.
-    cleared = await _adb("-s", device.serial, "shell", "logcat -c; true", seconds=CONNECT_SECONDS)
-    if not cleared.ok:
+    prepared = await _adb("-s", device.serial, "shell", PREPARE, seconds=CONNECT_SECONDS)
+    if not prepared.ok:
         raise Problem(
-            f"The device `{name}` does not answer: {cleared.text.strip()[-300:] or 'adb timed out'}.",
+            f"The device `{name}` does not answer: {prepared.text.strip()[-300:] or 'adb timed out'}.",
             "An admin can check it with `adb devices`.",
         )
-    yield Android(device.serial, workspace, seconds)
+    try:
+        yield Android(device.serial, workspace, seconds)
+    finally:
+        await _adb("-s", device.serial, "shell", TIDY, seconds=CONNECT_SECONDS)
 
 
 async def _adb(*arguments: str, seconds: float, cap: int = OUTPUT_CAP) -> Result:

@@ -23,6 +23,7 @@ SCRIPTS = {
 $ProgressPreference = 'SilentlyContinue'
 [Console]::OutputEncoding = New-Object Text.UTF8Encoding $false
 Set-Content -LiteralPath "$PSScriptRoot/pid" $PID
+$env:TEMP = $env:TMP = Join-Path $PSScriptRoot temp
 Set-Location -LiteralPath "$PSScriptRoot/files"
 try { & "$PSScriptRoot/command.ps1" | Out-String -Stream -Width 200 } catch { $_ | Out-String; exit 1 }
 exit $LASTEXITCODE
@@ -61,6 +62,7 @@ class Windows:
     async def prepare(self) -> None:
         await self._sftp.rmtree(ROOT, ignore_errors=True)  # what a crash left behind
         await self._sftp.makedirs(f"{self._folder}/files")
+        await self._sftp.mkdir(f"{self._folder}/temp")
         for name, script in SCRIPTS.items():
             await self._put_script(name, script)
 

@@ -11,6 +11,12 @@ rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 
 mkdir -p /data/local/tmp
 stand_in() { printf '#!/bin/sh\n%s\n' "$2" >"/usr/bin/$1" && chmod +x "/usr/bin/$1"; }
-stand_in pm 'for apk; do :; done; cp "$apk" /data/installed.apk && echo Success'
+echo package:android >/data/packages
+stand_in pm 'for last; do :; done
+case $1 in
+list) cat /data/packages ;;
+uninstall) sed -i "/^package:$last$/d" /data/packages ;;
+install) cp "$last" /data/installed.apk && echo package:installed >>/data/packages && echo Success ;;
+esac'
 stand_in screencap 'cat /data/screen.png'
 stand_in logcat 'if [ "$1" = -c ]; then : >/data/log; else cat /data/log; fi'
