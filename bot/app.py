@@ -32,7 +32,7 @@ from runners.services import Services
 from runners.teams.masking import Masker
 from runners.teams.settings import Settings
 from runners.worker import Tasks, Worker
-from storage import commands, heartbeats, inbox, jobs, plans
+from storage import commands, heartbeats, inbox, jobs, plans, tool_calls
 from storage.database import Database, is_outage
 from storage.jobs import Job
 from storage.models import Kind, Task
@@ -170,6 +170,7 @@ async def _expire(db: Database) -> None:
     async with db.write() as session:
         await commands.expire_overdue(session)
         await plans.expire_overdue(session)
+        await tool_calls.expire_overdue(session)
 
 
 async def _tidy(db: Database) -> None:

@@ -21,6 +21,7 @@ from handlers import (
     records,
     review,
     run_log,
+    tool_calls,
     workflows,
 )
 from handlers.chat import Chat
@@ -36,6 +37,7 @@ FEATURES = (
     diffs,
     editing,
     approvals,
+    tool_calls,
     records,
     questions,
     run_log,

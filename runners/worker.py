@@ -12,7 +12,7 @@ from runners.coding.keeper import CONTAINER_LOST
 from runners.errors import Problem
 from runners.services import Services
 from runners.teams import access, budgets
-from storage import commands, plans, runs, threads
+from storage import commands, plans, runs, threads, tool_calls
 from storage.database import is_outage
 from storage.models import Kind, Person, Run, RunState, Task, Thread, now
 
@@ -131,6 +131,7 @@ class Worker:
                 threads.note(session, run.thread_id, "A person stopped your previous turn before it was finished.")
                 await plans.stop(session, run.thread_id)
             await commands.wind_up(session, run)
+            await tool_calls.wind_up(session, run)
             await plans.redraw_approved(session, run.thread_id)
             cause = self._services.masker.mask(problem.cause)
             await runs.end(session, run, state, outcome or state, cause, problem.next_step)

@@ -8,7 +8,20 @@ from typing import Literal
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from storage.models import LIVE, Changeset, ChangesetState, Command, CommandState, Kind, Plan, PlanState, Run, Thread
+from storage.models import (
+    LIVE,
+    Changeset,
+    ChangesetState,
+    Command,
+    CommandState,
+    Kind,
+    Plan,
+    PlanState,
+    Run,
+    Thread,
+    ToolCall,
+    ToolCallState,
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,7 @@ async def waiting(session: AsyncSession, team: str) -> list[Waiting]:
     proposals = (
         runs.join_from(Run, Changeset, Changeset.run_id == Run.id).where(Changeset.state == ChangesetState.REVIEW),
         runs.join_from(Run, Plan, Plan.run_id == Run.id).where(Plan.state == PlanState.PROPOSED),
+        runs.join_from(Run, ToolCall, ToolCall.run_id == Run.id).where(ToolCall.state == ToolCallState.WAITING),
     )
     for query in proposals:
         found += [Waiting(t, "approval", run) for t, run in await session.execute(query)]

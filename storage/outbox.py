@@ -20,6 +20,7 @@ class CardKind(StrEnum):
     DECISION = auto()
     PLAN = auto()
     COMMAND = auto()
+    TOOL_CALL = auto()
     DIFF = auto()
     DOWNLOAD = auto()
     RECORD = auto()

@@ -1,6 +1,6 @@
 """Cards are pure functions of stored state."""
 
-from handlers.cards import changeset, files, run_log, screenshots, servers, thread, workflow
+from handlers.cards import changeset, files, run_log, screenshots, servers, thread, tool_calls, workflow
 from handlers.cards.blocks import Drawn
 from handlers.cards.scene import Scene
 from storage.outbox import CardKind
@@ -15,6 +15,7 @@ PAINTERS = {
     CardKind.DECISION: changeset.decision,
     CardKind.PLAN: servers.plan_card,
     CardKind.COMMAND: servers.command_card,
+    CardKind.TOOL_CALL: tool_calls.card,
     CardKind.DIFF: files.diff,
     CardKind.DOWNLOAD: files.download,
     CardKind.RECORD: files.record,

@@ -5,7 +5,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from handlers.cards import blocks as b
 from runners.active import Outcome
 from storage import changesets, plans, pools
-from storage.models import LIVE, ChangesetState, PlanState, Run, RunState, Thread
+from storage.models import LIVE, ChangesetState, Kind, PlanState, Run, RunState, Thread
 
 NEEDS_SOMEONE: dict[str, str] = {
     RunState.FAILED: "⚠️ That did not work: the thread says why",
@@ -42,7 +42,8 @@ async def status_of(session: AsyncSession, thread: Thread, run: Run, with_reason
         case RunState.RUNNING:
             return f"⚙️ {b.cut(' '.join(run.progress.split()), 150) or 'Working'}"
         case RunState.WAITING:
-            return "✋ A command is waiting for approval"
+            what = "A command" if thread.kind == Kind.OPS else "A tool call"
+            return f"✋ {what} is waiting for approval"
     changeset = await changesets.latest(session, run.thread_id)
     decided_since = changeset and changeset.decided_at and run.ended_at and changeset.decided_at > run.ended_at
     if run.outcome in NEEDS_SOMEONE and not decided_since:

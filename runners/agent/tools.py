@@ -46,10 +46,24 @@ class ToolResult:
     """Image blocks, which the model sees after the text."""
 
 
+@dataclass(frozen=True)
+class Consent:
+    """What a person is asked before a call is made."""
+
+    question: str
+    reason: str
+    place: str
+    """A digest of where the call goes. An approval is void once that changes."""
+    lasts_for_thread: bool = False
+
+
 class Toolset(Protocol):
     """Tools that a coder has beside its own, for the length of one task."""
 
     tools: tuple[type[Tool], ...]
+
+    def consent_for(self, call: Tool) -> Consent | None:
+        """None if the call needs no approval."""
 
     async def use(self, call: Tool) -> ToolResult:
         """A Problem goes to the model as an error."""

@@ -5,8 +5,9 @@ import contextlib
 import json
 
 from runners.active import ActiveRun
+from runners.agent.inputs import clipped
 from runners.agent.loop import MAX_SETBACKS
-from runners.agent.tools import Ending
+from runners.agent.tools import Ending, ToolResult, parse_call
 from runners.bridge import prompt
 from runners.bridge.errands import Errands
 from runners.bridge.gateway import Gateway, Outgrown
@@ -19,6 +20,8 @@ from runners.errors import Problem
 from runners.remote.result import Result
 from runners.sandbox.engine import PRIVATE, WORKSPACE
 from runners.teams.settings import CodingTool
+from storage import threads, tool_calls
+from storage.models import ToolCall
 
 PROMPT_FILE, MCP_FILE, ERRORS_FILE = (f"{PRIVATE}/agent/{name}" for name in ("prompt.md", "mcp.json", "errors"))
 # From a file, since the executor serves no port while it feeds a command's input.
@@ -34,6 +37,7 @@ class External:
 
     async def converse(self) -> Ending:
         """Safe to call again, in any container."""
+        await self._finish_waiting_call()
         if ending := await prompt.standing_ending(self._active):
             return ending
         hopeless = 0
@@ -43,6 +47,21 @@ class External:
             except Outgrown as outgrown:  # each start gets a recap, which is how its conversation is compacted
                 hopeless = 0 if outgrown.has_advanced else hopeless + 1
         raise Problem("The request does not fit the model's context.", "Start a new thread with less attached.")
+
+    async def _finish_waiting_call(self) -> None:
+        """The program was ended while its call waited for a person. So Aval makes that call, and tells the result."""
+        active = self._active
+        async with active.services.db.read() as session:
+            asked = await tool_calls.latest(session, active.run.id)
+        if not asked or asked.is_reported:
+            return
+        call = parse_call(self._coder.tools, asked.tool, asked.arguments)
+        result = call if isinstance(call, ToolResult) else await self._coder.use(call, asked.key, "")
+        arguments = clipped(json.dumps(asked.arguments, ensure_ascii=False), 1000)
+        told = f"Your call of {asked.tool} with {arguments} waited for a person. Its result:\n{result.text}"
+        async with active.write() as session:
+            threads.note(session, active.thread.id, f"{told}\nGo on with the task.")
+            (await session.get_one(ToolCall, asked.id)).is_reported = True
 
     async def _start_once(self) -> Ending:
         active, coder = self._active, self._coder

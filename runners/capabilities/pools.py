@@ -1,13 +1,17 @@
 """The pools that a team may draw on, and the wait for a free member."""
 
 import asyncio
+import hashlib
 import time
+from collections.abc import Mapping
 from functools import partial
 
 from runners.active import ActiveRun
+from runners.agent.tools import Consent
 from runners.capabilities import android, browser, windows
 from runners.capabilities.capability import Member
 from runners.coding.workspace import Workspace
+from runners.teams.settings import Device
 from storage import leases
 
 LOOK_SECONDS = 0.5
@@ -33,6 +37,29 @@ def pools_of(active: ActiveRun, workspace: Workspace) -> dict[str, Pool]:
             if team in host.teams
         },
     }
+
+
+def consent_for_devices(active: ActiveRun, kind: str) -> Consent | None:
+    """For all of the team's devices of a kind, since the coder gets whichever is free. None if it has none."""
+    settings = active.services.settings.capabilities
+    team = active.thread.team
+    kinds: dict[str, Mapping[str, Device]] = {"android": settings.android, "windows": settings.windows}
+    devices = {name: device for name, device in kinds.get(kind, {}).items() if team in device.teams}
+    if not devices:
+        return None
+    reason = (
+        f"The coder can run any command on a device under `capabilities.{kind}` in aval.toml. "
+        "Allow holds for the rest of this thread."
+    )
+    if others := sorted({other for device in devices.values() for other in device.teams} - {team}):
+        reason += f" Other teams use it too ({', '.join(others)}), and can read what the coder leaves there."
+    configured = "".join(sorted(device.model_dump_json() for device in devices.values()))
+    return Consent(
+        question=f"Let the coder use {' or '.join(f'`{name}`' for name in devices)} ({kind})?",
+        reason=reason,
+        place=hashlib.sha256(configured.encode()).hexdigest(),
+        lasts_for_thread=True,
+    )
 
 
 async def wait_for_one(active: ActiveRun, capability: str, resources: list[str]) -> str | None:

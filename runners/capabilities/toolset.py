@@ -6,10 +6,10 @@ from typing import Self
 
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped, untrusted
-from runners.agent.tools import Tool, ToolResult
+from runners.agent.tools import Consent, Tool, ToolResult
 from runners.capabilities import screenshots
 from runners.capabilities.capability import Action, Capability, Gone, Picture
-from runners.capabilities.pools import pools_of, wait_for_one
+from runners.capabilities.pools import consent_for_devices, pools_of, wait_for_one
 from runners.capabilities.tools import RequestCapability, UseCapability
 from runners.coding.workspace import Workspace
 from runners.errors import Problem
@@ -42,6 +42,12 @@ class Capabilities:
 
     async def __aexit__(self, *_: object) -> None:
         await self._leases.aclose()
+
+    def consent_for(self, call: Tool) -> Consent | None:
+        """Nothing can be done on a device without its lease, so that is what is approved."""
+        if not isinstance(call, RequestCapability):
+            return None
+        return consent_for_devices(self._active, call.name.strip().lower())
 
     async def use(self, call: Tool) -> ToolResult:
         assert isinstance(call, RequestCapability | UseCapability)

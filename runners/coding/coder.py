@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runners.active import ActiveRun
 from runners.agent.tools import Ending, Tool, ToolResult, Toolset
-from runners.coding import checking, prompts, tools
+from runners.coding import checking, outside, prompts, tools
 from runners.coding.diagnostics import tools as live_tools
 from runners.coding.diagnostics.reader import CAN_READ, CANNOT_READ, Reader
 from runners.coding.files import Files
@@ -15,7 +15,7 @@ from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.teams.masking import PLACEHOLDER
 from runners.teams.settings import BUILTIN
-from storage import blobs, inbox, threads
+from storage import blobs, threads
 from storage.models import Json
 
 ATTACHMENTS = "/tmp/attachments"
@@ -57,10 +57,8 @@ class Coder:
 
     async def use(self, call: Tool, key: str, words: str) -> ToolResult:
         self._active.check_stop()
-        if type(call) in self._toolsets and not await self._is_first_try(key):
-            return ToolResult("Interrupted: this call may have taken effect. Check before you repeat it.", True)
         try:
-            result = await self._use(call)
+            result = await self._use(call, key)
         except ChannelLost:
             raise
         except Problem as problem:
@@ -69,12 +67,7 @@ class Coder:
             self.keeper.touch()
         return result
 
-    async def _is_first_try(self, key: str) -> bool:
-        """What a call did outside the container is still there after a crash, so it is not made again."""
-        async with self._active.write() as session:
-            return await inbox.claim(session, f"call:{self._active.run.id}:{key}")
-
-    async def _use(self, call: Tool) -> ToolResult:
+    async def _use(self, call: Tool, key: str) -> ToolResult:
         if (isinstance(call, tools.Bash) or type(call) in self._toolsets) and PLACEHOLDER in str(call.model_dump()):
             raise Problem(f"Refused: {PLACEHOLDER} stands for a secret that you were not shown, and is no real value.")
         match call:
@@ -101,7 +94,7 @@ class Coder:
                 return ToolResult("Passed on.", ending=Ending("declined", reason))
             case tools.ProposeChangeset(summary=summary, commit_message=message):
                 return ToolResult("Handed in.", ending=Ending("changeset", summary, {"commit_message": message}))
-        return await self._active.unless_stopped(self._toolsets[type(call)].use(call))
+        return await outside.use(self._active, self._toolsets[type(call)], call, key)
 
     async def _bash(self, command: str) -> ToolResult:
         self._active.report(f"Running `{command.strip()}`")

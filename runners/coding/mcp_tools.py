@@ -12,7 +12,7 @@ from pydantic import ConfigDict
 
 from runners.active import ActiveRun
 from runners.agent import inputs
-from runners.agent.tools import Tool, ToolResult
+from runners.agent.tools import Consent, Tool, ToolResult
 from runners.coding.mcp_connection import Connection
 from runners.errors import Problem
 from runners.teams.settings import McpServer
@@ -33,6 +33,7 @@ class RemoteTool(Tool):
     connection: ClassVar[Connection]
     remote_name: ClassVar[str]
     described: ClassVar[Json]
+    consent: ClassVar[Consent | None]
 
     @classmethod
     def definition(cls) -> Json:
@@ -43,6 +44,10 @@ class McpTools:
     def __init__(self, active: ActiveRun) -> None:
         self._active, self._masker = active, active.services.masker
         self.tools: tuple[type[Tool], ...] = ()
+
+    def consent_for(self, call: Tool) -> Consent | None:
+        assert isinstance(call, RemoteTool)
+        return call.consent
 
     async def use(self, call: Tool) -> ToolResult:
         assert isinstance(call, RemoteTool)
@@ -66,7 +71,20 @@ class McpTools:
             return
         if unknown := set(server.tools or ()) - {tool.name for tool in wanted}:
             await self._warn(f"`{name}` has no tool `{min(unknown)}`, which its `tools` in aval.toml names.")
-        self.tools += tuple(_tool(name, connection, tool) for tool in wanted)
+        self.tools += tuple(_tool(name, connection, tool, self._consent(name, server, tool)) for tool in wanted)
+
+    def _consent(self, name: str, server: McpServer, listed: "mcp.types.Tool") -> Consent | None:
+        is_named = listed.name in (server.tools or ())
+        if is_named or (listed.annotations and listed.annotations.read_only_hint):
+            return None
+        reached_by = server.model_dump_json(include={"url", "token_env", "command", "folder", "env", "secrets"})
+        key = f"teams.{self._active.thread.team}.mcp_servers.{name}.tools"
+        return Consent(
+            question=f"Call `{listed.name[:200]}` on the MCP server `{name}`, with these arguments?",
+            reason="Its server does not mark this tool read-only. Allow makes this one call. "
+            f"Tools that are named in `{key}` in aval.toml run without asking.",
+            place=hashlib.sha256(reached_by.encode()).hexdigest(),
+        )
 
     async def _warn(self, text: str) -> None:
         async with self._active.write() as session:
@@ -101,12 +119,13 @@ async def connected(active: ActiveRun) -> AsyncIterator[McpTools]:
         yield toolset
 
 
-def _tool(server: str, connection: Connection, listed: "mcp.types.Tool") -> type[Tool]:
+def _tool(server: str, connection: Connection, listed: "mcp.types.Tool", consent: Consent | None) -> type[Tool]:
     """The Messages API takes no choice of schemas at the top."""
     schema = {key: value for key, value in listed.input_schema.items() if key not in ("anyOf", "oneOf", "allOf")}
     tool: type[RemoteTool] = type("RemoteTool", (RemoteTool,), {"__module__": __name__})
     tool.tool_name, tool.connection, tool.remote_name = _name(f"{server}__{listed.name}"), connection, listed.name
     tool.described = {"description": (listed.description or "")[:2000], "input_schema": schema | {"type": "object"}}
+    tool.consent = consent
     return tool
 
 

@@ -9,7 +9,7 @@ from runners.active import ActiveRun
 from runners.agent.loop import converse
 from runners.agent.tools import Toolset
 from runners.capabilities.toolset import Capabilities
-from runners.coding import checking, mcp_tools
+from runners.coding import checking, mcp_tools, outside
 from runners.coding.coder import ATTACHMENTS, Coder
 from runners.coding.diagnostics.reader import Reader
 from runners.coding.keeper import CONTAINER_LOST
@@ -29,12 +29,15 @@ async def take_turn(active: ActiveRun) -> None:
     active.services.model.require()
     repository = Repository(active.services, active.thread)
     minutes = active.services.settings.coders.task_minutes
+    has_waited = await outside.resume(active)
     try:
         async with asyncio.timeout(minutes * 60) as deadline:
             try:
-                await _until_done(active, repository, container_lost=active.run.epoch > 1)
+                await _until_done(active, repository, container_lost=active.run.epoch > 1 and not has_waited)
             except ChannelLost:  # one more container; the keeper has already told the model
                 await _until_done(active, repository, container_lost=False)
+    except outside.ApprovalNeeded as needed:
+        await outside.wait(active, needed)
     except TimeoutError:
         if not deadline.expired():
             raise

@@ -7,11 +7,12 @@ from storage.models.costs import Extension, Spending
 from storage.models.pools import Heartbeat, Lease
 from storage.models.servers import Command, CommandState, Plan, PlanState, ServerLock, Step, StepState
 from storage.models.threads import LIVE, Entry, Input, Kind, ModelCall, Run, RunState, Task, Thread
+from storage.models.tool_calls import ToolCall, ToolCallState
 from storage.models.workflows import Verdict, Visit, WorkflowRun
 
 __all__ = [
     "LIVE", "AuditEntry", "Base", "Blob", "Card", "Changeset", "ChangesetState", "Command", "CommandState",
     "Content", "Draft", "Entry", "Evidence", "Extension", "Heartbeat", "Inbound", "Input", "Json", "Kind", "Lease",
     "ModelCall", "Person", "Plan", "PlanState", "Run", "RunState", "ServerLock", "Snapshot", "Spending", "Step",
-    "StepState", "Task", "Thread", "Verdict", "Visit", "WorkflowRun", "new_id", "now",
+    "StepState", "Task", "Thread", "ToolCall", "ToolCallState", "Verdict", "Visit", "WorkflowRun", "new_id", "now",
 ]  # fmt: skip

@@ -91,6 +91,13 @@ async def ask(bot, *steps, files=NOTES):
     return await bot.ask(f"/coder {bot.repo(files).name} look", *steps)
 
 
+async def allow(bot, thread, *texts):
+    card = await thread.sees("Let the coder use", *texts, button="Allow")
+    await bot.developer.click(card, "Allow")
+    await eventually(lambda: not card.buttons)
+    return thread
+
+
 async def all_given_back(bot):
     await eventually(lambda: not bot.rows("select * from leases") and not browsers(bot))
 
@@ -165,19 +172,24 @@ async def test_a_dead_browser_costs_only_its_lease_and_the_next_has_a_fresh_prof
 
 async def test_android_through_adb(bot, there):
     there(f"echo {base64.b64encode(PIXEL).decode()} | base64 -d >/data/screen.png; echo earlier holder >/data/log")
+    there("printf 'package:%s\\n' android ours | tee /data/local/tmp/aval-packages >/data/packages")
+    there("echo package:left.by.a.crash >>/data/packages")
     bot.repo({"-r app; x.apk": "an app"}, "keyed")
     thread = await bot.ask(
         "/coder keyed try it",
         together(request("android"), android("install", "-r app; x.apk"), android("install", "absent.apk")),
-        android("shell", text=f"echo 'it'\\''s {SECRET}' >/data/log; echo $(ls /data); exit 3"),
+        android("shell", text=f"echo 'it'\\''s {SECRET}' >/data/log; ls /data; tee mine </data/packages; exit 3"),
         together(android("logcat"), android("shell", text="seq 500000"), android("shell", text="--help")),
         together(*[android("screenshot")] * (screenshots.MAX_IN_A_RUN + 1)),
         say("Tried."),
     )
+    await thread.sees("unplugged or pixel", "capabilities.android", button="Allow")
+    assert not audited(bot, thread)
+    await allow(bot, thread)
     await thread.sees("Tried.")
     manual, installed, absent, shell, log, flood, option, *shots = thread.script.results
     assert "(pixel)" in manual and "Success" in installed and "cannot be read" in absent
-    assert there("cat /data/installed.apk; ls /data/local/tmp") == "an app"
+    assert "package:installed" in shell and "crash" not in shell
     assert "installed.apk" in shell and "[exit status 3]" in shell
     assert f"it's {PLACEHOLDER}" in log and "earlier" not in log
     assert len(flood) < 31_000 and "left out" in flood and "\n500000\n" in flood
@@ -185,6 +197,8 @@ async def test_android_through_adb(bot, there):
     assert "taken all" in shots[-1] and len(pictures_sent(thread)) == screenshots.MAX_IN_A_RUN
 
     await all_given_back(bot)
+    assert there("cat /data/installed.apk; ls /data/local/tmp") == "an app"
+    assert there("cat /data/packages; find / -xdev -name mine") == "package:android\npackage:ours"
     trail = audited(bot, thread)
     steps = [(action, details["member"]) for action, details in trail if action != "capability.used"]
     assert steps == [
@@ -196,7 +210,8 @@ async def test_android_through_adb(bot, there):
 
 
 async def test_windows_through_ssh(bot, there):
-    script = '(Get-Content notes.txt).Count; "Zoë\'s & `"more`"" | Set-Content out.txt; Get-Item out.txt; exit 4'
+    script = '(Get-Content notes.txt).Count; "Zoë\'s & `"more`"" | Set-Content out.txt; Get-Item out.txt;'
+    script += 'Set-Content "$env:TEMP/scratch" x; Resolve-Path "$env:TEMP/scratch"; exit 4'
     thread = await ask(
         bot,
         together(request("windows"), windows("send", "notes.txt"), windows("powershell", text=script)),
@@ -205,9 +220,11 @@ async def test_windows_through_ssh(bot, there):
         together(windows("powershell", text="throw 'broken'"), windows("powershell", text="'begun'; /bin/sleep 601")),
         say("Tried."),
     )
+    await allow(bot, thread, "Other teams use it too (lab)")
     await thread.sees("Tried.")
     manual, _, ran, _, fetched, outside, absent, thrown, slow = thread.script.results
     assert "(win1)" in manual and "\n3\n" in ran and "out.txt" in ran and "[exit status 4]" in ran
+    assert "/temp/scratch" in ran
     assert fetched == 'Zoë\'s & "more"\n'
     assert "your own folder" in outside and "No such file" in absent
     assert "broken" in thrown and "[exit status 1]" in thrown
@@ -220,6 +237,7 @@ async def test_a_team_gets_only_what_is_shared_with_it_and_never_an_unchecked_ho
     bot.repo(NOTES, "lab")
     steps = together(request("android"), request("iphone"), request("windows")), say("Without.")
     thread = await bot.ask("/coder lab look", *steps, channel="CLAB")
+    await allow(bot, thread)
     await thread.sees("Without.")
     unshared, unknown, changed = thread.script.results
     assert "No android is configured for this team" in unshared
@@ -230,10 +248,13 @@ async def test_a_team_gets_only_what_is_shared_with_it_and_never_an_unchecked_ho
 
 async def test_a_taken_device_is_waited_for_and_comes_back_on_stop_failure_and_a_question(bot, there):
     holder = await ask(bot, request("android"), hold := Hold(android("shell", text="sleep 602")))
+    await allow(bot, holder)
     await hold.reached.wait()
     impatient = await ask(bot, request("android"))
     patient = await ask(bot, request("android"), Failure(400, "invalid_request_error"))
-    await eventually(lambda: all("Waiting for" in each.root.shown for each in (impatient, patient)))
+    await allow(bot, impatient)
+    await allow(bot, patient)
+    await eventually(lambda: all("other tasks are using" in each.root.shown for each in (impatient, patient)))
     await impatient.reply("stop")
     await impatient.sees("Stopped")
 
@@ -244,6 +265,7 @@ async def test_a_taken_device_is_waited_for_and_comes_back_on_stop_failure_and_a
     assert "(pixel)" in patient.script.results[0]
     await eventually(lambda: not there("pgrep -x sleep"))
 
+    # The thread's approval still stands.
     await impatient.reply("go on", request("android"), call("ask_human", question="Which screen?"))
     await impatient.sees("Which screen?")
     assert "(pixel)" in impatient.script.results[-1]
@@ -252,6 +274,7 @@ async def test_a_taken_device_is_waited_for_and_comes_back_on_stop_failure_and_a
 
 async def test_a_crash_keeps_no_lease_and_a_wait_has_an_end(bot):
     first = await ask(bot, request("android"), before := Hold(say("Lost.")), after := Hold(android("logcat")))
+    await allow(bot, first)
     await before.reached.wait()
     bot.settings["capabilities"]["wait_minutes"] = 0.01
     await bot.crash_and_restart()
@@ -259,6 +282,7 @@ async def test_a_crash_keeps_no_lease_and_a_wait_has_an_end(bot):
     assert len(bot.rows("select * from leases")) == 1
 
     second = await ask(bot, request("android"), holding := Hold(say("Had it.")))
+    await allow(bot, second)
     await holding.reached.wait()
     first.script.then(request("android"), say("Gave up."))
     after.release.set()

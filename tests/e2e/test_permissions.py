@@ -55,6 +55,8 @@ CLICKS = {
     "plan_record": ("{plan}", READERS),
     "deny_command": ("{command}", USERS),
     "run_command": ("{command}", USERS),
+    "deny_call": ("{call}", USERS),
+    "allow_call": ("{call}", COMMITTERS),
     "run_record": ("{budget}", READERS),
     "download_record": ("run {budget}", READERS),
     "stop": ("{ops}", USERS),
@@ -96,7 +98,7 @@ MESSAGES = {
     (None, "@Aval ops gone do it"): USERS,
 }
 EVENTS = {"message", "app_mention", "app_home_opened"}
-UNTOUCHED = "threads inputs runs changesets plans commands cards extensions workflow_runs visits"
+UNTOUCHED = "threads inputs runs changesets plans commands tool_calls cards extensions workflow_runs visits"
 
 
 def test_every_way_in_has_a_row():
@@ -145,15 +147,19 @@ class Stage:
             name: {"start": "only", "nodes": {"only": {"type": "ops", "server": target}}}
             for name, target in (("planning", "web1"), ("doomed", "gone"))
         }
+        bot.settings["capabilities"] = {"android": {"pixel": {"serial": "absent", "teams": ["shop"]}}}
         bot.declare("web")
         bot.declare("lost")
         bot.repo(NOTES, "web")
         await bot.start()
 
         write = call("write_file", path="notes.txt", content="new\n")
+        device = call("request_capability")
+        device.content[0]["input"]["name"] = "android"
         shown = {
             "Approve": await bot.ask("/coder web change it", together(write, propose())),
             "Answer": await bot.ask("/coder web ask me", call("ask_human", question="Which?")),
+            "Allow": await bot.ask("/coder web try it", device),
             "Approve plan": await bot.ask("/ops web1 plan it", plan("touch /tmp/planned")),
             "Run": await bot.ask("/ops web1 auto do it", run("rm -r /tmp/nothing-here")),
             "Extend budget": await bot.ask("/ops web1 look", run("true"), run("true")),
@@ -174,6 +180,7 @@ class Stage:
             "changeset": "select id from changesets",
             "plan": "select id from plans order by created_at",
             "command": "select id from commands where state = 'waiting'",
+            "call": "select id from tool_calls",
             "question": "select id from runs where outcome = 'question'",
             "budget": "select id from runs where outcome = 'run_budget'",
             "failed": "select id from runs where outcome = 'failed'",

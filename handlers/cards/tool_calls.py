@@ -1,0 +1,40 @@
+"""The card of a coder's call that needs approval."""
+
+import json
+
+from handlers.cards import blocks as b
+from handlers.cards.blocks import Drawn, File
+from handlers.cards.scene import Scene
+from storage.models import Run, ToolCall
+from storage.models import ToolCallState as State
+
+ROOM = 2500
+
+
+async def card(scene: Scene) -> Drawn:
+    call = await scene.session.get_one(ToolCall, scene.card.subject)
+    arguments = b.visible(json.dumps(call.arguments, ensure_ascii=False, indent=2))
+    question = b.paragraph(*b.with_code(b.visible(call.question)))
+    shown = b.rich(question, b.code(b.cut(arguments, ROOM)))
+    if call.state != State.WAITING:
+        return Drawn("A coder's call", [shown, b.context(_outcome(call))])
+
+    run = await scene.session.get_one(Run, call.run_id)
+    heading = f"✋ {await scene.approvers(run.requested_by)} *The coder needs approval*"
+    blocks = [b.section(heading), shown, b.rich(b.paragraph(*b.with_code(b.visible(call.reason))))]
+    file = None
+    if len(arguments) > ROOM:
+        file = File("arguments.json", "The whole arguments", arguments.encode(), "json")
+        blocks.append(b.context("*The whole arguments are attached above.*"))
+    expiry = f"<!date^{call.expires_at.timestamp():.0f}^{{time}}|{call.expires_at:%H:%M} UTC>"
+    blocks.append(b.context(f"After *Deny*, the coder goes on without it · its work is kept · expires at {expiry}"))
+    blocks += b.actions(b.button("Allow", "allow_call", call.id, "primary"), b.button("Deny", "deny_call", call.id))
+    return Drawn(heading, blocks, file)
+
+
+def _outcome(call: ToolCall) -> str:
+    if call.state in (State.APPROVED, State.MADE):
+        return f"✅ Allowed by {b.mention(str(call.decided_by))}"
+    if call.state == State.DENIED:
+        return f"❌ Denied by {b.mention(str(call.decided_by))}"
+    return f"▫️ Not made. {call.remark}"
