@@ -61,8 +61,9 @@ def secret_names(team: Team) -> list[str]:
 
 def warnings(settings: Settings) -> Iterator[str]:
     """What is accepted, and will not do what it seems to."""
-    if any(map(budgets.has_any, settings.teams.values())) and prices.ceiling(settings.model, 0) is None:
-        yield f"{settings.model.name} has no known price, so no budget can stop it. Add it under [model.prices]."
+    has_budget = any(team.monthly_budget_usd or team.run_budget_usd for team in settings.teams.values())
+    if has_budget and not prices.is_known(settings.model):
+        yield f"{settings.model.name} has no known price. {budgets.ADD_PRICE}"
     for team_name, team in settings.teams.items():
         for name, project in team.projects.items():
             for secret in settings.own_secrets().intersection(project.secrets):

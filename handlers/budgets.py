@@ -1,4 +1,4 @@
-"""Extend budget: an admin raises the budget that stopped a run, and the run goes on."""
+"""Raising the budget that stopped a run: an admin's Extend budget, and anyone's Go on at the default budget."""
 
 import re
 from decimal import Decimal
@@ -22,6 +22,21 @@ SCOPES = {Outcome.RUN_BUDGET: "this run's budget", Outcome.TEAM_BUDGET: "the tea
 def register(app: AsyncApp, chat: Chat) -> None:
     on_click(app, chat, "extend_budget", _ask)
     on_submit(app, chat, "extend_budget", _extend)
+    on_click(app, chat, "go_on", _go_on)
+
+
+async def _go_on(click: Interaction) -> None:
+    run = await click.chat.db.get(Run, click.values[0])
+    thread = await click.chat.db.get(Thread, run.thread_id)
+    await click.enter(thread.id, access.USE[thread.kind])
+    if not budgets.is_default(click.chat.settings, thread.team, run.outcome):
+        raise Problem("This team has a budget of its own now.", "An admin can press **Extend budget**.")
+    amount = budgets.dollars(budgets.DEFAULT_FOR_A_RUN)
+    async with click.chat.db.write() as session:
+        await _require_latest(session, run)
+        await audit.record_in(session, thread, click.user, "budget.extended", what=run.outcome, amount=amount)
+        outbox.notice(session, thread.id, f"added {amount} to this run's budget.", to=click.user)
+        await runs.retry(session, run, click.user, budgets.DEFAULT_FOR_A_RUN)
 
 
 async def _ask(click: Interaction) -> None:

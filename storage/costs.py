@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import date
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import BigInteger, bindparam, cast, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import InstrumentedAttribute
 
@@ -13,7 +13,11 @@ from storage.database import insert_new
 from storage.models import Extension, ModelCall, Run, RunState, Spending, Thread, now
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+STAND_IN_RATES = dict(zip(TOKENS, (2000, 10_000, 100, 2500), strict=True))
+"""Nanodollars that a budget counts for a token with no known price: what the default model takes."""
 _DAY = select(Spending).filter_by(team=bindparam("team"), day=bindparam("day"), person=bindparam("person"))
+_STAND_IN = sum(cast(getattr(ModelCall, kind), BigInteger) * rate for kind, rate in STAND_IN_RATES.items())
+_OF_RUN = select(func.sum(func.coalesce(ModelCall.nanodollars, _STAND_IN))).where(ModelCall.run_id == bindparam("run"))
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Total:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     nanodollars: int = 0
+    stand_in_nanodollars: int = 0
 
     @property
     def tokens(self) -> int:
@@ -45,13 +50,28 @@ async def add(session: AsyncSession, team: str, run: Run, calls: Iterable[ModelC
         call.run_id = run.id
         session.add(call)
         day.calls += 1
-        day.unpriced_calls += call.nanodollars is None
+        if call.nanodollars is None:
+            day.unpriced_calls += 1
+            day.stand_in_nanodollars += budgeted(call)
         for name in (*TOKENS, "nanodollars"):
             setattr(day, name, getattr(day, name) + (getattr(call, name) or 0))
 
 
+def budgeted(call: ModelCall) -> int:
+    """What a budget counts for the call."""
+    if call.nanodollars is not None:
+        return call.nanodollars
+    return sum(rate * (getattr(call, kind) or 0) for kind, rate in STAND_IN_RATES.items())
+
+
 async def of_run(session: AsyncSession, run_id: str) -> int:
-    return int(await session.scalar(select(func.sum(ModelCall.nanodollars)).where(ModelCall.run_id == run_id)) or 0)
+    """What a budget counts for the run."""
+    return int(await session.scalar(_OF_RUN, {"run": run_id}) or 0)
+
+
+async def has_unpriced(session: AsyncSession, thread_id: str) -> bool:
+    query = select(ModelCall.id).join(Run).where(Run.thread_id == thread_id, ModelCall.nanodollars.is_(None))
+    return await session.scalar(query.limit(1)) is not None
 
 
 async def total(session: AsyncSession, team: str, since: date, person: str | None = None) -> Total:

@@ -53,7 +53,7 @@ async def first_message(scene: Scene) -> Drawn:
 async def result(scene: Scene) -> Drawn:
     run = await scene.session.get_one(Run, scene.card.subject)
     heading = f"{HEADINGS[run.outcome]} {b.mention(run.requested_by)}"
-    if run.outcome in budgets.WHOSE:
+    if run.outcome in budgets.WHOSE and not budgets.is_default(scene.settings, scene.thread.team, run.outcome):
         heading = " ".join([heading, *scene.admins(but=run.requested_by)])
     text = "\n\n".join(filter(None, [run.text, run.next_step]))
     if run.state == RunState.STOPPED:
@@ -71,7 +71,7 @@ async def result(scene: Scene) -> Drawn:
         b.section(heading),
         body,
         *b.footer(hint, "" if is_whole else "The whole text is attached above.", b.spending(usage)),
-        *b.actions(*(_ways_on(run) if is_latest else []), *_record_button(run, record)),
+        *b.actions(*(_ways_on(scene, run) if is_latest else []), *_record_button(run, record)),
     ]
     file = None if is_whole else File("answer.md", "The whole answer", text.encode(), "markdown")
     return Drawn(f"{b.mention(run.requested_by)} {b.escape(b.cut(text, 200))}", blocks, file)
@@ -106,7 +106,9 @@ async def _month(scene: Scene, run: Run) -> str:
     return f"Team this month: {budget}" if budget else ""
 
 
-def _ways_on(run: Run) -> list[Json]:
+def _ways_on(scene: Scene, run: Run) -> list[Json]:
+    if budgets.is_default(scene.settings, scene.thread.team, run.outcome):
+        return [b.button("Go on", "go_on", run.id, "primary"), b.button("Extend budget", "extend_budget", run.id)]
     if run.outcome in budgets.WHOSE:
         return [b.button("Extend budget", "extend_budget", run.id, "primary"), b.button("Retry", "retry", run.id)]
     if run.state == RunState.FAILED:

@@ -32,8 +32,7 @@ async def metered(
 
     `keep` stores what the call brought, in the same transaction, unless the run is another worker's by then.
     """
-    is_budgeted = budgets.has_any(active.services.settings.team(active.thread.team))
-    reserved = await _reserve(active, prompt) if is_budgeted else 0
+    reserved = await _reserve(active, prompt)
     spent: list[ModelCall] = []
     try:
         with metrics.MODEL_SECONDS.time():
@@ -52,7 +51,7 @@ async def count_so_far(active: ActiveRun, spent: list[ModelCall]) -> None:
 
 async def _reserve(active: ActiveRun, prompt: Json | None) -> int:
     settings = active.services.settings
-    most = prices.ceiling(settings.model, len(json.dumps(prompt)) // BYTES_A_TOKEN) or 0
+    most = costs.budgeted(prices.dearest_call(settings.model, len(json.dumps(prompt)) // BYTES_A_TOKEN))
     while True:
         async with active.write() as session:
             run = await runs.get(session, active.run.id)
@@ -68,9 +67,9 @@ async def _settle(active: ActiveRun, spent: list[ModelCall], reserved: int, keep
     async with active.services.db.write() as session:
         run = await runs.get(session, active.run.id)
         await costs.add(session, active.thread.team, run, spent)
-        if budgets.has_any(active.services.settings.team(active.thread.team)):
-            run.reserved -= reserved if run.epoch == active.run.epoch else 0
-            await _warn(session, active, run, spent)
+        if run.epoch == active.run.epoch:
+            run.reserved -= reserved
+        await _warn(session, active, run, spent)
         if keep and active.holds(run):
             keep(session)
     if run.stopped_by:
@@ -80,10 +79,11 @@ async def _settle(active: ActiveRun, spent: list[ModelCall], reserved: int, keep
 
 
 async def _warn(session: AsyncSession, active: ActiveRun, run: Run, spent: list[ModelCall]) -> None:
-    cost = sum(call.nanodollars or 0 for call in spent)
+    cost = sum(map(costs.budgeted, spent))
     unpriced = [call.model for call in spent if call.nanodollars is None]
-    if unpriced and await inbox.claim(session, f"unpriced:{run.thread_id}"):
-        text = "answered, and has no known price, so no budget counts it. Add its price under `[model.prices]`."
+    has_monthly_budget = active.services.settings.team(active.thread.team).monthly_budget_usd
+    if unpriced and has_monthly_budget and await inbox.claim(session, f"unpriced:{run.thread_id}"):
+        text = f"answered, and has no known price. {budgets.ADD_PRICE}"
         outbox.notice(session, run.thread_id, f"⚠️ The model `{unpriced[0][:80]}` {text}")
     for budget in await budgets.standing(session, active.services.settings, active.thread.team, run):
         if warning := budget.warning_after(cost):

@@ -41,8 +41,13 @@ def nanodollars(call: ModelCall, configured: Mapping[str, Price]) -> int | None:
         return None
 
 
-def ceiling(model: ModelSettings, prompt_tokens: int) -> int | None:
-    """What a call costs if all of its prompt is written to the cache, and its reply is as long as it may be."""
+def is_known(model: ModelSettings) -> bool:
+    return dearest_call(model, 0).nanodollars is not None
+
+
+def dearest_call(model: ModelSettings, prompt_tokens: int) -> ModelCall:
+    """A call if all of its prompt is written to the cache, and its reply is as long as it may be."""
     dearest = ModelCall(model=model.name, input_tokens=0, cache_read_tokens=0, output_tokens=model.max_tokens)
     dearest.cache_write_tokens = dearest.cache_write_1h_tokens = prompt_tokens
-    return nanodollars(dearest, model.prices)
+    dearest.nanodollars = nanodollars(dearest, model.prices)
+    return dearest

@@ -7,12 +7,14 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import Outcome
 from runners.errors import Problem
-from runners.teams.settings import Settings, Team
+from runners.teams.settings import Settings
 from storage import costs
 from storage.models import Run
 
 NANO = 10**9
+DEFAULT_FOR_A_RUN = 25 * NANO
 WARN_PERCENT = 80
+ADD_PRICE = "Budgets count its tokens at the default model's price, until it has its own under `[model.prices]`."
 WHOSE = {Outcome.RUN_BUDGET: "This run's budget", Outcome.TEAM_BUDGET: "The team's budget for this month"}
 
 
@@ -22,9 +24,11 @@ class Budget:
     limit: int
     used: int
     reserved: int = 0
+    has_unpriced: bool = False
 
     def __str__(self) -> str:
-        return f"{dollars(self.used)} of {dollars(self.limit)}"
+        text = f"{dollars(self.used)} of {dollars(self.limit)}"
+        return f"{text} (counting unpriced tokens at the default model's price)" if self.has_unpriced else text
 
     def warning_after(self, cost: int) -> str | None:
         """What to say if that cost, which `used` includes, took it over the mark."""
@@ -35,8 +39,10 @@ class Budget:
 
 
 class Spent(Problem):
-    def __init__(self, budget: Budget) -> None:
-        next_step = "Any work is kept. An admin can extend it, here or from `/aval status`."
+    def __init__(self, budget: Budget, settings: Settings, team: str) -> None:
+        next_step = f"Any work is kept. {_ways_on(budget, settings, team)}"
+        if budget.has_unpriced:
+            next_step += " A model's own price goes under `[model.prices]`."
         super().__init__(f"{WHOSE[budget.kind]} is spent: {budget}.", next_step)
         self.outcome = budget.kind
 
@@ -46,23 +52,26 @@ def dollars(nanodollars: int) -> str:
     return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
-def has_any(team: Team) -> bool:
-    return bool(team.monthly_budget_usd or team.run_budget_usd)
+def is_default(settings: Settings, team: str, outcome: str) -> bool:
+    """Whether a run stopped at the budget that nobody set. That one only asks, and needs no admin."""
+    return outcome == Outcome.RUN_BUDGET and team in settings.teams and not settings.team(team).run_budget_usd
 
 
 async def of_month(session: AsyncSession, settings: Settings, team: str) -> Budget | None:
     if not (usd := settings.team(team).monthly_budget_usd):
         return None
-    used = (await costs.total(session, team, costs.this_month())).nanodollars
+    total = await costs.total(session, team, costs.this_month())
+    used = total.nanodollars + total.stand_in_nanodollars
     limit = int(usd * NANO) + await costs.extension(session, team)
-    return Budget(Outcome.TEAM_BUDGET, limit, used, await costs.reserved(session, team))
+    return Budget(Outcome.TEAM_BUDGET, limit, used, await costs.reserved(session, team), total.unpriced_calls > 0)
 
 
-async def of_run(session: AsyncSession, settings: Settings, team: str, run: Run) -> Budget | None:
-    if not (usd := settings.team(team).run_budget_usd):
-        return None
+async def of_run(session: AsyncSession, settings: Settings, team: str, run: Run) -> Budget:
+    usd = settings.team(team).run_budget_usd
+    limit = int(usd * NANO) if usd else DEFAULT_FOR_A_RUN
     used = await costs.of_run(session, run.id) + run.arguments.get("spent_before", 0)
-    return Budget(Outcome.RUN_BUDGET, int(usd * NANO) + run.allowance, used, run.reserved)
+    has_unpriced = await costs.has_unpriced(session, run.thread_id)
+    return Budget(Outcome.RUN_BUDGET, limit + run.allowance, used, run.reserved, has_unpriced)
 
 
 async def standing(session: AsyncSession, settings: Settings, team: str, run: Run | None = None) -> list[Budget]:
@@ -75,5 +84,16 @@ async def require_room(session: AsyncSession, settings: Settings, team: str, run
     budgets = await standing(session, settings, team, run)
     for budget in budgets:
         if budget.used >= budget.limit:
-            raise Spent(budget)
+            raise Spent(budget, settings, team)
     return all(budget.used + budget.reserved < budget.limit for budget in budgets)
+
+
+def _ways_on(budget: Budget, settings: Settings, team: str) -> str:
+    if is_default(settings, team, budget.kind):
+        more = dollars(DEFAULT_FOR_A_RUN)
+        return f"**Go on** allows another {more}. `teams.{team}.run_budget_usd` in aval.toml sets a run's budget."
+    by_an_admin = "An admin can press **Extend budget**, here or in `/aval status`"
+    if budget.kind == Outcome.RUN_BUDGET:
+        key = f"`teams.{team}.run_budget_usd`"
+        return f"{by_an_admin}. A reply goes on too, as a new run with the budget that {key} sets."
+    return f"{by_an_admin}. Or raise `teams.{team}.monthly_budget_usd` in aval.toml, restart Aval and press **Retry**."

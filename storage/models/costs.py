@@ -26,6 +26,8 @@ class Spending(Base):
     cache_read_tokens: Mapped[Sum]
     cache_write_tokens: Mapped[Sum]
     nanodollars: Mapped[Sum]
+    stand_in_nanodollars: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
+    """What budgets count for the calls with no known price. It is no cost."""
 
 
 class Extension(Base):

@@ -64,6 +64,7 @@ CLICKS = {
     "retry": ("{failed}", USERS),
     "answer": ("{question}", USERS),
     "extend_budget": ("{budget}", ADMINS),
+    "go_on": ("{budget}", USERS),
     "run_log": ("{question}", READERS),
     "run_log_of": ("{question}", READERS),
     "run_log_first": ("{question} 0", READERS),

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.bot import ROLES, eventually, server_settings, world
 from tests.support.copilot import plan, run
-from tests.support.model import Failure, Hold, say
+from tests.support.model import USAGE, Failure, Hold, say
 
 pytestmark = pytest.mark.docker
 CALL = 1_300_000
@@ -17,6 +17,8 @@ TEAMS = {
     "capped": {"monthly_budget_usd": 0.003},
     "crowded": {"monthly_budget_usd": 0.003},
     "flaky": {"monthly_budget_usd": 0.001},
+    "unpriced": {"monthly_budget_usd": 0.002},
+    "unset": {},
     "brief": {"run_budget_usd": 0.002},
 }
 
@@ -68,6 +70,24 @@ async def test_a_model_without_a_price_shows_tokens_and_no_cost(bot, monkeypatch
     assert "$" not in (await thread.sees("Fine.", "1,350 tokens")).shown
     shown = (await aval(bot, bot.owner, "costs")).shown
     assert "You: 1 call · 1,350 tokens · 1 call with no known price" in shown
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-5-6", "home-made"])
+async def test_a_run_with_no_budget_set_asks_at_the_default_and_needs_no_admin(bot, monkeypatch, model):
+    monkeypatch.setattr(bot.model, "reported_name", model)
+    monkeypatch.setitem(USAGE, "input_tokens", 7_000_000)
+    thread = await bot.ask("/ops look", run("true"), run("true"), say("All seen."), channel="CUNSET")
+    card = await thread.sees("$28.00 of $25.00", "Go on allows", "teams.unset.run_budget_usd", button="Go on")
+    assert len(thread.script.requests) == 2 and ("model.prices" in card.shown) == (model == "home-made")
+    await bot.developer.click(card, "Go on")
+    await thread.sees("All seen.")
+
+
+async def test_a_model_without_a_price_is_held_to_the_months_budget_and_gets_no_cost(bot, monkeypatch):
+    monkeypatch.setattr(bot.model, "reported_name", "home-made")
+    thread = await bot.ask("/ops look", run("true"), run("true"), say("Too late."), channel="CUNPRICED")
+    await thread.sees("$0.0026 of $0.0020", "unpriced tokens", "monthly_budget_usd", button="Extend budget")
+    assert bot.rows("select calls, nanodollars from spending where team = 'unpriced'") == [(2, 0)]
 
 
 async def test_a_team_is_warned_then_stopped_and_an_admin_extends_its_budget(bot):

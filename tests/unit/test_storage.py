@@ -82,7 +82,8 @@ async def test_what_the_first_release_stored_is_upgraded_whole(tmp_path):
     await db.migrate()
     async with db.read() as session:
         spent = await costs.by_day(session, "shop", date(2026, 12, 1), "U1")
-        assert spent == {date(2026, 12, 1): costs.Total(calls=2, unpriced_calls=1, input_tokens=8, nanodollars=5)}
+        total = costs.Total(calls=2, unpriced_calls=1, input_tokens=8, nanodollars=5, stand_in_nanodollars=2000)
+        assert spent == {date(2026, 12, 1): total}
         assert [(each.thread.id, each.what) for each in await lists.waiting(session, "shop")] == [("t", "question")]
         assert (await session.scalar(select(Entry))).content == [{"type": "text", "text": "Hi"}]
     await db.close()
