@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Coroutine
 from typing import Any
 
@@ -20,6 +21,10 @@ from storage.models import Json, Person, Thread
 log = logging.getLogger(__name__)
 
 
+class NotServed(Problem):
+    """Aval does not work in this channel."""
+
+
 class Chat:
     def __init__(self, services: Services, client: AsyncWebClient, identity: Json, is_worker: bool = True) -> None:
         """`identity` is Slack's answer to auth.test. Unless `is_worker`, other processes do the work."""
@@ -28,19 +33,40 @@ class Chat:
         self.bot_user: str = identity["user_id"]
         self._address: str = identity.get("url") or "https://slack.com/"
         self.directory = Directory(services, client, identity)
+        self.started_at = time.time()
         self.connected = asyncio.Event()
         """Set each time that Slack can reach Aval again."""
         self._background: set[asyncio.Task[None]] = set()
 
     async def teams_in(self, channel: str, person: Person) -> list[str]:
         """The channel's team. In a direct message, every team that the person has a part in."""
-        return access.teams_of(self.settings, person) if channel.startswith("D") else await self._owners(channel)
+        if channel.startswith("D"):
+            return access.teams_of(self.settings, person)
+        teams = await self._owners(channel)
+        if not teams:
+            fix = "Go to your team's channel, or ask an owner to list this one in its `channels` in aval.toml."
+            raise NotServed("No team works with Aval here.", fix)
+        if not person.outsider:  # who is refused next, and has no use for the advice
+            await self._require_listed_if_shared(channel, teams[0])
+        return teams
 
     async def require_teams(self, channel: str, person: Person) -> list[str]:
         if teams := await self.teams_in(channel, person):
             return teams
-        raise Problem(
-            "No team works with Aval here.", "Go to your team's channel, or ask an owner to list this one in aval.toml."
+        raise Problem("No team works with Aval here.", "Go to your team's channel, or ask an owner to give you a role.")
+
+    async def require_served(self, thread: Thread) -> None:
+        """A channel can be shared after a thread has begun in it."""
+        await self._require_listed_if_shared(thread.channel, thread.team)
+
+    async def _require_listed_if_shared(self, channel: str, team: str) -> None:
+        listed = self.settings.teams[team].channels if team in self.settings.teams else []
+        if await self.is_one_of(channel, listed) or not await self.directory.is_shared(channel):
+            return
+        raise NotServed(
+            "This channel is shared with another organisation, whose people would see your code and server output.",
+            f"Use another channel, or ask an owner to list `{channel}` in `teams.{team}.channels` in aval.toml, "
+            "beside the team's other channels.",
         )
 
     async def can_post_in(self, channel: str) -> bool:

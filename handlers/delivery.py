@@ -15,8 +15,9 @@ from aiolimiter import AsyncLimiter
 from slack_sdk.errors import SlackApiError
 
 from handlers import sending
-from handlers.chat import Chat
+from handlers.chat import Chat, NotServed, say
 from handlers.directory import SLACK_ERRORS
+from handlers.uploading import UploadFailed
 from storage import outbox
 from storage.models import Card, Thread
 from storage.outbox import CardKind, Urgency
@@ -27,6 +28,7 @@ BUSY_SECONDS, IDLE_SECONDS = 0.2, 2
 LONGEST_BACKOFF = 120
 PROGRESS_SHARE = 0.5
 UPLOAD_TRIES = 3
+HELD_BACK = "Aval is holding back its messages in a thread of yours."
 NO_UPLOADS = "Nothing is approved unseen, so this thread waits until an admin lets Aval upload files."
 
 
@@ -113,8 +115,14 @@ class Delivery:
         self._failures[card.id] += 1
         failures = self._failures[card.id]
         self._not_before[card.id] = time.monotonic() + min(0.25 * 2 ** min(failures, 10), LONGEST_BACKOFF)
+        if isinstance(error, NotServed):
+            if failures == 1 and not card.ts:
+                # In the channel, since Slack hides what is whispered in a thread that has no replies.
+                await self._chat.whisper(thread.channel, None, thread.started_by, say(f"{HELD_BACK} {error}"))
+            log.info("card %s (%s) is held back: %s", card.id, card.kind, error)
+            return
         log.warning("card %s (%s) was not delivered: %r", card.id, card.kind, error, exc_info=failures == 1)
-        if isinstance(error, sending.UploadFailed) and failures == UPLOAD_TRIES:
+        if isinstance(error, UploadFailed) and failures == UPLOAD_TRIES:
             await self._tell_of_refused_file(card, thread, str(error))
 
     async def _tell_of_refused_file(self, card: Card, thread: Thread, reason: str) -> None:

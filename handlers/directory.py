@@ -1,6 +1,7 @@
 """Who people are and what channels are called, as Slack says, remembered for a short while."""
 
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -95,6 +96,22 @@ class Directory:
         except SLACK_ERRORS:
             return False
         return bool(found and not any(found.get(kind) for kind in ("is_private", "is_im", "is_mpim")))
+
+    async def is_shared(self, channel: str) -> bool:
+        """Whether people of another organisation are in it, or have been invited."""
+        found = await self.channel(channel) or {}
+        return bool(found.get("is_ext_shared") or found.get("is_pending_ext_shared"))
+
+    async def holds_message_of(self, channel: str, thread_ts: str, event_type: str) -> bool:
+        """Whether a message near the thread's start has such metadata."""
+
+        async def fetch() -> bool:
+            page = await self._client.conversations_replies(
+                channel=channel, ts=thread_ts, include_all_metadata=True, limit=200
+            )
+            return any(each.get("metadata", {}).get("event_type") == event_type for each in page["messages"])
+
+        return await self._remember(f"{channel}:{thread_ts}", math.inf, fetch)
 
     async def _profile(self, user: str) -> Json:
         async def fetch() -> Json:

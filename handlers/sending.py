@@ -1,7 +1,5 @@
 """Brings one card up to date in Slack: record the intent, act, and after a crash look before acting again."""
 
-import asyncio
-import contextlib
 import hashlib
 import json
 import logging
@@ -9,11 +7,11 @@ from datetime import timedelta
 
 from slack_sdk.errors import SlackApiError
 
-from handlers import cards
-from handlers.cards.blocks import Drawn, File
+from handlers import cards, uploading
+from handlers.cards.blocks import Drawn
 from handlers.cards.scene import Scene
 from handlers.chat import Chat
-from handlers.directory import SLACK_ERRORS, code_of, may_pass
+from handlers.directory import code_of
 from storage import outbox, workflows
 from storage.models import Card, Json, Thread, now
 from storage.outbox import CardKind, Urgency
@@ -21,20 +19,15 @@ from storage.outbox import CardKind, Urgency
 log = logging.getLogger(__name__)
 
 EVENT_TYPE = "aval_card"
-SNIPPET_BYTES = 1_000_000
 CLOCK_SLACK = timedelta(minutes=10)
-SHARING_PAUSES = (0, 0.5, 1, 2, 4, 8, 16)
 CANNOT_UPDATE = ("message_not_found", "cant_update_message", "edit_window_closed")
 MALFORMED = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
 UNDRAWABLE = "Slack refused to show this card, so nothing on it can be approved. Reply here to ask for a smaller one."
 
 
-class UploadFailed(Exception):
-    pass
-
-
 async def send(chat: Chat, card: Card, thread: Thread) -> None:
     services = chat.services
+    await chat.require_served(thread)
     async with services.db.read() as session:
         card = await session.get_one(Card, card.id)
         drawn = await cards.draw(Scene(session, services.settings, services.masker, thread, card))
@@ -44,7 +37,7 @@ async def send(chat: Chat, card: Card, thread: Thread) -> None:
         async with services.db.write() as session:
             (await session.get_one(Card, card.id)).attempted_at = now()
     if drawn.file:
-        await _attach(chat, card, thread, drawn.file, earlier)
+        await uploading.attach(chat, card, thread, drawn.file)
     ts = card.ts or next((message["ts"] for message in earlier if _is_card(message, card)), None)
     digest = hashlib.sha256(json.dumps([drawn.text, drawn.blocks]).encode()).hexdigest()
     if drawn.blocks and digest != card.digest:
@@ -83,41 +76,6 @@ async def _show(chat: Chat, card: Card, thread: Thread, ts: str | None, drawn: D
         unfurl_media=False,
     )
     return str(posted["ts"])
-
-
-async def _attach(chat: Chat, card: Card, thread: Thread, file: File, earlier: list[Json]) -> None:
-    digest = hashlib.sha256(file.content).hexdigest()
-    if digest == card.file_digest:
-        return
-    ours = (message for message in earlier if message.get("user") == chat.bot_user)
-    shared = {(each.get("title"), each.get("size")) for message in ours for each in message.get("files", [])}
-    if (file.title, len(file.content)) not in shared:
-        try:
-            uploaded = await chat.client.files_upload_v2(
-                channel=thread.channel,
-                thread_ts=thread.ts,
-                filename=file.name,
-                title=file.title,
-                file=file.content,
-                snippet_type=file.syntax if len(file.content) <= SNIPPET_BYTES else None,
-            )
-        except SlackApiError as error:
-            if may_pass(error):
-                raise
-            raise UploadFailed(code_of(error)) from error
-        await _until_shared(chat, uploaded["file"]["id"])
-    async with chat.services.db.write() as session:
-        (await session.get_one(Card, card.id)).file_digest = digest
-
-
-async def _until_shared(chat: Chat, file_id: str) -> None:
-    """Slack scans a file before it shows it, and a card that is posted meanwhile would come first."""
-    for pause in SHARING_PAUSES:
-        await asyncio.sleep(pause)
-        with contextlib.suppress(*SLACK_ERRORS):
-            if (await chat.client.files_info(file=file_id))["file"].get("shares"):
-                return
-    raise TimeoutError(f"Slack took file {file_id}, and has not shown it")
 
 
 async def _since_attempt(chat: Chat, card: Card, thread: Thread) -> list[Json]:

@@ -15,6 +15,8 @@ class Snapshot(Base):
     __tablename__ = "snapshots"
 
     id: Mapped[Id]
+    repo: Mapped[str | None]
+    """The origin's address when the base was read. None in the rows of schema 0006 and before."""
     branch: Mapped[str]
     """The origin's branch that the base was read from."""
     base: Mapped[str]
@@ -77,7 +79,10 @@ class Changeset(Base):
     reason: Mapped[str] = mapped_column(default="")
     """Why it failed, came back to review, or was abandoned."""
     pushes: Mapped[list[Json]] = mapped_column(default=list)
-    """Commits recorded before their push, and not yet known to have arrived or been refused."""
+    """Commits recorded before their push, and not yet known to have arrived or been refused.
+
+    Each may still arrive `until` its deadline, in Unix time.
+    """
     branch: Mapped[str | None]
     commit: Mapped[str | None]
     pull_request: Mapped[str | None]

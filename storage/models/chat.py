@@ -74,6 +74,8 @@ class Card(Base):
     """Of the message that Slack shows now."""
     file_digest: Mapped[str | None]
     """Of the file that was last attached for it."""
+    upload: Mapped[Json | None]
+    """The file that Slack was last given for it, and may not show yet: its `id`, `digest` and time `at`."""
 
 
 class AuditEntry(Base):

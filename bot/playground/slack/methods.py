@@ -1,9 +1,9 @@
 """The Web API's methods. Each takes the call's arguments and returns the fields of its answer."""
 
-import asyncio
 import base64
 import secrets
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -217,7 +217,7 @@ class Methods:
             self._uploaded.discard(file.id)
         if channel:
             share = content | {"files": files, "subtype": "file_share"}
-            asyncio.get_running_loop().call_later(self.workspace.share_seconds, self._post, channel, arguments, share)
+            self.workspace.share_later(partial(self._post, channel, arguments, share))
         return {"files": [file.to_json() for file in files]}
 
     def file_info(self, arguments: Json) -> Json:

@@ -72,6 +72,7 @@ class Workspace:
         self.revision = 0
         self._change = asyncio.Event()
         self._clock = 0
+        self._unshared: list[Callable[[], object]] = []
 
     def add_person(self, id: str, name: str, *, team_id: str = TEAM_ID, guest: bool = False) -> Person:
         person = self.people[id] = Person(self, id, name, team_id, guest)
@@ -90,6 +91,20 @@ class Workspace:
         id = new_id("F")
         self.files[id] = File(id, name, name, user, f"{self.url}/files/{id}/{quote(name, safe='')}", content)
         return self.files[id]
+
+    def share_later(self, share: Callable[[], object]) -> None:
+        """Slack scans a file before it shows it."""
+        self._unshared.append(share)
+        asyncio.get_running_loop().call_later(self.share_seconds, self._share, share)
+
+    def share_now(self) -> None:
+        for share in list(self._unshared):
+            self._share(share)
+
+    def _share(self, share: Callable[[], object]) -> None:
+        if share in self._unshared:
+            self._unshared.remove(share)
+            share()
 
     def find(self, channel: str, ts: str | None) -> Message | None:
         return next((message for message in self.messages if (message.channel, message.ts) == (channel, ts)), None)
