@@ -3,7 +3,7 @@
 from slack_bolt.async_app import AsyncApp
 
 from handlers.cards import blocks as b
-from handlers.cards.files import masked_diff
+from handlers.cards.veil import Veil
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
 from handlers.review import changeset_of
@@ -22,8 +22,8 @@ def register(app: AsyncApp, chat: Chat) -> None:
 async def _view_diff(click: Interaction) -> None:
     changeset, _ = await changeset_of(click, None)
     async with click.chat.db.read() as session:
-        diff = await snapshots.diff(session, changeset.snapshot_id)
-    start = masked_diff(diff[: 8 * PREVIEW_CHARACTERS], click.chat.services.masker).decode(errors="replace")
+        diff = (await snapshots.diff(session, changeset.snapshot_id))[: 8 * PREVIEW_CHARACTERS]
+    start = Veil(diff, click.chat.services.masker).over_diff(diff).decode(errors="replace")
     text = b.visible(start.replace("\r\n", "\n"))
     files = [
         b.option(file["path"], f"{changeset.id} {number}")

@@ -1,7 +1,7 @@
 """Cards that are only a file: a diff, a download, a record of commands."""
 
+import asyncio
 import io
-import itertools
 import zipfile
 
 from handlers.cards import blocks as b
@@ -9,24 +9,18 @@ from handlers.cards.blocks import Drawn, File
 from handlers.cards.changeset import details
 from handlers.cards.scene import Scene
 from handlers.cards.servers import outcome_of
-from runners.teams.masking import Masker
+from handlers.cards.veil import Veil
 from storage import changesets, commands, snapshots
 from storage.models import Changeset, Json, Plan
 
-
-def masked_diff(diff: bytes, masker: Masker) -> bytes:
-    """Hides secrets that were there already. Added lines are what gets approved, so they are shown as they are."""
-    runs = itertools.groupby(
-        io.StringIO(diff.decode(errors="surrogateescape"), newline="\n"), lambda line: line[0] == "+"
-    )
-    text = "".join("".join(lines) if added else masker.mask("".join(lines), source_code=True) for added, lines in runs)
-    return text.encode(errors="surrogateescape")
+MASKED = ", with secrets masked"
 
 
 async def diff(scene: Scene) -> Drawn:
     version = f"v{scene.card.details['version']}"
     title = f"Diff of {version}" + (", after repairs" if scene.card.details["repaired"] else "")
-    content = masked_diff(await snapshots.diff(scene.session, scene.card.subject), scene.masker)
+    exact = await snapshots.diff(scene.session, scene.card.subject)
+    content = await asyncio.to_thread(lambda: Veil(exact, scene.masker).over_diff(exact))
     return Drawn(file=File(f"{version}.diff", title, content, "diff"))
 
 
@@ -35,18 +29,18 @@ async def download(scene: Scene) -> Drawn:
     what, version, files = scene.card.details["what"], f"v{changeset.version}", changeset.snapshot.files
     if what == "details":
         return Drawn(file=File(f"{version}-details.txt", f"Details of {version}", details(changeset), "text"))
+    veil = await asyncio.to_thread(Veil, await snapshots.diff(scene.session, changeset.snapshot_id), scene.masker)
     if what == "changes":
-        content = masked_diff(await changesets.since_previous(scene.session, changeset.id) or b"", scene.masker)
-        if not content:  # Slack takes no empty file
+        changes = await changesets.since_previous(scene.session, changeset.id)
+        if not changes:  # Slack takes no empty file
             return Drawn("No file differs.", [b.section(f"No file of {version} differs from an earlier version.")])
+        content = await asyncio.to_thread(veil.over_diff, changes)
         return Drawn(file=File(f"{version}-changes.diff", f"Changes since v{changeset.version - 1}", content, "diff"))
-    contents = await snapshots.contents(scene.session, changeset.snapshot_id)
+    exact = await snapshots.contents(scene.session, changeset.snapshot_id)
     if what == "zip":
-        return Drawn(file=File(f"{version}.zip", f"Files of {version}", _zipped(files, contents)))
-    path, content = b.sendable(files[int(what)]["path"]), contents[files[int(what)]["oid"]]
-    if not content:
-        return Drawn("That file is empty.", [b.rich(b.paragraph(b.span(path, code=True), b.span(" is empty.")))])
-    return Drawn(file=File(path.rpartition("/")[2], f"{path} in {version}", content))
+        return await asyncio.to_thread(_zip, version, files, exact, veil)
+    file = files[int(what)]
+    return await asyncio.to_thread(_one_file, version, b.sendable(file["path"]), exact[file["oid"]], veil)
 
 
 async def record(scene: Scene) -> Drawn:
@@ -59,7 +53,16 @@ async def record(scene: Scene) -> Drawn:
     return Drawn(file=File("commands.txt", "Commands and their output", (text or "Nothing ran.").encode(), "text"))
 
 
-def _zipped(files: list[Json], contents: dict[str, bytes]) -> bytes:
+def _one_file(version: str, path: str, exact: bytes, veil: Veil) -> Drawn:
+    if not exact:
+        return Drawn("That file is empty.", [b.rich(b.paragraph(b.span(path, code=True), b.span(" is empty.")))])
+    content = veil.over_file(exact)
+    title = f"{path} in {version}" + (MASKED if content != exact else "")
+    return Drawn(file=File(path.rpartition("/")[2], title, content))
+
+
+def _zip(version: str, files: list[Json], exact: dict[str, bytes], veil: Veil) -> Drawn:
+    contents = {oid: veil.over_file(content) for oid, content in exact.items()}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for file in files:
@@ -67,4 +70,5 @@ def _zipped(files: list[Json], contents: dict[str, bytes]) -> bytes:
                 member = zipfile.ZipInfo(b.sendable(file["path"]))
                 member.external_attr = int(file["mode"], 8) << 16
                 archive.writestr(member, contents[file["oid"]], zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+    title = f"Files of {version}" + (MASKED if contents != exact else "")
+    return Drawn(file=File(f"{version}.zip", title, buffer.getvalue()))

@@ -1,0 +1,44 @@
+import pytest
+
+from handlers.cards.veil import Veil
+from runners.teams.masking import PLACEHOLDER, Masker
+
+BODY = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQAAAAAAAAABAAAAMwAAAAtzc2gtZW"
+KEY = ["-----BEGIN OPENSSH PRIVATE KEY-----", BODY, BODY[::-1], "-----END OPENSSH PRIVATE KEY-----"]
+
+
+def diff_of(*lines):
+    return "".join(f"{line}\n" for line in ("--- a/f", "+++ b/f", "@@ -1 +1 @@", *lines)).encode()
+
+
+def shown(*lines):
+    diff = diff_of(*lines)
+    return Veil(diff, Masker()).over_diff(diff)
+
+
+@pytest.mark.parametrize("mark", "- ")
+def test_a_key_of_the_base_is_masked_whatever_marks_its_lines(mark):
+    assert shown(*(mark + line for line in KEY)) == diff_of(mark + PLACEHOLDER)
+
+
+def test_what_the_change_brings_in_is_shown_exactly():
+    lines = ['+password = "dummy-1234"\r', "+", *(f"+{line}" for line in KEY), "\\ No newline at end of file"]
+    assert shown(*lines) == diff_of(*lines)
+
+
+def test_a_secret_of_the_base_stays_masked_in_a_line_that_is_rewritten():
+    line = 'connect(password="{}", port={})'
+    assert shown(f"-{line.format('Xy7-old', 1)}", f"+{line.format('Xy7-old', 2)}") == diff_of(
+        f"-{line.format(PLACEHOLDER, 1)}", f"+{line.format(PLACEHOLDER, 2)}"
+    )
+
+
+def test_a_line_of_the_base_that_a_later_version_puts_back_stays_masked():
+    veil = Veil(diff_of("-port = 1", "+port = 2"), Masker())
+    assert veil.over_diff(diff_of("+password = Xy7-old")) == diff_of(f"+password = {PLACEHOLDER}")
+
+
+def test_a_file_keeps_all_its_other_bytes():
+    veil = Veil(diff_of("+token = dummy-1234"), Masker())
+    content = "\xef\xbb\xbfcaf\xe9\r\npassword = {}\r\ntoken = dummy-1234"
+    assert veil.over_file(content.format("Xy7-old").encode("latin-1")) == content.format(PLACEHOLDER).encode("latin-1")
