@@ -13,8 +13,10 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from handlers import text
 from handlers.chat import Chat
 from handlers.directory import SLACK_ERRORS
-from runners.agent.inputs import clipped
+from runners.agent.inputs import IMAGE_TYPES, clipped
 from runners.errors import Problem
+from runners.evidence.grammars import GRAMMARS, suffix_of
+from runners.teams.masking import Masker
 from storage import blobs
 from storage.models import Json
 
@@ -28,10 +30,12 @@ MAX_PIXELS = 8000
 class Attachment:
     name: str
     type: str
-    content: bytes
+    exact: bytes
+    """Only for a file that replaces one of a changeset."""
+    masked: bytes
 
     async def store(self, session: AsyncSession) -> Json:
-        return {"name": self.name, "type": self.type, "blob": await blobs.put(session, self.content)}
+        return {"name": self.name, "type": self.type, "blob": await blobs.put(session, self.masked)}
 
 
 async def fetch(chat: Chat, files: list[Json]) -> tuple[list[Attachment], list[str]]:
@@ -48,6 +52,10 @@ async def fetch(chat: Chat, files: list[Json]) -> tuple[list[Attachment], list[s
         except SLACK_ERRORS:
             trouble.append(f"{name} could not be downloaded. Attach it again.")
     return fetched, trouble
+
+
+def say_what_was_masked(files: list[Attachment]) -> list[str]:
+    return [f"What looks like a secret in `{file.name}` was masked." for file in files if file.masked != file.exact]
 
 
 async def earlier_messages(chat: Chat, event: Json) -> tuple[str, list[Json]]:
@@ -77,8 +85,16 @@ async def _fetch(chat: Chat, file: Json) -> Attachment:
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(60)) as http:
         response = await http.get(url, headers=headers, proxy=chat.client.proxy, raise_for_status=True)
         content = await response.read()
-    kind = await asyncio.to_thread(_type_of, content)
-    return Attachment(re.sub(r"[/\0]|^\.+$", "_", file.get("name") or "file"), kind, content)
+    name = re.sub(r"[/\0]|^\.+$", "_", file.get("name") or "file")
+    return await asyncio.to_thread(_attachment, name, content, chat.services.masker)
+
+
+def _attachment(name: str, content: bytes, masker: Masker) -> Attachment:
+    kind = _type_of(content)
+    if kind in IMAGE_TYPES:
+        return Attachment(name, kind, content, content)
+    masked = masker.mask(content.decode(errors="surrogateescape"), source_code=suffix_of(name) in GRAMMARS)
+    return Attachment(name, kind, content, masked.encode(errors="surrogateescape"))
 
 
 def _type_of(content: bytes) -> str:

@@ -11,7 +11,7 @@ from datetime import timedelta
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.errors import SlackApiError
 
-from handlers import attachments, replies, requests, stopping, text
+from handlers import attachments, lost_threads, replies, requests, stopping, text
 from handlers.chat import Chat, say
 from handlers.directory import may_pass
 from handlers.overview import HELP
@@ -45,9 +45,13 @@ async def take_in(chat: Chat, event: Json) -> None:
     if float(event["ts"]) < (now() - inbox.KEEP).timestamp():
         return  # an edit brings an old mention again, and its claim is gone
     if not _is_addressed(chat, event):
+        if "thread_ts" not in event:
+            return
         async with chat.db.read() as session:
-            if "thread_ts" not in event or not await inbox.is_expected(session, event["channel"], event["thread_ts"]):
-                return
+            is_expected = await inbox.is_expected(session, event["channel"], event["thread_ts"])
+        if not is_expected:
+            chat.later(lost_threads.answer_if_ours(chat, event))
+            return
     async with chat.db.write() as session:
         await inbox.receive(session, event)
 
@@ -131,6 +135,7 @@ async def _start(chat: Chat, key: str, event: Json, person: Person, request: Req
     files += (await attachments.fetch(chat, earlier_files[: attachments.MAX_FILES - len(files)]))[0]
     async with chat.db.write() as session:
         stored = [await file.store(session) for file in files]
+    trouble += attachments.say_what_was_masked(files)
     outcome = await requests.consider(chat, replace(request, context=context, attachments=stored), person)
     async with chat.db.write() as session:
         if await inbox.handled(session, key):

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards import blocks as b
-from handlers.chat import Chat, say
+from handlers.chat import Chat, NotServed, say
 from runners.coding.pooling import pool_of
 from runners.errors import Problem
 from runners.servers.modes import MODES as SERVER_MODES
@@ -88,8 +88,11 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str | N
         raise Problem("Nothing was started.", "To stop a run, reply `stop` in its thread. `/aval help` lists the rest.")
     if not await chat.can_post_in(request.channel):
         text = "Aval is not in this conversation, so it cannot post. Add it with `/invite @Aval`, then press **Retry**."
-        return _held(request, text, lambda draft: b.button("Retry", "retry_draft", draft, "primary"))
-    places = await places_for(chat, request, person)
+        return _behind_retry(request, text)
+    try:
+        places = await places_for(chat, request, person)
+    except NotServed as problem:
+        return _behind_retry(request, f"{problem} Once it is listed, **Retry** starts this request.")
     word, rest = _first_word(request.text)
     named = [place for place in places if place.name.lower() == word]
     candidates = [place for place in places if place.key == chosen] or named or places
@@ -180,6 +183,10 @@ def _picker(request: Request, places: list[Place], cause: str) -> Held:
 def label(place: Place, among: list[Place]) -> str:
     kind = f" ({NOUNS[place.kind]})" if len({each.kind for each in among}) > 1 else ""
     return (f"{place.team}: " if len({each.team for each in among}) > 1 else "") + place.name + kind
+
+
+def _behind_retry(request: Request, text: str) -> Held:
+    return _held(request, text, lambda draft: b.button("Retry", "retry_draft", draft, "primary"))
 
 
 def _held(request: Request, text: str, control: Callable[[str], Json]) -> Held:

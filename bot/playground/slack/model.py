@@ -33,6 +33,8 @@ class Channel:
     archived: bool = False
     user: str | None = None
     """For a direct message, the person who has it with the bot."""
+    shared: bool = False
+    """With another organisation."""
 
     @property
     def kind(self) -> str:
@@ -52,6 +54,8 @@ class Channel:
             "is_private": self.private,
             "is_archived": self.archived,
             "is_member": self.member,
+            "is_shared": self.shared,
+            "is_ext_shared": self.shared,
         }
 
 
