@@ -8,7 +8,7 @@ from handlers.interactions import Interaction, on_click, on_submit
 from runners.errors import Problem
 from runners.teams import access
 from runners.teams.settings import Permission
-from storage import changesets, jobs, runs
+from storage import changesets, runs
 from storage.models import Changeset, ChangesetState, Task, Thread
 
 BUSY = ("The coder is still working in this thread.", "Wait for it, or press **Stop** first.")
@@ -78,6 +78,6 @@ async def _start_task(click: Interaction) -> None:
 
 async def _open_pull_request(click: Interaction) -> None:
     changeset, _ = await changeset_of(click, Permission.AI_COMMIT)
-    if changeset.state == ChangesetState.COMMITTED and not changeset.pull_request:
+    if changeset.state == ChangesetState.COMMITTED:
         async with click.chat.db.write() as session:
-            await jobs.enqueue(session, jobs.Job.OPEN_PULL_REQUEST, changeset.id)
+            await changesets.ask_for_pull_request(session, await session.get_one(Changeset, changeset.id))

@@ -2,6 +2,7 @@
 
 review -> committing -> committed | failed | review
 review -> superseded | abandoned | committed (an earlier push turns out to have arrived)
+committing -> superseded (the origin turns out to have a later version)
 """
 
 import itertools
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from storage import audit, jobs, outbox, runs, snapshots, threads, workflows
+from storage import audit, inbox, jobs, outbox, runs, snapshots, threads, workflows
 from storage.models import Card, Changeset, Json, Run, Snapshot, Task, Thread, now
 from storage.models import ChangesetState as State
 from storage.outbox import CardKind, Urgency
@@ -34,6 +35,21 @@ async def edits(session: AsyncSession, thread_id: str) -> list[tuple[Changeset, 
 async def abandoned_with_reason(session: AsyncSession, thread_id: str) -> Sequence[Changeset]:
     is_abandoned = (Changeset.thread_id == thread_id) & (Changeset.state == State.ABANDONED)
     return (await session.scalars(select(Changeset).where(is_abandoned, Changeset.reason != ""))).all()
+
+
+async def branches(session: AsyncSession, thread_id: str) -> set[str | None]:
+    """Those that the thread is known to have pushed to, or to have tried to."""
+    known = {(await session.get_one(Thread, thread_id)).branch}
+    rows = await session.execute(select(Changeset.branch, Changeset.pushes).where(Changeset.thread_id == thread_id))
+    for branch, pushes in rows:
+        known |= {branch, *(push["branch"] for push in pushes)}
+    return known
+
+
+async def on_branch(session: AsyncSession, committed: Changeset) -> Sequence[Changeset]:
+    """All that were committed to the same branch as this one, oldest first."""
+    same_branch = (Changeset.thread_id == committed.thread_id) & (Changeset.branch == committed.branch)
+    return (await session.scalars(select(Changeset).where(same_branch).order_by(Changeset.version))).all()
 
 
 async def since_previous(session: AsyncSession, changeset_id: str) -> bytes | None:
@@ -94,13 +110,12 @@ async def back_to_review(session: AsyncSession, changeset: Changeset, reason: st
         outbox.notice(session, changeset.thread_id, f"v{changeset.version}: {reason}", to=changeset.decided_by)
 
 
-async def intend_push(session: AsyncSession, changeset: Changeset, commit: str, branch: str, past: Json | None) -> None:
+async def intend_push(session: AsyncSession, changeset: Changeset, push: Json, past: Json | None) -> None:
     """Records a push before it is made. `past` is the refusal that it overrides."""
-    push = {"commit": commit, "branch": branch, "by": changeset.decided_by}
-    if push not in changeset.pushes:
-        changeset.pushes = [*changeset.pushes, push]
-        if past:
-            await _audit(session, changeset, str(changeset.decided_by), "changeset.overridden", refusal=past)
+    others = [each for each in changeset.pushes if each["commit"] != push["commit"]]
+    if past and others == changeset.pushes:
+        await _audit(session, changeset, push["by"], "changeset.overridden", refusal=past)
+    changeset.pushes = [*others, push]
 
 
 async def committed(session: AsyncSession, changeset: Changeset, push: Json) -> None:
@@ -116,6 +131,17 @@ async def committed(session: AsyncSession, changeset: Changeset, push: Json) -> 
     threads.note(session, changeset.thread_id, f"Changeset v{changeset.version} was approved and committed.")
 
 
+async def overtaken(session: AsyncSession, thread: Thread, waiting: Changeset | None, branch: str) -> None:
+    """The origin's branch holds later work of this thread than the database does."""
+    if waiting:
+        waiting.pushes = []
+        await _move(session, waiting, State.SUPERSEDED)
+    thread.branch = branch
+    await snapshots.set_work(session, thread, None)
+    note = f"Later work of yours is already committed on {branch}, which is now your base. Read files again."
+    threads.note(session, thread.id, note)
+
+
 async def fail(session: AsyncSession, changeset: Changeset, reason: str) -> None:
     if changeset.state == State.COMMITTING:
         changeset.pushes, changeset.reason = [], reason
@@ -123,10 +149,20 @@ async def fail(session: AsyncSession, changeset: Changeset, reason: str) -> None
         threads.note(session, changeset.thread_id, f"The git host refused changeset v{changeset.version}: {reason}")
 
 
+async def ask_for_pull_request(session: AsyncSession, changeset: Changeset) -> None:
+    """One job at a time for a branch, across all workers: two would each look, find nothing, and open one."""
+    if not changeset.pull_request and await inbox.claim(session, _opening(changeset)):
+        await jobs.enqueue(session, jobs.Job.OPEN_PULL_REQUEST, changeset.id)
+
+
+async def no_pull_request(session: AsyncSession, changeset: Changeset, reason: str) -> None:
+    await inbox.release(session, _opening(changeset))
+    outbox.notice(session, changeset.thread_id, f"No pull request was opened. {reason}")
+
+
 async def set_pull_request(session: AsyncSession, opened_for: Changeset, address: str) -> None:
     """Gives the address to every commit on that branch, and tells the thread once."""
-    same_branch = (Changeset.thread_id == opened_for.thread_id) & (Changeset.branch == opened_for.branch)
-    changesets = (await session.scalars(select(Changeset).where(same_branch, Changeset.pull_request.is_(None)))).all()
+    changesets = [each for each in await on_branch(session, opened_for) if not each.pull_request]
     for changeset in changesets:
         changeset.pull_request = address
         await outbox.redraw(session, CardKind.DECISION, changeset.id)
@@ -141,6 +177,8 @@ async def ask_to_abandon(session: AsyncSession, changeset: Changeset, by: str, r
     changeset.decided_by, changeset.decided_at, changeset.reason = by, now(), reason
     if changeset.pushes:
         await jobs.enqueue(session, jobs.Job.ABANDON, changeset.id)
+        text = f"A push of v{changeset.version} may still arrive. Aval looks for it until its deadline, and says here."
+        outbox.notice(session, changeset.thread_id, text)
     else:
         await abandon(session, changeset)
     return True
@@ -156,6 +194,10 @@ async def abandon(session: AsyncSession, changeset: Changeset) -> None:
     threads.note(session, thread.id, f"Changeset v{changeset.version} was abandoned and its changes are gone.{why}")
     if run := await runs.live(session, thread.id):
         await runs.ask_to_stop(session, run, str(changeset.decided_by))
+
+
+def _opening(changeset: Changeset) -> str:
+    return f"pull request:{changeset.thread_id}:{changeset.branch}"
 
 
 async def _decide(session: AsyncSession, changeset: Changeset, state: State, **details: object) -> None:

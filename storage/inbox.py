@@ -18,6 +18,10 @@ async def claim(session: AsyncSession, key: str) -> bool:
     return await insert_new(session, Inbound, key=key)
 
 
+async def release(session: AsyncSession, key: str) -> None:
+    await session.execute(delete(Inbound).where(Inbound.key == key))
+
+
 async def receive(session: AsyncSession, event: Json) -> None:
     """Stores a message and queues its handling. A mention comes twice, with two ids but one timestamp."""
     conversation = f"{event['channel']}:{event.get('thread_ts', event['ts'])}"

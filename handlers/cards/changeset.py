@@ -8,6 +8,7 @@ from runners.coding.forges import forge_of
 from runners.coding.mirror import EXECUTABLE
 from runners.errors import Problem
 from runners.evidence.report import INSTALLED, TESTED, Report, some
+from runners.teams.masking import Masker
 from storage import changesets, runs, workflows
 from storage.models import Changeset, Json, Run, Snapshot, Task
 from storage.models import ChangesetState as State
@@ -28,6 +29,7 @@ async def card(scene: Scene) -> Drawn:
     standing = await _standing(scene, changeset, run)
     summary, summary_is_whole = fitted(changeset.summary, SUMMARY_ROOM)
     base = f"Base {snapshot.branch} at {snapshot.base[:7]}" if snapshot.base else "The repository's first commit"
+    repo = b.cut(scene.masker.mask(snapshot.repo or ""), 200)
     usage = b.spending(await runs.usage(scene.session, changeset.thread_id, until=run))
     for most in (MAX_FILES, 0):
         blocks = [
@@ -37,8 +39,8 @@ async def card(scene: Scene) -> Drawn:
             *map(b.rich, _refused(snapshot, min(most, MAX_REFUSED))),
             b.context(b.plain(f"Commit message: {changeset.commit_message}", MESSAGE_ROOM)),
             *_evidence(report),
-            *_refusal(changeset),
-            *b.footer(b.cut(base, 200), usage),
+            *_refusal(changeset, scene.masker),
+            *b.footer(b.cut(base, 200), repo, usage),
             *b.actions(*_buttons(changeset, bool(await changesets.since_previous(scene.session, changeset.id)))),
         ]
         if b.size(blocks) <= b.MESSAGE_SIZE:
@@ -156,7 +158,7 @@ def _evidence(report: Report | None) -> list[Json]:
     return [b.rich(badge, b.paragraph(*b.with_code("\n".join(filter(None, shown))), kind="quote"))]
 
 
-def _refusal(changeset: Changeset) -> list[Json]:
+def _refusal(changeset: Changeset, masker: Masker) -> list[Json]:
     if changeset.state != State.REVIEW:
         return []
     if changeset.pushes:
@@ -164,6 +166,8 @@ def _refusal(changeset: Changeset) -> list[Json]:
     if not (found := changeset.refusal):
         return [markdown(f"⚠️ {changeset.reason}", 1200)] if changeset.reason else []
     rows = [[b.span("⛔ Not committed", bold=True)]]
+    if "elsewhere" in found:
+        rows.append(b.with_code(f"The project's repository is now `{b.cut(masker.mask(found['elsewhere']), 200)}`."))
     if "unchecked" in found:
         rows.append([b.span("The files changed since they were checked.")])
     if "unreadable" in found:
@@ -191,7 +195,7 @@ def _buttons(changeset: Changeset, has_previous: bool) -> list[Json]:
         return reading
     found = changeset.refusal or {}
     ways_on = []
-    if "moved" in found or "unreadable" in found:
+    if found.keys() & {"moved", "unreadable", "elsewhere"}:
         ways_on.append(b.button("Rebase and re-check", "rebase", changeset.id, "primary"))
     if not changeset.report or changeset.report["level"] < TESTED:
         style = None if changeset.report or ways_on else "primary"
@@ -201,6 +205,8 @@ def _buttons(changeset: Changeset, has_previous: bool) -> list[Json]:
         return [*ways_on, b.button("Approve", "approve", changeset.id), *others]
     if not found:
         return [b.button("Approve", "approve", changeset.id, "primary"), *others, *ways_on]
+    if "elsewhere" in found:
+        return [*ways_on, *others]
     sure = b.confirmation(
         "Commit anyway?", "This commits exactly these files in spite of the refusal, and is audited.", "Commit anyway"
     )

@@ -20,6 +20,7 @@ CHANGESET_STATUS = {
     ChangesetState.COMMITTED: "✅ v{0.version} is on `{0.branch}`",
     ChangesetState.FAILED: "⚠️ The git host refused v{0.version}",
     ChangesetState.ABANDONED: "🗑️ v{0.version} was abandoned",
+    ChangesetState.SUPERSEDED: "⚠️ The origin has later work than v{0.version}",
 }
 PLAN_STATUS = {
     PlanState.PROPOSED: "👀 A plan is waiting for approval",

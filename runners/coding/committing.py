@@ -3,11 +3,13 @@
 import contextlib
 import logging
 import re
+import time
 import unicodedata
 
 from runners.active import Displaced
 from runners.coding import guards
-from runners.coding.origin import PushRefused, PushUnknown, Unreadable
+from runners.coding.adoption import signature
+from runners.coding.origin import PUSH_SECONDS, PushRefused, PushUnknown, Unreadable
 from runners.coding.repository import Repository
 from runners.coding.workspace import Change
 from runners.errors import Problem
@@ -18,6 +20,8 @@ from storage.database import is_outage
 from storage.models import Changeset, ChangesetState, Json, Person, Thread
 
 log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 10
 
 
 async def commit(services: Services, changeset_id: str) -> None:
@@ -64,7 +68,9 @@ async def abandon(services: Services, changeset_id: str) -> None:
             outbox.notice(session, changeset.thread_id, services.masker.mask(text), to=changeset.decided_by)
         return
     async with services.db.write() as session:
-        await changesets.abandon(session, await session.get_one(Changeset, changeset_id))
+        current = await session.get_one(Changeset, changeset_id)
+        if current.decided_at == changeset.decided_at:  # or someone has decided again in the meantime
+            await changesets.abandon(session, current)
 
 
 class _Guarded(Exception):
@@ -82,17 +88,22 @@ class _Commit:
         changeset, snapshot, repository = self._changeset, self._changeset.snapshot, self._repository
         if push := await repository.arrived(changeset):
             return push
-        approver = await self._approver()
-        await repository.restore(snapshot)
-        await self._check_paths()
-        refusal = await guards.refusal(repository, changeset)
-        if refusal and refusal["fingerprint"] != changeset.override:
-            raise _Guarded(refusal)
+        await self._look_for_unknown_commits()
+        try:
+            approver = await self._approver()
+            await repository.restore(snapshot)
+            refusal = await self._pass_guards()
+            await self._check_paths()
+        except (Problem, _Guarded):
+            # "Not committed" would be false while the push of an earlier try can still arrive.
+            if push := await repository.arrived_in_time(changeset):
+                return push
+            raise
 
         requester = await self._services.db.get(Person, self._thread.started_by)
         assert changeset.decided_at
         when = f"{changeset.decided_at.timestamp():.0f} +0000"  # so that a crash and a second try make the same commit
-        credit = f"Requested-by: {_signature(requester)}\nApproved-by: {_signature(approver)}"
+        credit = f"Requested-by: {signature(requester)}\nApproved-by: {signature(approver)}"
         message = f"{changeset.commit_message.strip()}\n\n{credit}\n"
         dates = {"GIT_AUTHOR_DATE": when, "GIT_COMMITTER_DATE": when}
         made = await repository.mirror.commit(snapshot.tree, snapshot.base, message.replace("\0", ""), dates)
@@ -101,8 +112,24 @@ class _Commit:
             changeset = await session.get_one(Changeset, changeset.id)
             if not self._is_same_approval(changeset):
                 raise Displaced
-            await changesets.intend_push(session, changeset, made, branch, refusal)
+            until = time.time() + PUSH_SECONDS + GRACE_SECONDS
+            push = {"commit": made, "branch": branch, "by": approver.id, "until": until}
+            await changesets.intend_push(session, changeset, push, refusal)
         return await self._push(changeset, made, branch)
+
+    async def _look_for_unknown_commits(self) -> None:
+        """Finding some ends this changeset's review."""
+        with contextlib.suppress(Unreadable):  # the guards say so
+            await self._repository.read_base()
+        if not self._is_same_approval(await self._services.db.get(Changeset, self._changeset.id)):
+            raise Displaced
+
+    async def _pass_guards(self) -> Json | None:
+        """Gives the refusal that the approver chose to go past, if there is one."""
+        refusal = await guards.refusal(self._repository, self._changeset)
+        if refusal and not guards.is_overridden(refusal, self._changeset):
+            raise _Guarded(refusal)
+        return refusal
 
     def _is_same_approval(self, now: Changeset) -> bool:
         """False for a worker that was paused while another finished its job."""
@@ -146,8 +173,3 @@ class _Commit:
         plain = unicodedata.normalize("NFKD", subject).encode("ascii", "ignore").decode()
         words = re.findall(r"[a-z0-9]{1,20}", plain.lower())[:6]
         return "aval/" + "-".join([*words, thread.id[:6], *([f"v{changeset.version}"] if thread.branch else [])])
-
-
-def _signature(person: Person) -> str:
-    name = " ".join(re.sub(r"[<>]", "", person.name).split())
-    return f"{name} <{person.email}>" if person.email else f"{name} (Slack {person.id})"

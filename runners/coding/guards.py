@@ -1,4 +1,4 @@
-"""The two guards that stand between Approve and the push."""
+"""The guards that stand between Approve and the push."""
 
 import hashlib
 
@@ -12,6 +12,8 @@ MAX_COMMITS = 10
 async def refusal(repository: Repository, changeset: Changeset) -> Json | None:
     """Why the changeset should not be committed as it stands. Its fingerprint differs whenever the reasons do."""
     snapshot, report = changeset.snapshot, changeset.report or {}
+    if repository.is_elsewhere(snapshot):
+        return {"elsewhere": repository.project.repo, "fingerprint": "elsewhere"}
     found: Json = {}
     if (report.get("base"), report.get("tree")) != (snapshot.base, snapshot.tree):
         found["unchecked"] = True
@@ -26,8 +28,14 @@ async def refusal(repository: Repository, changeset: Changeset) -> Json | None:
     return found | {"fingerprint": hashlib.sha256(f"{changeset.id} {sorted(found)} {tip}".encode()).hexdigest()[:16]}
 
 
+def is_overridden(found: Json, changeset: Changeset) -> bool:
+    """An approval is for the repository that its card showed, so nothing overrides a change of that."""
+    return "elsewhere" not in found and found["fingerprint"] == changeset.override
+
+
 def in_words(found: Json) -> str:
     reasons = {
+        "elsewhere": "the project now has another repository",
         "unchecked": "its files changed since they were checked",
         "moved": "the base branch changed since the coder read it",
         "unreadable": "the base branch cannot be read",

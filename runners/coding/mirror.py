@@ -20,6 +20,7 @@ from runners.recent import Recent
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 FILE, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
 HISTORY = 20
+MAX_PATHS, MAX_MERGES_TRIED = 1000, 30
 DIFF = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
 OBJECT_ID = re.compile(r"[0-9a-f]{40}")
 
@@ -92,6 +93,13 @@ class Mirror:
         )
         return {oid: stream.read(int(stream.readline().split()[2]) + 1)[:-1] for oid in oids}
 
+    async def read_through_links(self, tree: str, path: str) -> bytes | None:
+        """None if the path leads to no file inside the tree."""
+        wanted = os.fsencode(f"{tree}:{path}\n")
+        answer = await git.run(self.folder, "cat-file", "--batch", "--follow-symlinks", stdin=wanted)
+        header, _, content = answer.partition(b"\n")
+        return content[:-1] if header.split()[1] == b"blob" else None
+
     async def store(self, contents: Collection[bytes]) -> list[str]:
         """Writes blobs, and gives their ids in the same order."""
         script = b"".join(
@@ -128,8 +136,20 @@ class Mirror:
             for (path, status, old_path, old_mode, mode, oid), count in zip(raw, counts, strict=True)
         ]
 
-    async def patch(self, old: str, new: str) -> bytes:
-        return await git.run(self.folder, *DIFF, "--patch", old or EMPTY_TREE, new)
+    async def patch(self, old: str, new: str, *options: str) -> bytes:
+        return await git.run(self.folder, *DIFF, "--patch", *options, old or EMPTY_TREE, new)
+
+    async def has_merged(self, base: str, fork: str, work: str) -> bool:
+        """Whether `base` has, or once had, what `work` changed in `fork`. By content, so that a squash counts too."""
+        paths = {path for each in await self.compare(fork, work) for path in (each.path, each.old_path)}
+        since = [base, f"^{fork}"] if fork else [base]
+        stdin = os.fsencode("\n".join([*since, "--", *sorted(paths)[:MAX_PATHS]]) + "\n")
+        touching = await self.text("rev-list", "--first-parent", "--reverse", "--stdin", stdin=stdin) if base else ""
+        for commit in dict.fromkeys([base, *touching.split()[:MAX_MERGES_TRIED]]):
+            merged, conflicts = await self.merge(fork, commit, work)
+            if not conflicts and merged == await self.tree_of(commit):
+                return True
+        return False
 
     async def merge(self, ancestor: str, base: str, work: str) -> tuple[str, list[str]]:
         """Carries what `work` changed in `ancestor` over to `base`. Gives the tree, and the paths in conflict.

@@ -1,40 +1,52 @@
 """The job behind Open pull request."""
 
-import asyncio
+import logging
 import re
+from collections.abc import Sequence
 
 from runners.coding.forges import forge_of
 from runners.coding.repository import Repository
 from runners.errors import Problem
 from runners.evidence.report import Report
 from runners.services import Services
-from storage import changesets, outbox
+from storage import changesets
 from storage.models import Changeset, Thread
 
-_opening = asyncio.Lock()
+log = logging.getLogger(__name__)
 
 
 async def open_pull_request(services: Services, changeset_id: str) -> None:
-    changeset = await services.db.get(Changeset, changeset_id)
+    async with services.db.read() as session:
+        changeset = await session.get_one(Changeset, changeset_id)
+        thread = await session.get_one(Thread, changeset.thread_id)
+        commits = await changesets.on_branch(session, changeset)
+    address = None
     try:
-        async with _opening:  # or a double click would look twice, find nothing, and open two
-            address = await _open(Repository(services, await services.db.get(Thread, changeset.thread_id)), changeset)
+        address = await _open(Repository(services, thread), commits)
     except Problem as problem:
-        async with services.db.write() as session:
-            outbox.notice(session, changeset.thread_id, services.masker.mask(f"No pull request was opened. {problem}"))
-        return
+        reason = services.masker.mask(str(problem))
+    except Exception:  # the button must work again whatever happened
+        log.exception("changeset %s: the pull request met a fault", changeset_id)
+        reason = f"Aval met a fault of its own. Try again, or look for `{changeset_id}` in its log."
     async with services.db.write() as session:
-        await changesets.set_pull_request(session, changeset, address)
+        if address:
+            await changesets.set_pull_request(session, changeset, address)
+        else:
+            await changesets.no_pull_request(session, changeset, reason)
 
 
-async def _open(repository: Repository, changeset: Changeset) -> str:
+async def _open(repository: Repository, commits: Sequence[Changeset]) -> str:
+    first = commits[0]
+    if repository.is_elsewhere(first.snapshot):
+        raise Problem(f"The branch is in `{first.snapshot.repo}`, which is no longer this project's `repo`.")
     forge, token = forge_of(repository.project), repository.origin.token
     if not forge or not token:
         raise Problem("That needs a token for the host's API.", "Set the project's `token_env` in aval.toml.")
-    assert changeset.branch
+    assert first.branch
     base, _ = await repository.origin.base()
-    title = changeset.commit_message.strip().splitlines()[0]
-    return await forge.open_pull_request(token, changeset.branch, base, title, _body(changeset))
+    title = first.commit_message.strip().splitlines()[0]
+    earlier = [_fenced(changeset.summary) for changeset in commits[:-1]]
+    return await forge.open_pull_request(token, first.branch, base, title, "\n\n".join([*earlier, _body(commits[-1])]))
 
 
 def _body(changeset: Changeset) -> str:

@@ -1,15 +1,18 @@
 """A thread's view of its project: where its work stands, and how changes become stored snapshots."""
 
 import asyncio
+import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.agent.inputs import IMAGE_TYPES
+from runners.coding import adoption
 from runners.coding.mirror import SUBMODULE, Item
 from runners.coding.origin import Origin
 from runners.coding.paths import PathPolicy, deserves_a_look
+from runners.coding.unmerged import Unmerged
 from runners.coding.workspace import Change
 from runners.errors import Problem
 from runners.evidence.files import Files
@@ -19,12 +22,14 @@ from storage import blobs, changesets, snapshots, threads
 from storage.models import Changeset, ChangesetState, Json, Snapshot, Thread, new_id
 
 MAX_FILES, MAX_BYTES = 1000, 20_000_000
+LOOK_AGAIN_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class Start:
     """The files that a run starts from: the thread's work so far, carried over to today's base."""
 
+    repo: str
     branch: str
     base: str
     fork: str
@@ -32,6 +37,7 @@ class Start:
     conflicts: list[str]
     work: Snapshot | None
     after: str | None
+    unmerged: Unmerged | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,10 @@ class Repository:
             images = [await blobs.get(session, each["blob"]) for each in attached if each["type"] in IMAGE_TYPES]
         return PathPolicy(self.project, self._masker, images, odoo, base)
 
+    def is_elsewhere(self, snapshot: Snapshot) -> bool:
+        """Whether the project has been pointed at another repository since the snapshot's base was read."""
+        return snapshot.repo not in (None, self.project.repo)
+
     async def settle(self) -> Changeset | None:
         """The latest changeset, once it is known whether it was committed."""
         while True:
@@ -93,7 +103,7 @@ class Repository:
             if latest.state == ChangesetState.COMMITTING:
                 await asyncio.sleep(0.2)
                 continue
-            push = await self.arrived(latest)
+            push = await self.arrived_in_time(latest)
             async with self._db.write() as session:
                 current = await session.get_one(Changeset, latest.id)
                 if push:
@@ -109,18 +119,37 @@ class Repository:
                 return push
         return None
 
+    async def arrived_in_time(self, changeset: Changeset) -> Json | None:
+        """As `arrived`, but None only after the deadline: a host goes on with a push whose sender has died."""
+        deadline = max((push.get("until", 0) for push in changeset.pushes), default=0)
+        while True:
+            is_over = time.time() >= deadline
+            if (push := await self.arrived(changeset)) or is_over:
+                return push
+            await asyncio.sleep(LOOK_AGAIN_SECONDS)
+
+    async def read_base(self) -> tuple[str, str]:
+        """The project's branch and its commit. Takes up this thread's commits that only the origin knows of."""
+        base = await self.origin.base()
+        await adoption.adopt(self._db, self.origin, self._thread_id, self.origin.branches)
+        return base
+
     async def start(self, work: Snapshot | None = None) -> Start:
         """Reads today's base, and carries the thread's work, or the given one, over to it."""
         await self.settle()
+        project_base = await self.read_base()
         async with self._db.read() as session:
             thread = await session.get_one(Thread, self._thread_id)
             if not work and thread.work_id:
                 work = await session.get(Snapshot, thread.work_id)
             committed = await changesets.latest(session, thread.id, ChangesetState.COMMITTED)
-        branch, base, fork = await self._base(thread.branch)
+        branch, base, fork = await self._base(thread.branch, *project_base)
         last_commit = committed.commit if committed else None
+        start = Start(self.project.repo, branch, base, fork, await self.mirror.tree_of(base), [], None, last_commit)
+        if committed and committed.branch == thread.branch:
+            start = replace(start, unmerged=await self._unmerged(committed, base))
         if not work or (committed and committed.snapshot_id == work.id):
-            return Start(branch, base, fork, await self.mirror.tree_of(base), [], None, last_commit)
+            return start
 
         await self.restore(work)
         ancestor = work.base
@@ -129,17 +158,34 @@ class Repository:
             await self.restore(committed.snapshot)
             ancestor, _ = await self.mirror.merge(committed.snapshot.base, work.base, committed.snapshot.tree)
         tree, conflicts = (work.tree, []) if ancestor == base else await self.mirror.merge(ancestor, base, work.tree)
-        return Start(branch, base, fork, tree, conflicts, work, last_commit)
+        return replace(start, tree=tree, conflicts=conflicts, work=work)
 
-    async def _base(self, own_branch: str | None) -> tuple[str, str, str]:
+    async def _base(self, own_branch: str | None, branch: str, commit: str) -> tuple[str, str, str]:
         """Branch, commit and fork point: the thread's own branch, until that is merged or deleted."""
-        branch, commit = await self.origin.base()
         if own_branch and (tip := await self.origin.tip(own_branch)):
             fork = await self.mirror.fork_point(commit, tip)
-            merged, conflicts = await self.mirror.merge(fork, commit, tip)
-            if conflicts or merged != await self.mirror.tree_of(commit):  # by content, so that a squash counts too
+            if not await self.mirror.has_merged(commit, fork, tip):
                 return own_branch, tip, fork
         return branch, commit, commit
+
+    async def _unmerged(self, committed: Changeset, base: str) -> Unmerged | None:
+        """What the thread has committed and the base lacks, as when its branch was deleted. The thread is told."""
+        snapshot, mirror = committed.snapshot, self.mirror
+        if base and await mirror.is_ancestor(str(committed.commit), base):
+            return None
+        if await mirror.has(snapshot.base):
+            await self.restore(snapshot)
+            if await mirror.has_merged(base, snapshot.fork, snapshot.tree):
+                return None
+            merged, _ = await mirror.merge(snapshot.fork, base, snapshot.tree)
+            paths = [each.path for each in await mirror.compare(base, merged)]
+            found = Unmerged(paths, await mirror.patch(base, merged, "--binary"))
+        else:  # only the database still knows of it
+            async with self._db.read() as session:
+                found = Unmerged([file["path"] for file in snapshot.files], await snapshots.diff(session, snapshot.id))
+        async with self._db.write() as session:
+            await found.tell_once(session, committed)
+        return found
 
     async def restore(self, snapshot: Snapshot) -> None:
         """Makes sure that the mirror has the snapshot's tree, which the database alone can rebuild."""
@@ -184,7 +230,7 @@ class Repository:
             asdict(d) | {"note": deserves_a_look(d.path, d.mode, contents.get(d.oid or "", b""))} for d in differences
         ]
         snapshot = Snapshot(
-            id=new_id(), branch=on.branch, base=base, fork=on.fork, after=on.after, tree=tree, files=files
+            id=new_id(), repo=on.repo, branch=on.branch, base=base, fork=on.fork, after=on.after, tree=tree, files=files
         )
         snapshot.diff, snapshot.refused = await self.mirror.patch(base, tree), refused
         await self.mirror.keep(f"work/{self._thread_id}", base, tree)

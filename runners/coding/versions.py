@@ -53,6 +53,8 @@ async def rebase(active: ActiveRun) -> None:
         return
     active.report("Rebasing")
     start = await active.unless_stopped(repository.start(changeset.snapshot))
+    if not await _in_review(active, repository):  # the origin may have turned out to be ahead
+        return
     if start.conflicts:
         async with active.write() as session:
             text = f"The new commits conflict with v{changeset.version}, so the coder is resolving that."
