@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runners.active import ActiveRun
 from runners.agent.tools import Ending, Tool, ToolResult, Toolset
-from runners.coding import checking, outside, prompts, tools
+from runners.coding import checking, ignored, offers, outside, prompts, tools
 from runners.coding.diagnostics import tools as live_tools
 from runners.coding.diagnostics.reader import CAN_READ, CANNOT_READ, Reader
 from runners.coding.files import Files
@@ -99,6 +99,7 @@ class Coder:
     async def _bash(self, command: str) -> ToolResult:
         self._active.report(f"Running `{command.strip()}`")
         await self._place_new_attachments()
+        self.keeper.written.update(ignored.redirected_to(command))
         minutes = self._active.services.settings.coders.command_minutes
         result = await self._active.unless_stopped(self._workspace.bash(command, timeout=minutes * 60))
         text = self._masker.mask(result.text, source_code=True)
@@ -108,13 +109,12 @@ class Coder:
 
     async def _files(self, doing: str) -> Files:
         self._active.report(doing)
-        return Files(self._workspace, await self._repository.policy(self._start.fork), self._masker)
+        return Files(self._workspace, await self._repository.policy(self._start.fork), self._masker, self.keeper)
 
     async def _state(self) -> str:
         snapshot = (await self.keeper.save()).snapshot
-        lines = [f"Base: {snapshot.branch} at {snapshot.base or 'no commit yet'}"]
-        lines += [f"{file['status']} {file['path']!r} +{file['added']} -{file['removed']}" for file in snapshot.files]
-        return "\n".join([*lines[:300], *refusal_lines(snapshot.refused)])
+        base = f"Base: {snapshot.branch} at {snapshot.base or 'no commit yet'}"
+        return "\n".join([base, *offers.file_lines(snapshot.files), *refusal_lines(snapshot.refused)])
 
     async def _place_new_attachments(self) -> None:
         if self._inputs_placed != self._active.inputs_heard:

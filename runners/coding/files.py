@@ -3,7 +3,8 @@
 import posixpath
 from pathlib import PurePosixPath
 
-from runners.coding import editing, module_paths
+from runners.coding import editing, ignored, module_paths
+from runners.coding.keeper import Keeper
 from runners.coding.mirror import FILE
 from runners.coding.paths import PathPolicy
 from runners.coding.workspace import MAX_FILE_BYTES, Change, Workspace
@@ -16,8 +17,9 @@ PAGE_CHARACTERS = 40_000
 
 
 class Files:
-    def __init__(self, workspace: Workspace, policy: PathPolicy, masker: Masker) -> None:
+    def __init__(self, workspace: Workspace, policy: PathPolicy, masker: Masker, keeper: Keeper) -> None:
         self._workspace, self._policy, self._masker = workspace, policy, masker
+        self._keeper = keeper
 
     async def read(self, path: str, from_line: int) -> str:
         content = await self._content(path)
@@ -76,5 +78,7 @@ class Files:
         if not result.ok:
             raise Problem(f"{path} cannot be written: {result.text}")
         if await self._workspace.is_ignored(path):
-            return f"Wrote {path}, but git ignores it, so it will not be part of the changeset."
+            self._keeper.written.add(path)
+            self._keeper.known_to_be_ignored.add(path)
+            return f"Wrote {path}, but it will not be part of the changeset: {ignored.REASON}."
         return f"Wrote {path}."

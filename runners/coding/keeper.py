@@ -6,11 +6,12 @@ import logging
 from collections.abc import AsyncIterator
 
 from runners.active import ActiveRun, Displaced
+from runners.coding import ignored
 from runners.coding.repository import Captured, Repository, Start
 from runners.coding.workspace import Workspace
 from runners.errors import Problem
 from storage import changesets, snapshots, threads
-from storage.models import ChangesetState, Thread
+from storage.models import ChangesetState, Json, Thread
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,12 @@ class Keeper:
         self._active, self._repository, self._start, self._workspace = active, repository, start, workspace
         self._touched, self._saving = asyncio.Event(), asyncio.Lock()
         self._saved: Captured | None = None
+        earlier = start.work.refused if start.work else []
+        self._ignored_earlier = [each["path"] for each in earlier if each["reason"] == ignored.REASON]
+        self.known_to_be_ignored = set(self._ignored_earlier)
+        """The coder need not be told of these again."""
+        self.written: set[str] = set()
+        """Files that the coder wrote itself, which are no build's output."""
 
     def touch(self) -> None:
         """Says that files may have changed. They are saved while the model thinks about its next step."""
@@ -53,10 +60,12 @@ class Keeper:
         """Collects the workspace, applies the path policy, and stores the result as the thread's work."""
         async with self._saving:
             self._touched.clear()
-            changes, left_out = await self._workspace.collect()
-            tree, refused = await self._repository.apply(changes, self._start.tree, self._start.fork)
-            if left_out:
-                refused.append({"path": f"{left_out:,} more files", "reason": "that is more than Aval can keep"})
+            collected = await self._workspace.collect()
+            tree, refused = await self._repository.apply(collected.changes, self._start.tree, self._start.fork)
+            if collected.left_out:
+                more = f"{collected.left_out:,} more files"
+                refused.append({"path": more, "reason": "that is more than Aval can keep"})
+            refused += await self._ignored(collected.ignored, tree)
             last = self._saved and self._saved.snapshot
             if self._saved and last and last.tree == tree and last.refused == refused:
                 return self._saved
@@ -65,6 +74,16 @@ class Keeper:
                 await self._store(captured)
             self._saved = captured
             return captured
+
+    async def _ignored(self, paths: list[str], tree: str) -> list[Json]:
+        """Those of earlier turns too: they went with their container, and the change may still need them."""
+        if not paths and not self._ignored_earlier:
+            return []
+        mirror = self._repository.mirror
+        now = await mirror.items(tree)
+        names = {path.rpartition("/")[2] for path in now.keys() - (await mirror.items(self._start.base)).keys()}
+        still_missing = [path for path in self._ignored_earlier if path.rpartition("/")[2] not in names]
+        return ignored.left_out(dict.fromkeys([*still_missing, *paths]), {*self.written, *still_missing}, now)
 
     async def _store(self, captured: Captured) -> None:
         async with self._active.write() as session:

@@ -1,13 +1,17 @@
 """Whether what a coder left behind is a new version, and how that is put to people."""
 
 import textwrap
+from dataclasses import asdict
 
 from runners.active import ActiveRun
 from runners.agent.tools import Ending
 from runners.coding.repository import Repository, Start
 from storage import changesets, snapshots, threads
-from storage.models import Changeset, Input, Snapshot
+from storage.models import Changeset, Input, Json, Snapshot
 from storage.models import ChangesetState as State
+
+OVERWRITES = "⚠️ This version changes lines of"
+MAX_LISTED = 300
 
 
 async def of(
@@ -28,8 +32,10 @@ async def of(
     if shown == (State.REVIEW, snapshot.base, snapshot.tree, message):
         return None
     overwritten = await _overwritten_edits(active, repository, start.tree, snapshot.tree)
-    warnings = [f"⚠️ This version changes lines of `{path}` that a person wrote." for path in overwritten]
-    words = dict.fromkeys([*warnings, (proposal or last).text, last.text])
+    warnings = [f"{OVERWRITES} `{path}` that a person wrote." for path in overwritten]
+    # Words that end a turn tell only of that turn, so the summary of the rest stays.
+    earlier = [_without_warnings(latest.summary)] if not proposal and latest and _is_refined(latest, start) else []
+    words = dict.fromkeys([*warnings, *earlier, (proposal or last).text, last.text])
     return Changeset(
         snapshot_id=snapshot.id, summary=active.services.masker.mask("\n\n".join(words)), commit_message=message
     )
@@ -44,6 +50,32 @@ async def what_stands(active: ActiveRun, start: Start, snapshot: Snapshot) -> st
     if snapshot.files and start.work and not (latest and latest.snapshot_id == start.work.id):
         return "_Unfinished changes from earlier are kept. Ask for them to be proposed, or undone._"
     return ""
+
+
+async def change_so_far(active: ActiveRun, repository: Repository, start: Start) -> str | None:
+    """For a coder that refines: it may remember only its last steps, and would describe only those."""
+    if not start.work or not (files := await repository.mirror.compare(start.base, start.tree)):
+        return None
+    async with active.services.db.read() as session:
+        latest = await changesets.latest(session, active.thread.id)
+    parts = ["Your change so far, none of which is committed:", *file_lines([asdict(file) for file in files])]
+    if latest and _is_refined(latest, start):
+        parts += [f"Its summary: {latest.summary}", f"Its commit message: {latest.commit_message}"]
+    parts.append("A new summary and commit_message replace any earlier ones, so they must describe all of this too.")
+    return "\n".join(parts)
+
+
+def file_lines(files: list[Json]) -> list[str]:
+    lines = [f"{file['status']} {file['path']!r} +{file['added']} -{file['removed']}" for file in files[:MAX_LISTED]]
+    return [*lines, f"... and {len(files) - MAX_LISTED:,} more"] if len(files) > MAX_LISTED else lines
+
+
+def _is_refined(latest: Changeset, start: Start) -> bool:
+    return latest.state in (State.REVIEW, State.FAILED) and start.work is not None
+
+
+def _without_warnings(summary: str) -> str:
+    return "\n\n".join(part for part in summary.split("\n\n") if not part.startswith(OVERWRITES))
 
 
 def _usual_message(active: ActiveRun, latest: Changeset | None, asked: Input) -> str:

@@ -18,30 +18,30 @@ from runners.teams.masking import PLACEHOLDER, Masker
 from runners.teams.settings import Project
 
 
-def _spec(patterns: str) -> GitIgnoreSpec:
+def spec(patterns: str) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(patterns.split())
 
 
 # All in lower case, as paths are when they are matched against these.
-CI_FILES = _spec("""
+CI_FILES = spec("""
     .github/workflows/ .github/actions/ .gitlab-ci.yml .gitlab/ci/ .gitea/workflows/ .forgejo/workflows/ .circleci/
     .buildkite/ .woodpecker* .drone.yml .travis.yml .ci/ /ci/ /action.yml /action.yaml jenkinsfile* *.jenkinsfile
     *.gitlab-ci.yml azure-pipelines* bitbucket-pipelines.yml appveyor.yml buildspec*.yml buildspec*.yaml
     cloudbuild*.yml cloudbuild*.yaml codemagic.yaml bitrise.yml dangerfile*
 """)
-HOOK_FILES = _spec(".husky/ .githooks/ githooks/ git-hooks/ .pre-commit-config.yaml lefthook*.yml lefthook*.yaml")
-HARMLESS_HIDDEN = _spec("""
+HOOK_FILES = spec(".husky/ .githooks/ githooks/ git-hooks/ .pre-commit-config.yaml lefthook*.yml lefthook*.yaml")
+HARMLESS_HIDDEN = spec("""
     .gitignore .gitkeep .keep .editorconfig .dockerignore .npmignore .eslintignore .prettierignore .env.example
     .env.sample .flake8 .pylintrc .ruff.toml .isort.cfg .coveragerc .prettierrc .prettierrc.json .eslintrc.json
     .python-version .nvmrc .node-version .mailmap
 """)
-BUILD_FILES = _spec("""
+BUILD_FILES = spec("""
     makefile gnumakefile *.mk justfile dockerfile* *.dockerfile containerfile compose*.y*ml docker-compose*.y*ml
     setup.py setup.cfg pyproject.toml requirements*.txt constraints*.txt tox.ini noxfile.py pipfile package.json
     package-lock.json pnpm-lock.yaml *.lock go.mod go.sum cargo.toml build.rs pom.xml *.gradle *.gradle.kts
     cmakelists.txt *.csproj *.fsproj *.props *.targets gemfile rakefile composer.json *.tf netlify.toml vercel.json
 """)
-SCRIPTS = _spec("*.sh *.bash *.zsh *.ps1 *.bat *.cmd")
+SCRIPTS = spec("*.sh *.bash *.zsh *.ps1 *.bat *.cmd")
 GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)
 
 

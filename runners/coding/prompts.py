@@ -3,7 +3,8 @@
 import re
 
 from runners.agent.inputs import clipped
-from runners.coding.mirror import EXECUTABLE, FILE, SUBMODULE, Mirror
+from runners.coding.instructions import instructions
+from runners.coding.mirror import SUBMODULE, Mirror
 from runners.coding.odoo_prompts import odoo_briefing
 from runners.evidence.files import Files
 from runners.evidence.odoo.modules import is_odoo
@@ -22,7 +23,6 @@ TASKS = {
     "modify": "Your task is to change the existing code. Read what you need first, and follow its style.",
     "fix": "Your task is to fix a fault. Find its cause in the existing code, and make the smallest sound change.",
 }
-INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 MAX_LISTED, MAX_NAMED, MAX_CHARACTERS = 300, 6, 12_000
 
 
@@ -38,11 +38,10 @@ async def briefing(
 
     parts = [TASKS[mode]]
     files = await mirror.items(tree)
-    of_base = await mirror.items(base)  # so that a coder cannot write its own instructions
+    of_base = await mirror.items(base)
     if project and is_odoo(project, of_base):
         parts.append(await odoo_briefing(project, Files(mirror, await mirror.tree_of(base), of_base), mode))
-    if name := next((n for n in INSTRUCTION_FILES if n in of_base and of_base[n].mode in (FILE, EXECUTABLE)), None):
-        parts.append(f"The repository's {name}, which you follow:\n{await shown(of_base[name].oid)}")
+    parts += await instructions(mirror, base, of_base, masker)
     if not files:
         parts.append("The repository is empty.")
     elif mode != "generate":

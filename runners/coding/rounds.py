@@ -13,6 +13,10 @@ from storage import changesets, entries, threads
 from storage.models import Snapshot
 
 REPAIR_ROUNDS = 3
+NO_CHANGE = (
+    "No file has changed. Make the change now, by calling edit_file or write_file. "
+    "If no change is needed, give your whole answer again."
+)
 
 Talk = Callable[[], Awaitable[Ending]]
 """Lets the coder work until it ends its turn."""
@@ -22,6 +26,7 @@ class Rounds:
     def __init__(self, active: ActiveRun, repository: Repository, start: Start, keeper: Keeper) -> None:
         self._active, self._repository, self._start, self._keeper = active, repository, start, keeper
         self._has_told_of_refusals = False
+        self._has_asked_for_change = False
         self._failed_trees: list[str] = []
 
     async def play(self, talk: Talk) -> bool:
@@ -37,6 +42,8 @@ class Rounds:
             if await self._proposes_lost_files(ending) or await self._send_back_refusals(snapshot):
                 continue
             offer = await offers.of(self._active, self._repository, self._start, snapshot, proposal, ending)
+            if not offer and await self._ask_for_the_change(snapshot):
+                continue
             if not offer:
                 return await self._finish(Outcome.ANSWER, await self._answer(ending, snapshot))
             report = await self._show_and_check(captured)
@@ -58,11 +65,23 @@ class Rounds:
 
     async def _send_back_refusals(self, snapshot: Snapshot) -> bool:
         """Once in a turn."""
-        if not snapshot.refused or self._has_told_of_refusals:
+        news = [each for each in snapshot.refused if each["path"] not in self._keeper.known_to_be_ignored]
+        if not news or self._has_told_of_refusals:
             return False
         self._has_told_of_refusals = True
-        advice = "These changes are left out. Do without them if you can, then finish again."
-        await self._tell("\n".join([advice, *refusal_lines(snapshot.refused)]))
+        advice = "These changes are left out. Mend that or do without them, then finish again."
+        await self._tell("\n".join([advice, *refusal_lines(news)]))
+        return True
+
+    async def _ask_for_the_change(self, snapshot: Snapshot) -> bool:
+        """Once in a turn. Models describe a change in place of making it, or believe that they have made it."""
+        if self._active.thread.mode == "modify" or snapshot.files or snapshot.refused or self._has_asked_for_change:
+            return False
+        async with self._active.services.db.read() as session:
+            if await changesets.latest(session, self._active.thread.id):
+                return False  # the task was done, so this is talk about it
+        self._has_asked_for_change = True
+        await self._tell(NO_CHANGE)
         return True
 
     async def _answer(self, ending: Ending, snapshot: Snapshot) -> str:

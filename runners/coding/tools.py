@@ -64,7 +64,7 @@ class Decline(Tool):
 
 
 class ProposeChangeset(Tool):
-    """Hand in the files you changed for review. Ends your turn."""
+    """Hand in all changed files for review, and describe the whole change. Ends your turn."""
 
     tool_name = "propose_changeset"
     summary: str = Field(min_length=1, max_length=10_000)

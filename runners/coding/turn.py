@@ -9,7 +9,7 @@ from runners.active import ActiveRun
 from runners.agent.loop import converse
 from runners.agent.tools import Toolset
 from runners.capabilities.toolset import Capabilities
-from runners.coding import checking, mcp_tools, outside
+from runners.coding import checking, mcp_tools, offers, outside, unmerged
 from runners.coding.coder import ATTACHMENTS, Coder
 from runners.coding.diagnostics.reader import Reader
 from runners.coding.keeper import CONTAINER_LOST
@@ -61,7 +61,7 @@ async def _in_one_container(active: ActiveRun, repository: Repository, container
         active.report("Starting a container")
         preparing = workspace_for(active, checking.bench_for(active), subject)
         workspace = await active.unless_stopped(stack.enter_async_context(preparing))
-        await _tell_of_changes(active, start, workspace, container_lost)
+        await _tell_of_changes(active, repository, start, workspace, container_lost)
         reader = None if tool else await Reader.for_turn(active, project.live)
         toolsets: list[Toolset] = [await stack.enter_async_context(mcp_tools.connected(active))]
         toolsets.append(await stack.enter_async_context(Capabilities(active, workspace)))
@@ -79,10 +79,17 @@ def _talk(active: ActiveRun, coder: Coder, workspace: Workspace, project: Projec
     return External(active, coder, workspace, project.tool, tool).converse
 
 
-async def _tell_of_changes(active: ActiveRun, start: Start, workspace: Workspace, container_lost: bool) -> None:
+async def _tell_of_changes(
+    active: ActiveRun, repository: Repository, start: Start, workspace: Workspace, container_lost: bool
+) -> None:
+    so_far = await offers.change_so_far(active, repository, start)
+    if start.unmerged:
+        await workspace.write(unmerged.PATCH_FILE, start.unmerged.patch)
     async with active.write() as session:
         unread = await threads.unread(session, active.thread.id)
         notes = [CONTAINER_LOST] if container_lost else []
+        if so_far and (unread or start.conflicts):
+            notes.append(so_far)
         if start.conflicts:
             notes.append(
                 f"The base moved. Resolve the conflicts in: {', '.join(map(repr, start.conflicts))}. {UNMARKED}"

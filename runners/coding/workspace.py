@@ -48,6 +48,7 @@ IGNORE_UNTRACKED = rf"""
 {GIT} ls-files -z --others --directory --no-empty-directory --exclude-standard | tr '\n\0' '?\n' |
   sed 's/[][*\\ ]/\\&/g; s|^|/|' > {PRIVATE}/made
 cat {PRIVATE}/made | tee -a .git/info/exclude >> {GIT_DIR}/info/exclude
+touch {GIT_DIR}/info/exclude
 """
 
 
@@ -71,6 +72,16 @@ class _File(BaseModel):
 class _Collected(BaseModel):
     files: list[_File]
     left_out: int
+    ignored: list[Any]
+
+
+@dataclass(frozen=True)
+class Collected:
+    changes: list[Change]
+    left_out: int
+    """How many more files differ than can be kept."""
+    ignored: list[str]
+    """New text files that the repository has git ignore."""
 
 
 class Workspace:
@@ -139,8 +150,8 @@ class Workspace:
         command = ["git", f"--git-dir={GIT_DIR}", "--work-tree=.", "check-ignore", "-q", "--", path]
         return (await self.executor.run(command, cwd=WORKSPACE)).ok
 
-    async def collect(self) -> tuple[list[Change], int]:
-        """How the files differ from the cloned tree, and how many more differ than can be kept."""
+    async def collect(self) -> Collected:
+        """How the files differ from the cloned tree."""
         limits = map(str, (MAX_KEPT_FILES, MAX_FILE_BYTES, MAX_KEPT_BYTES))
         result = await self.executor.run(
             ["python3", "-I", "-S", "-", GIT_DIR, *limits],
@@ -152,4 +163,5 @@ class Workspace:
             collected = _Collected.model_validate(json.loads(result.output))
         except ValueError as error:
             raise Problem(f"The coder's files could not be read from its container: {result.text[-300:]}") from error
-        return [Change(str(f.path), f.mode, f.content, f.too_large) for f in collected.files], collected.left_out
+        changes = [Change(str(f.path), f.mode, f.content, f.too_large) for f in collected.files]
+        return Collected(changes, collected.left_out, [str(path) for path in collected.ignored])

@@ -24,7 +24,7 @@ async def test_setup_runs_once_on_the_base_and_each_task_gets_its_own_copy(lab):
         async with prepared(lab.bench, subject) as workspace:
             seen = (await workspace.bash("cat ~/saw made*/id && echo spoiled | tee ~/saw > made*/id")).text
             await workspace.write("new.txt", b"")
-            assert [change.path for change in (await workspace.collect())[0]] == ["new.txt"]
+            assert [change.path for change in (await workspace.collect()).changes] == ["new.txt"]
             assert workspace.setup_failure is None
             return seen
 

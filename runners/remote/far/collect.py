@@ -6,6 +6,7 @@ Usage: collect GIT_DIR MAX_FILES MAX_FILE_BYTES MAX_BYTES, in the workspace. Ava
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import os
 import stat
@@ -41,6 +42,27 @@ def described(name: str, submodules: set[str], max_bytes: int) -> dict[str, Any]
     return {**entry, "content": base64.b64encode(path.read_bytes()).decode()}
 
 
+def new_and_ignored(git_dir: str, collected: set[str], most: int) -> list[str]:
+    """Text files that the task made, and that only the repository's own rules ignore."""
+    aval_rules = Path(git_dir, "info", "exclude")
+    began = aval_rules.stat().st_ctime_ns  # it is written last, after the clone and the project's setup
+    names = set(listed(git_dir, "--others", f"--exclude-from={aval_rules}")) - collected
+    found = []
+    for name in sorted(names, key=lambda name: (name.count("/"), name)):
+        with contextlib.suppress(OSError):
+            about = os.lstat(name)
+            if stat.S_ISREG(about.st_mode) and about.st_ctime_ns > began and is_text(name):
+                found.append(name)
+        if len(found) == most:
+            break
+    return found
+
+
+def is_text(name: str) -> bool:
+    with Path(name).open("rb") as file:
+        return b"\0" not in file.read(8000)
+
+
 def main(git_dir: str, max_files: int, max_file_bytes: int, max_bytes: int) -> None:
     submodules = {line.partition("\t")[2] for line in listed(git_dir, "--stage") if line.startswith("160000")}
     written_into = [name for name in submodules if any(Path(name).glob("*")) and not Path(name, ".git").exists()]
@@ -53,7 +75,8 @@ def main(git_dir: str, max_files: int, max_file_bytes: int, max_bytes: int) -> N
         if len(files) == max_files or size > max_bytes:
             break
         files.append(entry)
-    json.dump({"files": files, "left_out": len(names) - len(files)}, sys.stdout)
+    ignored = new_and_ignored(git_dir, names, max_files)
+    json.dump({"files": files, "left_out": len(names) - len(files), "ignored": ignored}, sys.stdout)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,55 @@
+"""What the coder is told of a repository's instructions, and of the files that git ignores."""
+
+import pytest
+
+from runners.coding import ignored
+from runners.coding.mirror import SYMLINK, Mirror
+from runners.coding.prompts import briefing
+from runners.teams.masking import Masker
+from tests.support.repos import Repo
+
+RULES = "".join(f"Rule {number} is to be kept.\n" for number in range(4000))
+
+
+async def told(folder, files):
+    repo = Repo(folder / "r.git", files)
+    base = repo.branches()["main"]
+    return await briefing(Mirror(repo.path), base, base, "generate", "", Masker())
+
+
+async def test_long_instructions_come_whole_and_through_a_link(tmp_path):
+    saved_on_windows = "\ufeff" + RULES.replace("\n", "\r\n")
+    links = {"AGENTS.md": (SYMLINK, "docs/rules.md"), "CLAUDE.md": (SYMLINK, "AGENTS.md")}
+    text = await told(tmp_path, links | {"docs/rules.md": saved_on_windows})
+    assert f"follow:\n{RULES}" in text and "CLAUDE.md" not in text
+
+
+async def test_the_coder_hears_of_all_that_it_was_not_given(tmp_path):
+    text = await told(tmp_path, {"AGENTS.md": RULES * 2, "CLAUDE.md": "More.", "web/AGENTS.md": "Tabs."})
+    line = (RULES * 2)[:100_000].count("\n") + 1
+    assert f"{len(RULES) * 2 - 100_000:,} more characters. Read them, from line {line}." in text
+    assert "also has a CLAUDE.md" in text and "'web/AGENTS.md'" in text
+
+
+@pytest.mark.parametrize("target", ["/etc/hostname", "../outside.md", "gone.md", "AGENTS.md", "docs"])
+async def test_a_link_that_leads_to_no_file_of_the_repository_is_not_followed(tmp_path, target):
+    text = await told(tmp_path, {"AGENTS.md": (SYMLINK, target), "CLAUDE.md": "Be brief.", "docs/a.md": "a"})
+    assert "AGENTS.md is a link that leads to no file" in text and "Be brief." in text
+
+
+@pytest.mark.parametrize(
+    ("path", "command", "is_named"),
+    [
+        ("web/lib/rates.txt", "python make_rates.py", True),
+        ("shop/lib/__init__.py", "", True),
+        ("build/tool.py", "cd build && cat >'tool.py' <<EOF", True),
+        ("tools/build/second.py", "", True),
+        ("lib/cart.js", "npx tsc", False),
+        ("lib/cart.js.map", "npx tsc", False),
+        ("dist/index.html", "npm run build", False),
+        ("test.log", "pytest > test.log 2>&1", False),
+    ],
+)
+def test_ignored_source_is_told_from_output(path, command, is_named):
+    tracked = ["src/cart.ts", "shop/__init__.py", "tools/build/first.py"]
+    assert bool(ignored.left_out([path], ignored.redirected_to(command), tracked)) == is_named
