@@ -1,5 +1,6 @@
 """The Debian image under Aval's own: from a registry, or else made from Debian's packages."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -12,6 +13,8 @@ SUITE = "bookworm"
 PYTHON_VERSION = "3.11"
 OFFICIAL = f"debian:{SUITE}-slim"
 BOOTSTRAPPED = f"aval-base:{SUITE}"
+
+BOOTSTRAP_PACKAGES = ("mmdebstrap", "debian-archive-keyring")
 
 WITHOUT_DOCUMENTATION = [
     f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "info", "locale", "man")
@@ -40,12 +43,21 @@ def _found_or_got() -> str:
     return BOOTSTRAPPED
 
 
+def _install_mmdebstrap() -> None:
+    missing = f"{OFFICIAL} could not be pulled, and mmdebstrap, which builds it from Debian's packages, is missing."
+    other_way = f"bring in {OFFICIAL} with `docker load`."
+    if os.geteuid() != 0 or not shutil.which("apt-get"):
+        raise Problem(missing, f"Run `sudo apt install {' '.join(BOOTSTRAP_PACKAGES)}`, or {other_way}")
+    print("Installing mmdebstrap, which builds it from Debian's packages...", flush=True)
+    subprocess.run(["apt-get", "update", "-qq"])  # one broken source fails this, and need not matter
+    install = ["apt-get", "install", "--yes", "-qq", "--no-install-recommends", *BOOTSTRAP_PACKAGES]
+    if subprocess.run(install, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"}).returncode:
+        raise Problem(f"{missing} apt could not install it; its reason is above.", f"Mend that, or {other_way}")
+
+
 def _bootstrap() -> None:
     if not shutil.which("mmdebstrap"):
-        raise Problem(
-            f"{OFFICIAL} could not be pulled, and mmdebstrap, which builds it from Debian's packages, is missing.",
-            f"Run `sudo apt install mmdebstrap debian-archive-keyring`, or bring in {OFFICIAL} with `docker load`.",
-        )
+        _install_mmdebstrap()
     print(f"Building {BOOTSTRAPPED} from Debian's packages (about a minute)...", flush=True)
     # Through a file: from a pipe, Docker would keep whatever a failing mmdebstrap had written so far.
     with tempfile.TemporaryDirectory(prefix="aval-base-") as folder:

@@ -13,9 +13,13 @@ from runners.sandbox.engine import Engine
 from runners.teams.settings import Coders
 
 
+def put_on_path(program: Path, script: str) -> None:
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+
+
 def put_docker_on_path(folder: Path, monkeypatch: pytest.MonkeyPatch, script: str) -> None:
-    (folder / "docker").write_text(f"#!/bin/sh\n{script}\n")
-    (folder / "docker").chmod(0o755)
+    put_on_path(folder / "docker", script)
     monkeypatch.setenv("PATH", str(folder))
 
 
@@ -41,8 +45,23 @@ def test_without_registry_or_mmdebstrap_it_says_what_to_install(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     put_docker_on_path(tmp_path, monkeypatch, '[ "$1" = version ]')
-    with pytest.raises(Problem, match="apt install mmdebstrap"):
+    put_on_path(tmp_path / "apt-get", "exit 0")
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    with pytest.raises(Problem, match="sudo apt install mmdebstrap"):
         build("coder")
+
+
+def test_root_installs_mmdebstrap_itself(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    put_docker_on_path(tmp_path, monkeypatch, '[ "$1" = import ]')
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    put_on_path(tmp_path / "apt-get", "exit 100")
+    with pytest.raises(Problem, match=r"apt could not install it.*docker load"):
+        base.base_image()
+
+    put_on_path(tmp_path / "packaged", "exit 0")
+    install = f"/bin/mv {tmp_path}/packaged {tmp_path}/mmdebstrap"
+    put_on_path(tmp_path / "apt-get", f'case "$*" in install*mmdebstrap*) {install};; esac')
+    assert base.base_image() == "aval-base:bookworm"
 
 
 def test_an_unknown_image_is_refused_with_the_known_ones() -> None:
