@@ -19,6 +19,7 @@ from handlers.catching_up import keep_up
 from handlers.chat import Chat
 from handlers.delivery import Delivery
 from handlers.messages import read_messages
+from runners import outbound
 from runners.active import RUN_ID
 from runners.agent.model import Model
 from runners.coding import committing, mirror, pull_requests, versions
@@ -67,6 +68,7 @@ def run(file: Path, role: str | None = None) -> None:
         log.warning("%s", warning)
     with contextlib.ExitStack() as locks:
         ids = {half: locks.enter_context(data.locked(settings.data_dir, half)) for half in ([role] if role else HALVES)}
+        outbound.adopt(env, settings.ca_bundle, settings.data_dir)
         asyncio.run(_serve(settings, env, masker, ids.get("worker") or heartbeats.NO_WORKER + ids["slack"], role))
 
 

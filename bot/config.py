@@ -14,10 +14,11 @@ from dotenv import dotenv_values
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from runners import outbound
 from runners.agent import prices
 from runners.errors import Problem
 from runners.teams import budgets
-from runners.teams.settings import OWN_SECRETS, TOKENS, Settings, Team
+from runners.teams.settings import TOKENS, Settings
 
 
 def load(file: Path) -> Settings:
@@ -44,19 +45,12 @@ def environment(file: Path) -> dict[str, str]:
 
 
 def secret_values(settings: Settings, env: Mapping[str, str]) -> Iterator[str]:
-    names = [*OWN_SECRETS, *(name for team in settings.teams.values() for name in secret_names(team))]
+    names = settings.own_secrets().union(*(team.secrets() for team in settings.teams.values()))
+    names -= set(outbound.PROXY_VARIABLES)  # of a proxy's address, only the password is secret
     yield from (env[name] for name in names if name in env)
+    yield from outbound.proxy_secrets(env)
     if settings.database_url and (password := urlsplit(settings.database_url).password):
         yield from (password, unquote(password))
-
-
-def secret_names(team: Team) -> list[str]:
-    names = [name for server in team.mcp_servers.values() for name in (server.token_env, *server.secrets)]
-    for project in team.projects.values():
-        names += [project.token_env, *project.secrets, *project.setup_secrets]
-        names += [extra.token_env for extra in project.extra_repos.values()]
-        names += [project.live.api_key_env] if project.live else []
-    return [name for name in dict.fromkeys(names) if name]
 
 
 def warnings(settings: Settings) -> Iterator[str]:
@@ -69,6 +63,10 @@ def warnings(settings: Settings) -> Iterator[str]:
             for secret in settings.own_secrets().intersection(project.secrets):
                 place = f"teams.{team_name}.projects.{name}.secrets"
                 yield f"{place} names {secret}, which is Aval's own and enters no container. Use a lesser credential."
+            for variable in outbound.PROXY_VARIABLES:
+                if variable in (*project.env, *project.setup_secrets):
+                    place = f"teams.{team_name}.projects.{name}"
+                    yield f"{place} sets {variable}, which no container gets. Set it for Aval, which serves them too."
 
 
 @contextmanager

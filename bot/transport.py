@@ -16,7 +16,7 @@ from bot.health import Health
 from handlers.chat import Chat
 from handlers.directory import SLACK_ERRORS
 from handlers.intake import bolt_app
-from runners import metrics
+from runners import metrics, outbound
 from runners.errors import Problem
 from runners.services import Services
 from storage.models import Json
@@ -36,6 +36,8 @@ async def log_in(services: Services, is_worker: bool = True) -> Chat:
         )
     # No automatic retry: after a cut connection it could post twice. Delivery looks first.
     client = AsyncWebClient(env["SLACK_BOT_TOKEN"], base_url=api_url.rstrip("/") + "/", retry_handlers=[])
+    client.ssl = outbound.tls()
+    client.proxy = outbound.proxy_for(api_url)
     identity = await _as_problem(client.auth_test(), "SLACK_BOT_TOKEN", api_url)
     facts = {key: identity.get(key) for key in ("user_id", "team_id", "enterprise_id", "url")}
     return Chat(services, client, facts, is_worker)
@@ -80,6 +82,7 @@ async def listening(chat: Chat) -> AsyncIterator[str]:
         routes = health.routes() if socket else [*health.routes(), web.post("/slack/events", events)]
         await stack.enter_async_context(serving(listen, routes))
         if socket:
+            socket.client.proxy = chat.client.proxy
             socket.client.message_listeners.append(note_hello)
             await socket.connect_async()  # type: ignore[no-untyped-call]
         else:
@@ -114,6 +117,7 @@ async def _as_problem(call: Awaitable[T], token: str, api_url: str) -> T:
             raise Problem(
                 f"Slack refused {token}: {error.response['error']}.", "Copy it again from the app's settings."
             ) from None
-        raise Problem(
+        unreachable = Problem(
             f"Slack could not be reached at {api_url}.", "Check the network, and `api_url` under [slack]."
-        ) from error
+        )
+        raise outbound.problem_in(error, f"Slack at {api_url}") or unreachable from error

@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from handlers import text
 from handlers.chat import Chat
 from handlers.directory import SLACK_ERRORS
+from runners import outbound
 from runners.agent.inputs import IMAGE_TYPES, clipped
 from runners.errors import Problem
 from runners.evidence.grammars import GRAMMARS, suffix_of
@@ -83,7 +84,9 @@ async def _fetch(chat: Chat, file: Json) -> Attachment:
         raise Problem(f"it is larger than {MAX_BYTES // 10**6} MB.", "Attach the part that matters.")
     headers = {"Authorization": f"Bearer {chat.client.token}"}
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(60)) as http:
-        response = await http.get(url, headers=headers, proxy=chat.client.proxy, raise_for_status=True)
+        response = await http.get(
+            url, headers=headers, proxy=chat.client.proxy, ssl=outbound.tls(), raise_for_status=True
+        )
         content = await response.read()
     name = re.sub(r"[/\0]|^\.+$", "_", file.get("name") or "file")
     return await asyncio.to_thread(_attachment, name, content, chat.services.masker)

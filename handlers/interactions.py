@@ -8,7 +8,8 @@ import logging
 import re
 from collections.abc import Awaitable, Callable
 
-from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncRespond
+from slack_bolt.async_app import AsyncAck, AsyncApp
+from slack_sdk.webhook.async_client import AsyncWebhookClient
 from sqlalchemy.exc import NoResultFound
 
 from handlers.cards import blocks as b
@@ -28,8 +29,8 @@ UNKNOWN = Problem("Aval has no record of this: its database may have been replac
 
 
 class Interaction:
-    def __init__(self, chat: Chat, body: Json, respond: AsyncRespond | None = None) -> None:
-        self.chat, self.body, self.respond = chat, body, respond
+    def __init__(self, chat: Chat, body: Json) -> None:
+        self.chat, self.body = chat, body
         self.user: str = body["user"]["id"]
         self.person: Person
         self.thread: Thread | None = None
@@ -69,8 +70,10 @@ class Interaction:
         container = self.body["container"]
         if "view" in self.body:
             await self.show(b.modal("Aval", message["blocks"]))
-        elif container.get("is_ephemeral") and self.respond:
-            await self.respond(**message, replace_original=True)
+        elif container.get("is_ephemeral"):
+            webhook = AsyncWebhookClient(self.body["response_url"], ssl=self.chat.client.ssl)
+            webhook.proxy = self.chat.client.proxy  # Bolt's `respond` would pass over NO_PROXY
+            await webhook.send_dict(message | {"replace_original": True})
         else:
             # Beside the clicked message. Under a first message, Slack would hide it until the thread has replies.
             clicked = self.body["message"]
@@ -107,8 +110,8 @@ Handler = Callable[[Interaction], Awaitable[None]]
 
 
 def on_click(app: AsyncApp, chat: Chat, action_id: str, handler: Handler) -> None:
-    async def listener(ack: AsyncAck, body: Json, respond: AsyncRespond) -> None:
-        click = Interaction(chat, body, respond)
+    async def listener(ack: AsyncAck, body: Json) -> None:
+        click = Interaction(chat, body)
         if message := await click.attempt(action_id, handler):
             await click.answer(message)
         await ack()

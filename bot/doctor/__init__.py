@@ -1,6 +1,7 @@
 """`aval doctor`: tries all that the configuration names, and says how to mend what does not work."""
 
 import asyncio
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from bot import config, data
 from bot.doctor import slack, work
 from bot.doctor.findings import Findings
 from bot.init import config_option
+from runners import outbound
 from runners.agent.model import Model
 from runners.sandbox.engine import Engine
 from runners.services import Services
@@ -25,9 +27,11 @@ def examine(file: Path) -> bool:
     for warning in config.warnings(settings):
         findings.failed("Configuration", warning)
     for name, team in settings.teams.items():
-        if unset := [variable for variable in config.secret_names(team) if variable not in env]:
+        if unset := [variable for variable in team.secrets() if variable not in env]:
             findings.failed(f"Team {name}", f"Not set: {', '.join(unset)}.\nPut each in the environment or in .env.")
-    asyncio.run(_examine(findings, settings, env, masker))
+    with tempfile.TemporaryDirectory(prefix="aval-doctor-") as folder:
+        outbound.adopt(env, settings.ca_bundle, Path(folder))
+        asyncio.run(_examine(findings, settings, env, masker))
     return findings.conclude(f"aval run{config_option(file)}")
 
 

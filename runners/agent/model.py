@@ -11,6 +11,7 @@ from anthropic.lib.streaming import AsyncMessageStreamManager
 from anthropic.types import Message, RawMessageStreamEvent
 from pydantic import TypeAdapter
 
+from runners import outbound
 from runners.agent import prices
 from runners.errors import Problem
 from runners.teams.settings import ModelSettings
@@ -201,7 +202,7 @@ class Model:
             )
         if isinstance(error, _BrokenStream):
             return Problem(f"The model failed {ATTEMPTS} times in a row: {error}.", "Try again in a few minutes.")
-        return Problem(
+        return outbound.problem_in(error, f"the model's endpoint at `{self._client.base_url.host}`") or Problem(
             f"The model's endpoint at `{self._client.base_url.host}` could not be reached.",
             "Check the network, and `base_url` under `[model]` in aval.toml.",
         )

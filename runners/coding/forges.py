@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import aiohttp
 
+from runners import outbound
 from runners.coding.bearer import bearer
 from runners.errors import Problem
 from runners.teams.settings import Project
@@ -31,6 +32,7 @@ class Forge:
             headers={"Accept": "application/json"},
             middlewares=[bearer(token)],
             timeout=aiohttp.ClientTimeout(30),
+            connector=aiohttp.TCPConnector(ssl=outbound.tls()),
             trust_env=True,
         )
         try:
@@ -38,7 +40,7 @@ class Forge:
                 found = await self._find(http, head, base)
                 return found or await self._create(http, head, base, title[:MAX_TITLE], body[:MAX_BODY])
         except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError) as error:  # or other JSON
-            raise Problem(
+            raise outbound.problem_in(error, f"`{self.api_url}`") or Problem(
                 f"`{self.api_url}` did not answer as {self.kind} does.", "Try again, or check `forge_api_url`."
             ) from error
 

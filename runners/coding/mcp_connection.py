@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 
 import httpx2
 
+from runners import outbound
 from runners.errors import Problem
 from runners.teams.settings import McpServer
 from storage.models import Json
@@ -72,7 +73,7 @@ class Connection:
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=server.call_seconds))
             transport = streamable_http_client(server.url, http_client=http)
         else:
-            variables = server.env | {name: env[name] for name in server.secrets}
+            variables = outbound.variables() | server.env | {name: env[name] for name in server.secrets}
             process = mcp.StdioServerParameters(
                 command=server.command[0], args=server.command[1:], env=variables, cwd=server.folder
             )
@@ -90,6 +91,8 @@ async def _listed(client: "mcp.Client") -> list["mcp.types.Tool"]:
 
 
 def _cause(error: BaseException) -> str:
+    if problem := outbound.problem_in(error, "the server"):
+        return str(problem)
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return str(error)[:300] or type(error).__name__

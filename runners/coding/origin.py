@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+from runners import outbound
 from runners.coding import git
 from runners.coding.mirror import Mirror
 from runners.errors import Problem
@@ -101,7 +102,8 @@ class Origin:
         if ran.status:
             raise Unreadable(
                 f"The repository `{self.source.repo}` could not be read: {_said(ran.stderr)}",
-                "Check that its host is up, the project's `repo` in aval.toml, and its token or SSH key.",
+                outbound.advice_on(ran.stderr)
+                or "Check that its host is up, the project's `repo` in aval.toml, and its token or SSH key.",
             )
         return os.fsdecode(ran.stdout)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from runners.errors import Problem
+from runners.outbound import PROXY_VARIABLES
 from runners.servers.risk import Level
 from runners.teams import presets
 from runners.teams.values import (
@@ -16,6 +17,7 @@ from runners.teams.values import (
     Channel,
     Count,
     File,
+    Host,
     Name,
     Port,
     Rate,
@@ -31,7 +33,7 @@ from runners.teams.values import (
 from runners.teams.workflows import Workflow
 
 TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET", "ANTHROPIC_API_KEY")
-OWN_SECRETS = (*TOKENS, "PGPASSWORD", "AVAL_DATABASE_URL")
+OWN_SECRETS = (*TOKENS, "ANTHROPIC_AUTH_TOKEN", "PGPASSWORD", "AVAL_DATABASE_URL")
 
 
 class Permission(StrEnum):
@@ -79,7 +81,8 @@ class Coders(Section):
     image: Text = "aval-coder"
     max_containers: Count = 4
     idle_minutes: Annotated[float, Field(ge=0)] = 5
-    network: Literal["internet", "none"] = "internet"
+    network: Literal["restricted", "internet", "none"] = "restricted"
+    allow_hosts: list[Host] = []
     cpus: Amount = 2
     memory_mb: Count = 4096
     disk_mb: Count = 2048
@@ -119,6 +122,7 @@ class Service(Section):
     env: dict[Variable, str] = {}
     user: Text | None = None
     port: Port | None = None
+    writable: list[ServerPath] = []
 
 
 class ExtraRepo(Section):
@@ -159,6 +163,7 @@ class Project(Target, ExtraRepo):
     env: dict[Variable, str] = {}
     secrets: list[Variable] = []
     setup_secrets: list[Variable] = []
+    allow_hosts: list[Host] = []
     allow_paths: list[Text] = []
     deny_paths: list[Text] = []
     forge: Literal["github", "gitlab", "gitea"] | None = None
@@ -254,6 +259,22 @@ class Team(Section):
     mcp_servers: dict[Name, McpServer] = {}
     workflows: dict[Name, Workflow] = {}
 
+    def own_secrets(self) -> list[str]:
+        """The variables with which Aval acts for this team."""
+        names: list[str | None] = []
+        for server in self.mcp_servers.values():
+            names += [server.token_env, *server.secrets]
+        for project in self.projects.values():
+            names += [repository.token_env for repository in (project, *project.extra_repos.values())]
+            if project.live:
+                names.append(project.live.api_key_env)
+        return [name for name in names if name]
+
+    def secrets(self) -> list[str]:
+        """Those, and the ones that its projects pass to their containers."""
+        passed = [name for project in self.projects.values() for name in (*project.secrets, *project.setup_secrets)]
+        return list(dict.fromkeys(self.own_secrets() + passed))
+
     @model_validator(mode="after")
     def _workflows_stay_in_the_team(self) -> Self:
         for name, workflow in self.workflows.items():
@@ -281,6 +302,7 @@ class Team(Section):
 class Settings(Section):
     data_dir: File = Path("data")
     database_url: Annotated[str, matching(r"postgres(ql)?(\+psycopg)?://\S+", "a postgresql:// address")] | None = None
+    ca_bundle: File | None = None
     silent_seconds: Annotated[float, Field(ge=2)] = 30
     slack: SlackSettings = SlackSettings()
     http: Http = Http()
@@ -326,9 +348,8 @@ class Settings(Section):
 
     def own_secrets(self) -> set[str]:
         """The variables with which Aval itself acts. In a container they would get round its meter and approvals."""
-        projects = [project for team in self.teams.values() for project in team.projects.values()]
-        live = [project.live.api_key_env for project in projects if project.live]
-        return {*OWN_SECRETS, *live, *(project.token_env for project in projects if project.token_env)}
+        of_teams = [name for team in self.teams.values() for name in team.own_secrets()]
+        return {*OWN_SECRETS, *PROXY_VARIABLES, *of_teams}
 
     def team(self, name: str) -> Team:
         if name not in self.teams:

@@ -1,5 +1,6 @@
 """The kinds of value in aval.toml: how each is read, and what is said of a wrong one."""
 
+import ipaddress
 import re
 from decimal import Decimal
 from pathlib import Path
@@ -46,6 +47,23 @@ def _series(written: object) -> int:
     return int(str(written)[:2])
 
 
+def _host(written: str) -> str:
+    """A name, `*.` and a name, an address, or a range of addresses."""
+    name = written.lower().removesuffix(".")
+    if re.fullmatch(r"(\*\.)?([a-z0-9_-]{1,63}\.){0,20}[a-z][a-z0-9_-]{0,62}", name):
+        return name
+    try:
+        network = ipaddress.ip_network(written.partition("%")[0])
+    except ValueError:
+        raise ValueError(
+            'must be a host without a scheme, port or path: "example.com", "*.example.com", "10.0.0.5" or "10.0.0.0/24"'
+        ) from None
+    if network.is_loopback or network.is_link_local:
+        raise ValueError("is a loopback or link-local address, which no container ever reaches")
+    return str(network)
+
+
+Host = Annotated[str, AfterValidator(_host)]
 Series = Annotated[int, BeforeValidator(_series)]
 File = Annotated[Path, AfterValidator(_beside_the_file)]
 Text = Annotated[str, StringConstraints(min_length=1)]

@@ -34,7 +34,12 @@ def load(tmp_path, text):
             "teams.a.rules[0].levle is not a known key. Did you mean `level`?",
         ),
         ('[teams.a]\nroles = { developers = ["U1"] }', "Did you mean `developer`?"),
-        ('[teams.a]\n[coders]\nnetwork = "non"', "coders.network must be 'internet' or 'none'. Did you mean `none`?"),
+        (
+            '[teams.a]\n[coders]\nnetwork = "non"',
+            "coders.network must be 'restricted', 'internet' or 'none'. Did you mean `none`?",
+        ),
+        ('[teams.a]\n[coders]\nallow_hosts = ["https://a.com/"]', "coders.allow_hosts[0] must be a host without a"),
+        ('[teams.a]\n[coders]\nallow_hosts = ["::1"]', "coders.allow_hosts[0] is a loopback or link-local address"),
         ('[teams.a]\ngrants = { "ai.comit" = ["U1"] }', "Did you mean `ai.commit`?"),
         ('[teams.a]\nroles = { owner = ["someone"] }', "teams.a.roles.owner[0] must be a Slack user id"),
         ("[teams.a]\n[coders]\nmax_containers = 0", "coders.max_containers: Input should be greater than 0"),

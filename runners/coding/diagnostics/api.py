@@ -8,6 +8,7 @@ from typing import Any
 
 import aiohttp
 
+from runners import outbound
 from runners.coding.bearer import bearer
 from runners.errors import Problem
 from runners.teams.settings import Live
@@ -95,7 +96,8 @@ class Odoo:
         except TimeoutError:
             raise Problem(f"Odoo gave no answer in {SECONDS} seconds.", "Ask for less, or read its health.") from None
         except (aiohttp.ClientError, ValueError) as error:
-            raise Problem(f"Odoo could not be reached: {error}.", CHECK_URL) from None
+            unreachable = Problem(f"Odoo could not be reached: {error}.", CHECK_URL)
+            raise outbound.problem_in(error, "Odoo") or unreachable from None
         with suppress(ValueError):
             return response.status, json.loads(body)
         raise _not_odoo(f"HTTP {response.status}")
@@ -120,6 +122,10 @@ def _not_odoo(why: str) -> Problem:
 
 @asynccontextmanager
 async def connect(live: Live, env: Mapping[str, str]) -> AsyncIterator[Odoo]:
-    timeout, no_cookies = aiohttp.ClientTimeout(SECONDS), aiohttp.DummyCookieJar()
-    async with aiohttp.ClientSession(timeout=timeout, cookie_jar=no_cookies, trust_env=True) as http:
+    async with aiohttp.ClientSession(
+        timeout=aiohttp.ClientTimeout(SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        connector=aiohttp.TCPConnector(ssl=outbound.tls()),
+        trust_env=True,
+    ) as http:
         yield Odoo(live, env.get(live.api_key_env, "").strip(), http)
