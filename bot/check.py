@@ -12,6 +12,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from pydantic import ValidationError
+
+from runners import outbound
 from runners.coding import git
 from runners.coding.mirror import EXECUTABLE, FILE, SUBMODULE, SYMLINK, Item, Mirror
 from runners.coding.paths import PathPolicy, Refused
@@ -26,11 +29,21 @@ from runners.teams.masking import Masker
 from runners.teams.settings import Coders, Project
 
 
-def check(folder: Path, image: str | None, up_to: int, as_json: bool, profile: str | None = None) -> int:
+def with_hosts(limits: Coders, hosts: Sequence[str]) -> Coders:
+    try:
+        return Coders.model_validate(limits.model_dump() | {"allow_hosts": [*limits.allow_hosts, *hosts]})
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        raise Problem(f"--allow-host {mistake['input']} {mistake['ctx']['error']}.") from None
+
+
+def check(
+    folder: Path, image: str | None, up_to: int, as_json: bool, profile: str | None = None, limits: Coders | None = None
+) -> int:
     """Prints the report. The exit status is 1 if a check failed, and 2 if the checks could not start."""
     progress = quietly if as_json and not sys.stderr.isatty() else _show
     try:
-        report, refused = asyncio.run(examine(folder.resolve(), image, up_to, Coders(), profile, progress))
+        report, refused = asyncio.run(examine(folder.resolve(), image, up_to, limits or Coders(), profile, progress))
     except Problem as problem:
         print(problem, file=sys.stderr)
         return 2
@@ -42,7 +55,8 @@ async def examine(
     folder: Path, image: str | None, up_to: int, limits: Coders, profile: str | None = None, show: Progress = quietly
 ) -> tuple[Report, list[Refused]]:
     """Files that a changeset could not hold are listed, and still checked: the project may need them to run."""
-    masker, engine = Masker(), Engine(limits, f"check-{secrets.token_hex(4)}")
+    masker = Masker(outbound.proxy_secrets(os.environ))
+    engine = Engine(limits, f"check-{secrets.token_hex(4)}")
     with tempfile.TemporaryDirectory(prefix="aval-check-") as scratch:
         mirror = Mirror(Path(scratch, "mirror"))
         await mirror.create()
@@ -113,4 +127,7 @@ def _as_text(report: Report, refused: Sequence[Refused]) -> str:
     lines = [f"{report.badge} (level {report.level} of 5)" + (f". Tests: {report.tests}" if report.tests else "")]
     lines += [f"A changeset could not hold {each.path!r}: {each.reason}." for each in refused]
     lines += [f"\n{check.output}\n" for check in report.checks if check.status == "failed" and check.output]
-    return "\n".join([*lines, *report.lines()])
+    lines += report.lines()
+    if any("`allow_hosts`" in line for line in lines):
+        lines.append("For this command, admit a host with --allow-host HOST.")
+    return "\n".join(lines)

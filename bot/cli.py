@@ -5,13 +5,19 @@ import json
 import os
 import shutil
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer.core import TyperGroup
 
 from runners.errors import Problem
+
+if TYPE_CHECKING:
+    from runners.teams.settings import Coders
 
 
 class _Explaining(TyperGroup):
@@ -49,6 +55,9 @@ app.add_typer(database, name="database")
 
 # A shell leaves the ~ in --config=~/aval.toml as it is.
 Config = Annotated[Path, typer.Option(metavar="FILE", help="The configuration.", callback=_with_home)]
+NetworkConfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="An aval.toml, for its `ca_bundle`, its coders' settings and .env.")
+]
 DEFAULT_CONFIG = Path("aval.toml")
 
 
@@ -133,9 +142,11 @@ def check(
     image: Annotated[str | None, typer.Option(metavar="NAME", help="The image to check in.")] = None,
     up_to: Annotated[str, typer.Option(metavar="LEVEL", help="The last level to try: 0-5, or a badge's name.")] = "5",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    allow_host: Annotated[list[str] | None, typer.Option(metavar="HOST", help="One more for `allow_hosts`.")] = None,
+    config: NetworkConfig = None,
 ) -> None:
     """Run the evidence ladder on a folder, with every file counted as new."""
-    from bot.check import check
+    from bot.check import check, with_hosts
     from runners.evidence.report import BADGES
 
     levels = {name: level for level, badge in enumerate(BADGES) for name in (str(level), badge.lower())}
@@ -143,7 +154,9 @@ def check(
         raise Problem(f"There is no level {up_to}.", f"Use 0 to 5, or one of: {', '.join(BADGES)}.")
     if profile not in (None, "generic", "odoo"):
         raise Problem(f"There is no profile {profile}.", "Use --profile generic or --profile odoo.")
-    raise typer.Exit(check(folder, image, levels[up_to.lower()], as_json, profile))
+    with _network_of(config) as coders:
+        limits = with_hosts(coders, allow_host or [])
+        raise typer.Exit(check(folder, image, levels[up_to.lower()], as_json, profile, limits))
 
 
 @image.command()
@@ -151,15 +164,18 @@ def build(
     force: Annotated[bool, typer.Option("--force", help="Build even if it is current.")] = False,
     variant: Annotated[str | None, typer.Option(metavar="NAME", help="browser, claude-code or odoo.")] = None,
     dotnet: Annotated[bool, typer.Option("--dotnet", help="Add the .NET 10 SDK.")] = False,
+    config: NetworkConfig = None,
 ) -> None:
-    """Build the standard coder image, or a variant of it."""
+    """Build the standard coder image, or a variant of it, and the coders' proxy."""
     from bot import images
 
     if variant is not None and variant not in images.VARIANTS:
         raise Problem(f"There is no variant {variant}.", f"Use one of: {', '.join(images.VARIANTS)}.")
-    tag = images.build(images.VARIANTS[variant] if variant else "coder", force)
-    if dotnet:
-        images.add_dotnet(tag)
+    with _network_of(config):
+        images.build("proxy", force and not variant)
+        tag = images.build(images.VARIANTS[variant] if variant else "coder", force)
+        if dotnet:
+            images.add_dotnet(tag)
     typer.echo(f"{tag} is ready.")
 
 
@@ -212,6 +228,23 @@ def move(config: Config = DEFAULT_CONFIG) -> None:
     from bot.moving import move
 
     typer.echo(move(config))
+
+
+@contextmanager
+def _network_of(file: Path | None) -> Iterator["Coders"]:
+    """For the commands that need no configuration, and may be given one."""
+    from bot import config
+    from runners import outbound
+    from runners.teams.settings import Coders
+
+    with tempfile.TemporaryDirectory(prefix="aval-") as folder:
+        if file:
+            settings = config.load(_with_home(file))
+            outbound.adopt(config.environment(_with_home(file)), settings.ca_bundle, Path(folder))
+            yield settings.coders
+        else:
+            outbound.adopt(os.environ, None, Path(folder))
+            yield Coders()
 
 
 def _command_in(line: bytes, number: int) -> str:

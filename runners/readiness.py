@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from runners.coding.repository import origin_of
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import IMAGE as ODOO_IMAGE
+from runners.sandbox import proxy
 from runners.servers.link import connect
 from runners.services import Services
 from runners.teams import budgets
@@ -22,6 +23,8 @@ async def of_project(services: Services, team: str, name: str) -> str:
 async def require_images(services: Services, project: Project, base_paths: Iterable[str]) -> None:
     usual = ODOO_IMAGE if is_odoo(project, base_paths) else services.settings.coders.image
     await services.engine.image_id(project.image or usual)
+    if services.settings.coders.network != "none":
+        await services.engine.image_id(proxy.IMAGE)
     if not project.image and (tool := services.settings.coding_tool(project)) and tool.image:
         await services.engine.image_id(tool.image)  # the coder works in this one, and the checks in the other
 

@@ -17,6 +17,7 @@ from runners.evidence.files import Delta
 from runners.evidence.generic import Generic
 from runners.evidence.profile import NAMES, Plan
 from runners.evidence.subject import Subject, quietly
+from runners.sandbox import proxy
 from runners.servers.link import Order, connect
 from runners.services import Services
 from runners.teams.settings import ExtraRepo, Project
@@ -35,6 +36,9 @@ async def examine(findings: Findings, services: Services) -> None:
             await services.engine.require_answer()
             findings.passed("Docker", "the engine answers")
             has_docker = True
+    if has_docker and services.settings.coders.network != "none":
+        with findings.checking("Coders' network"):
+            await _network(findings, services)
     for team_name, team in teams.items():
         if not team.projects and not team.servers:
             findings.failed(f"Team {team_name}", "It has nothing to work on.\nAdd a project or a server.")
@@ -58,6 +62,12 @@ async def _model(findings: Findings, services: Services) -> None:
     findings.passed("Model", f"{call.model} answers, at {call.provider}")
     if call.nanodollars is None:
         findings.noted("Model", f"{call.model} has no known price, so no cost is shown. Add it under [model.prices].")
+
+
+async def _network(findings: Findings, services: Services) -> None:
+    """Starts a container behind a proxy, as a task would. Nothing is sent through it."""
+    async with proxy.behind_proxy(services.engine, proxy.IMAGE, "doctor", {}, [], []):
+        findings.passed("Coders' network", f"{services.settings.coders.network}, and its proxy starts")
 
 
 async def _project(findings: Findings, services: Services, team: str, name: str, has_docker: bool) -> None:

@@ -15,7 +15,7 @@ from typing import Literal, get_args
 from bot.images import base, engine, variants
 from runners.errors import Problem
 
-ImageName = Literal["coder", "sample-server", "coder-browser", "coder-claude-code", "coder-odoo"]
+ImageName = Literal["coder", "sample-server", "proxy", "coder-browser", "coder-claude-code", "coder-odoo"]
 ALL: tuple[ImageName, ...] = get_args(ImageName)
 VARIANTS = {name.removeprefix("coder-"): name for name in ALL if name.startswith("coder-")}
 """Built on top of the coder's image, and only when asked for."""

@@ -79,7 +79,7 @@ def play(repo: str | None, port: int, model: str | None) -> None:
         origin = own_repository or str(create_repository(folder))
         server = stack.enter_context(sample_server(folder, **{} if repo else make_deployable(Path(origin))))
         team = f"try-{secrets.token_hex(2)}"
-        stack.callback(_remove_networks, team)
+        stack.callback(_remove_volumes, team)
         config = folder / "aval.toml"
         written = _configuration(slack, team, "repo" if repo else "shop", origin, server, model)
         workflow = "" if repo else WORKFLOW.read_text("utf-8").replace("[workflows.", f"[teams.{team}.workflows.")
@@ -157,12 +157,8 @@ def _serving(slack: Slack) -> Iterator[None]:
             loop.run_until_complete(slack.__aexit__())
 
 
-def _remove_networks(team: str) -> None:
-    """A bot that crashed leaves its team's network behind. Its containers end by themselves."""
+def _remove_volumes(team: str) -> None:
+    """A bot that crashed can leave empty volumes behind. Its containers end by themselves."""
     with suppress(DockerException, OSError), closing(docker.from_env()) as client:
-        for network in client.networks.list(filters={"label": "aval.worker", "name": f"-{team}$"}):
-            network.reload()
-            for container in network.containers:
-                with suppress(DockerException):
-                    network.disconnect(container, force=True)
-            network.remove()
+        for volume in client.volumes.list(filters={"label": f"aval.team={team}"}):
+            volume.remove()

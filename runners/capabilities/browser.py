@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from pydantic import Base64Bytes, BaseModel
 
+from runners import outbound
 from runners.capabilities.capability import Action, Gone, Picture
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
@@ -70,8 +71,9 @@ class Browser:
         except ValueError:
             raise Gone("The browser crashed.", AGAIN) from None
         if answer.error:
-            refused = "ERR_CONNECTION_REFUSED" in answer.error
-            raise Problem(answer.error, f"Nothing listens there yet. {self.advice}" if refused else "")
+            if "ERR_CONNECTION_REFUSED" in answer.error:
+                raise Problem(answer.error, f"Nothing listens there yet. {self.advice}")
+            raise Problem(answer.error, outbound.advice_on(answer.error))
         return Picture(answer.picture) if action == "screenshot" else answer.text
 
     async def _run(self, command: str, stdin: bytes, seconds: float) -> Result:
@@ -83,7 +85,9 @@ class Browser:
 
 @asynccontextmanager
 async def attached(engine: Engine, team: str, beside: Container, seconds: float) -> AsyncIterator[Browser]:
-    async with engine.container(IMAGE, team, network=f"container:{beside.id}") as container:
+    shared = beside.neighbourhood
+    network = f"container:{beside.id}"
+    async with engine.container(IMAGE, team, shared.env, network_mode=network, mounts=shared.mounts) as container:
         browser = Browser(container.executor, seconds)
         await browser.start()
         yield browser

@@ -1,6 +1,7 @@
 """The coder as the model loop sees it: its prompt, and what each of its tools does."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runners.active import ActiveRun
 from runners.agent.tools import Ending, Tool, ToolResult, Toolset
@@ -13,6 +14,7 @@ from runners.coding.repository import Repository, Start
 from runners.coding.workspace import Workspace
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
+from runners.sandbox import refusals
 from runners.teams.masking import PLACEHOLDER
 from runners.teams.settings import BUILTIN
 from storage import blobs, threads
@@ -52,6 +54,8 @@ class Coder:
         text = await prompts.briefing(
             mirror, start.fork, start.tree, thread.mode, thread.request, self._masker, project
         )
+        if project.tool != BUILTIN and self._workspace.container.refusals:  # Aval does not see its commands
+            text += f"\n\n{refusals.FOR_AN_AGENT}"
         could_read = project.live and project.tool == BUILTIN
         return f"{text}\n\n{CAN_READ if self._reader else CANNOT_READ}" if could_read else text
 
@@ -65,6 +69,8 @@ class Coder:
             result = ToolResult(self._masker.mask(str(problem)), is_error=True)
         if isinstance(call, tools.Bash | tools.WriteFile | tools.EditFile):
             self.keeper.touch()
+        if refused := await self._workspace.container.refused():
+            result = replace(result, text=f"{result.text}\n[{self._masker.mask(refusals.in_words(refused))}]")
         return result
 
     async def _use(self, call: Tool, key: str) -> ToolResult:

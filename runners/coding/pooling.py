@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 from runners.active import ActiveRun
 from runners.coding.workspace import Workspace
-from runners.evidence.bench import site_for
+from runners.evidence.bench import Site, site_for
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import IMAGE as ODOO_IMAGE
 from runners.evidence.subject import Bench, Subject, quietly
+from runners.remote.channel import ChannelLost
+from runners.sandbox import refusals
 from runners.services import Services
 from runners.teams.settings import BUILTIN, Settings
-from storage import evidence, pools
+from storage import evidence, outbox, pools
 
 BEAT_SECONDS, PRUNE_SECONDS = 10, 3600
 
@@ -39,6 +41,7 @@ async def workspace_for(active: ActiveRun, bench: Bench, subject: Subject) -> As
             is_worth_another = not workspace.setup_failure
             await workspace.move_to(subject.mirror, subject.base, subject.tree)
             await site.start_services(stack, workspace, active.report)
+            stack.push_async_callback(_tell_of_refusals, active, site, workspace)
             yield workspace
     finally:
         if is_worth_another:  # with the base alone: a thread's work is not for the next task to see
@@ -46,8 +49,23 @@ async def workspace_for(active: ActiveRun, bench: Bench, subject: Subject) -> As
             active.services.pools.replenish(*which, spare)
 
 
+async def _tell_of_refusals(active: ActiveRun, site: Site, workspace: Workspace) -> None:
+    """Whatever the coder made of them, and however its turn ended."""
+    if not (log := workspace.container.refusals):
+        return
+    with suppress(ChannelLost):
+        await log.read_new()
+    if not (refused := {**site.refused_in_setup, **log.so_far}):
+        return
+    text = site.masked(refusals.in_words(refused))
+    if active.holds_live_data:  # which the name of a host may spell out
+        text = f"Aval refused the coder a connection: {refusals.REMEDY}."
+    async with active.services.db.write() as session:
+        outbox.notice(session, active.thread.id, text)
+
+
 class Caretaker:
-    """Looks after what tasks leave behind: idle containers, of which it tells the others, networks and results."""
+    """Looks after what tasks leave behind: idle containers, of which it tells the others, and results."""
 
     def __init__(self, services: Services, worker: str) -> None:
         self._services, self._worker = services, worker
@@ -70,7 +88,6 @@ class Caretaker:
         await self._services.pools.tend()
         await self._beat()
         await self._services.engine.remove_left_overs()
-        await self._services.engine.networks.remove_unused()
         await self._prune_results()
 
     async def _prune_results(self) -> None:

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import IO
 
+from runners import outbound
 from runners.coding.origin import Origin
 from runners.coding.workspace import GIT_DIR, Workspace
 from runners.errors import Problem
@@ -21,7 +22,7 @@ from runners.evidence.odoo.profile import Odoo
 from runners.evidence.profile import Plan, Profile
 from runners.evidence.subject import Bench, Progress, Subject, quietly
 from runners.recent import Recent
-from runners.sandbox import archives, services, trees
+from runners.sandbox import archives, proxy, refusals, services, trees
 from runners.sandbox.engine import HOME, WORKSPACE, Container
 from runners.teams.masking import Masker
 
@@ -79,8 +80,9 @@ class Site:
         self.project, self.engine = subject.project, bench.engine
         self.image = image or image_id
         passed = [name for name in self.project.secrets if name not in bench.withheld]
-        self.variables = self.project.env | _values(passed, bench.env)
-        self.setup_secrets = _values(self.project.setup_secrets, bench.env)
+        self.variables = _without_proxies(self.project.env | _values(passed, bench.env))
+        self.setup_secrets = _without_proxies(_values(self.project.setup_secrets, bench.env))
+        self.refused_in_setup: refusals.Refused = {}
         self.extras: dict[str, tuple[Origin, str]] = {}
         self.failures: list[str] = []
         self._secrets = Masker([*_values(self.project.secrets, bench.env).values(), *self.setup_secrets.values()])
@@ -107,8 +109,9 @@ class Site:
         old = self.delta.old.items
         inputs = {path: old[path] for path in self.plan.setup_files if path in old}
         extras = {name: commit for name, (_, commit) in self.extras.items()}
-        who = self.subject.team, self.subject.name, self.image_id, self.engine.limits.network
-        return digest(who, self.plan.setup, inputs, extras, self.variables, self.project.setup_secrets)
+        who = self.subject.team, self.subject.name, self.image_id
+        network = self.engine.limits.network, self.engine.limits.allow_hosts, self.project.allow_hosts
+        return digest(who, network, self.plan.setup, inputs, extras, self.variables, self.project.setup_secrets)
 
     @property
     def command_seconds(self) -> float:
@@ -120,7 +123,7 @@ class Site:
 
     async def has_git(self) -> bool:
         if self.image_id not in _has_git:
-            async with self.engine.container(self.image, self.subject.team, network="none") as container:
+            async with self.engine.container(self.image, self.subject.team) as container:
                 _has_git[self.image_id] = (await container.executor.run("command -v git")).ok
         return _has_git[self.image_id]
 
@@ -167,8 +170,8 @@ class Site:
     @asynccontextmanager
     async def _container(self) -> AsyncIterator[tuple[Container, Workspace]]:
         defaults = QUIET_TOOLS | (OFFLINE if self.engine.limits.network == "none" else {})
-        async with self.engine.container(
-            self.image, self.subject.team, defaults, aliases=self.project.services
+        async with proxy.behind_proxy(
+            self.engine, self.image, self.subject.team, defaults, self.project.services, self.project.allow_hosts
         ) as container:
             for name, (origin, commit) in self.extras.items():
                 await self._put_extra(container, name, origin, commit)
@@ -205,14 +208,22 @@ class Site:
             await workspace.clone(self.subject.mirror, self.subject.base, self.delta.old.tree)
             env = workspace.env | self.setup_secrets
             ran = await container.executor.run(command, cwd=WORKSPACE, env=env, timeout=self.command_seconds)
+            self.refused_in_setup = await container.refused()
             if not ran.ok:
+                why = refusals.in_words(self.refused_in_setup) or outbound.advice_on(ran.text)
                 how = "It ran out of time" if ran.ended_by else f"It ended with status {ran.status}"
-                raise Problem(f"{how}:\n{self.masked(ran.text).strip()[-2000:]}")
+                raise Problem(f"{why} {how}:\n{self.masked(ran.text).strip()[-2000:]}")
             await self.archives.save(self.key, container.executor, GIT_DIR, list(self.setup_secrets.values()))
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def _without_proxies(variables: dict[str, str]) -> dict[str, str]:
+    """A container reaches no proxy but Aval's, and a company's may have a password in its address."""
+    names = (*outbound.PROXY_VARIABLES, *outbound.NO_PROXY_VARIABLES)
+    return {name: value for name, value in variables.items() if name not in names}
 
 
 def _values(names: list[str], env: Mapping[str, str]) -> dict[str, str]:

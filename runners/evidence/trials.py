@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from runners.coding.workspace import Workspace
 from runners.errors import Problem
-from runners.evidence import shell
+from runners.evidence import downloads, shell
 from runners.evidence.bench import ESCAPES, Site, digest
 from runners.evidence.outcome import Outcome, interpret
 from runners.evidence.profile import NAMES, Step
@@ -84,6 +84,7 @@ class Trials:
                         settings = {}
                     self.report_progress(f"{DOING[step.level]} {what}")
                     outcome = outcomes[step] = await self._run(workspace, step)
+                    downloads.explain(outcome, await workspace.container.refused(), self.site.masked)
                     if rewritten := await workspace.rewritten():
                         files = self.site.masked(some(rewritten, 3))
                         void = Outcome(

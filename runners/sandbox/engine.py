@@ -7,7 +7,7 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from http import HTTPStatus
 from typing import IO, Any, TypeVar
@@ -15,14 +15,15 @@ from typing import IO, Any, TypeVar
 import docker
 from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from docker.models.containers import Container as DockerContainer
-from docker.types import LogConfig
+from docker.models.images import Image
+from docker.types import LogConfig, Mount
 
 from runners.errors import Problem
 from runners.remote.channel import Channel, ChannelLost, bootstrap, far_source
 from runners.remote.client import Executor
 from runners.remote.far.executor import GREETING
-from runners.sandbox import streams
-from runners.sandbox.networks import Networks
+from runners.sandbox import streams, volumes
+from runners.sandbox.refusals import RefusalLog, Refused
 from runners.teams.settings import Coders
 
 T = TypeVar("T")
@@ -31,9 +32,11 @@ WORKSPACE = "/workspace"
 HOME = "/home/aval"
 PRIVATE = "/var/aval"
 EXTRA = "/extra"
+WRITABLE = (WORKSPACE, HOME, PRIVATE, "/tmp")
 USER = 1000
 EXTRA_OWNER = 1001  # no command runs as this user, so none can change what is in EXTRA
 OWNER_LABEL = "aval.worker"
+TEAM_LABEL = "aval.team"
 ATTACH = {"stdin": 1, "stdout": 1, "stream": 1}
 ENVIRONMENT = {
     "HOME": HOME,
@@ -49,16 +52,33 @@ ENVIRONMENT = {
 
 
 @dataclass(frozen=True)
+class Neighbourhood:
+    """What another container needs, to use the way out of one whose network it shares."""
+
+    env: dict[str, str] = field(default_factory=dict)
+    mounts: list[Mount] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Container:
     id: str
+    image: str
     executor: Executor
+    volumes: Mapping[str, str]
+    """Their names, by folder."""
+    neighbourhood: Neighbourhood = field(default_factory=Neighbourhood)
+    refusals: RefusalLog | None = None
+    """None without a proxy."""
+
+    async def refused(self) -> Refused:
+        """The hosts that were refused to it, its services or its browser since the last call."""
+        return await self.refusals.read_new() if self.refusals else {}
 
 
 class Engine:
     def __init__(self, limits: Coders, worker: str) -> None:
         self.limits = limits
         self.labels = {OWNER_LABEL: worker}
-        self.networks = Networks(self, worker)
         self._left_over: set[str] = set()
         """The names of containers that could not be removed when their time came."""
 
@@ -72,44 +92,62 @@ class Engine:
         try:
             return await asyncio.to_thread(function)
         except APIError as error:
-            raise Problem(f"Docker refused: {error.explanation}", "Check the image and the Docker engine.") from error
+            advice = "Check the image and the Docker engine."
+            if "no space left" in str(error.explanation):
+                advice = "What an image has in a writable folder must fit `coders.disk_mb`. Or Docker's disk is full."
+            raise Problem(f"Docker refused: {error.explanation}", advice) from error
         except (DockerException, OSError) as error:
             raise Problem(
                 "The Docker engine does not answer.",
                 "Start Docker on the machine where Aval runs, and check that Aval's user may use it (`docker info`).",
             ) from error
 
+    async def image(self, name: str) -> Image:
+        return await self.call(lambda: self._image(name))
+
     async def image_id(self, name: str) -> str:
-        return await self.call(lambda: self._image_id(name))
+        return str((await self.image(name)).id)
+
+    async def variables_of(self, image: str) -> dict[str, str]:
+        lines = (await self.image(image)).attrs["Config"].get("Env") or ()
+        return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
     @asynccontextmanager
     async def container(
-        self,
-        image: str,
-        team: str,
-        env: Mapping[str, str] | None = None,
-        network: str | None = None,
-        aliases: Collection[str] = (),
+        self, image: str, team: str, env: Mapping[str, str] | None = None, aliases: Collection[str] = (), **options: Any
     ) -> AsyncIterator[Container]:
-        """A new container, removed on the way out.
+        """A new container, removed on the way out. It has no network but its loopback, which `aliases` name too.
 
-        `network` is a Docker network mode, in place of the team's. `aliases` are more names for its loopback.
+        `options` are Docker's, in place of the usual ones.
         """
-        image_id = await self.image_id(image)
+        found = await self.image(image)
+        options["environment"] = ENVIRONMENT | dict(env or {})
+        if "network_mode" not in options:
+            # Without a network, Docker leaves the container's own name out of /etc/hosts, and some programs look it up.
+            options["name"] = options["hostname"] = new_name()
+            options["extra_hosts"] = dict.fromkeys([*aliases, options["hostname"]], "127.0.0.1")
+        declared = volumes.declared_by(found) - {*WRITABLE, EXTRA}
+        async with volumes.bounded(self, image, team, declared) as mounts:
+            options["mounts"] = [*options.get("mounts", ()), *mounts]
+            async with self.bare(found, image, team, options) as container:
+                yield container
+
+    @asynccontextmanager
+    async def bare(self, found: Image, image: str, team: str, options: dict[str, Any]) -> AsyncIterator[Container]:
+        """A container whose image's volumes are left as Docker makes them, with no limit."""
         source = far_source("executor")
-        options = self._options(bootstrap(source), team, env or {})
-        options["extra_hosts"] = dict.fromkeys(aliases, "127.0.0.1")
-        async with contextlib.AsyncExitStack() as stack:
-            options["network_mode"] = network or await stack.enter_async_context(self.networks.joined(team))
-            created = await stack.enter_async_context(self.created(image_id, options))
-            assert created.id
-            yield Container(created.id, await stack.enter_async_context(self._started(created, image, source)))
+        async with (
+            self.created(str(found.id), self._options(bootstrap(source), team) | options) as created,
+            self._attached(created, image, source) as executor,
+        ):
+            names = {mount["Destination"]: mount.get("Name", "") for mount in created.attrs["Mounts"]}
+            yield Container(str(created.id), image, executor, names)
 
     @asynccontextmanager
     async def created(self, image_id: str, options: Mapping[str, Any]) -> AsyncIterator[DockerContainer]:
         """A container that is yet to be started. It is removed on the way out, even if that comes while it is made."""
-        name = f"aval-{secrets.token_hex(8)}"  # its id is lost with the answer, if the connection is cut
-        creating = asyncio.create_task(self.call(lambda: self.client.containers.create(image_id, name=name, **options)))
+        named = {"name": new_name(), **options}  # its id is lost with the answer, if the connection is cut
+        creating = asyncio.create_task(self.call(lambda: self.client.containers.create(image_id, **named)))
         try:
             yield await asyncio.shield(creating)
         finally:
@@ -117,7 +155,7 @@ class Engine:
                 created = await asyncio.shield(creating)
                 await self.call(lambda: _remove(created))
             except Problem:
-                self._left_over.add(name)
+                self._left_over.add(named["name"])
 
     async def remove_left_overs(self) -> None:
         """A service, or a container that was never started, does not end with its channel."""
@@ -151,27 +189,30 @@ class Engine:
         await self.call(lambda: self.client.ping())
 
     async def reap(self) -> None:
-        """Removes what this worker left behind before it started: containers first, then their networks."""
+        """Removes what this worker left behind before it started: containers first, then their volumes."""
 
         def remove_all() -> None:
             ours: dict[str, Any] = {"label": f"{OWNER_LABEL}={self.labels[OWNER_LABEL]}"}
             for container in self.client.containers.list(all=True, filters=ours, ignore_removed=True):
                 with contextlib.suppress(APIError):
                     container.remove(force=True, v=True)
-            self.client.networks.prune(filters=ours)
+            for volume in self.client.volumes.list(filters=ours):  # `prune` passes over those that are in memory
+                with contextlib.suppress(APIError):
+                    volume.remove()
+            self.client.networks.prune(filters=ours)  # version 0.1 made one for each team
 
         await self.call(remove_all)
 
-    def _image_id(self, name: str) -> str:
+    def _image(self, name: str) -> Image:
         try:
-            return str(self.client.images.get(name).id)
+            return self.client.images.get(name)
         except ImageNotFound:
             # Aval's own images are built here. Pulling that name would run whatever a stranger published under it.
             if name.startswith("aval-"):
                 variant = f" --variant {name.removeprefix('aval-coder-')}" if name.startswith("aval-coder-") else ""
                 raise Problem(f"The image `{name}` is not built yet.", f"Run `aval image build{variant}`.") from None
         try:
-            return str(self.client.images.pull(name).id)
+            return self.client.images.pull(name)
         except APIError as error:
             raise Problem(
                 f"The image `{name}` is not here and could not be pulled: {error.explanation}",
@@ -179,7 +220,7 @@ class Engine:
             ) from error
 
     @asynccontextmanager
-    async def _started(self, created: DockerContainer, image: str, source: bytes) -> AsyncIterator[Executor]:
+    async def _attached(self, created: DockerContainer, image: str, source: bytes) -> AsyncIterator[Executor]:
         """Attaches first, so that no output is missed. The container's first process then reads the executor."""
         near, far = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=near)
@@ -200,29 +241,32 @@ class Engine:
             with contextlib.closing(Channel(reader, writer, lost)) as channel:
                 yield Executor(channel)
 
-    def _options(self, command: list[str], team: str, env: Mapping[str, str]) -> dict[str, Any]:
+    def _options(self, command: list[str], team: str) -> dict[str, Any]:
         mount = f"rw,exec,nosuid,nodev,size={self.limits.disk_mb}m"
-        writable = dict.fromkeys((WORKSPACE, HOME, PRIVATE, "/tmp"), f"{mount},uid={USER},gid={USER}")
+        writable = dict.fromkeys(WRITABLE, f"{mount},uid={USER},gid={USER}")
         return self.confinement(team) | {
             "entrypoint": command,
             "command": [],
-            "environment": ENVIRONMENT | dict(env),
+            "network_mode": "none",
             "working_dir": "/",
             "stdin_open": True,
             "auto_remove": True,
             "log_config": LogConfig(type="none"),
             "user": f"{USER}:{USER}",
-            "read_only": True,
             "tmpfs": writable | {EXTRA: f"{mount},uid={EXTRA_OWNER},gid={EXTRA_OWNER},mode=755"},
         }
+
+    def labels_of(self, team: str) -> dict[str, str]:
+        return self.labels | {TEAM_LABEL: team}
 
     def confinement(self, team: str) -> dict[str, Any]:
         """The options that every container of a team gets, services too."""
         limits = self.limits
         return {
-            "labels": self.labels | {"aval.team": team},
+            "labels": self.labels_of(team),
             "healthcheck": {"test": ["NONE"]},
             "use_config_proxy": False,
+            "read_only": True,
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "cpu_period": 100_000,
@@ -231,6 +275,10 @@ class Engine:
             "memswap_limit": f"{limits.memory_mb}m",
             "pids_limit": limits.processes,
         }
+
+
+def new_name() -> str:
+    return f"aval-{secrets.token_hex(8)}"
 
 
 def _remove(container: DockerContainer) -> None:

@@ -4,41 +4,59 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from docker.models.containers import Container as DockerContainer
 from docker.types import LogConfig
 
 from runners.errors import Problem
+from runners.sandbox import volumes
 from runners.sandbox.engine import Container, Engine
 from runners.teams.settings import Service
 
 START_SECONDS = 90
 # What the usual database images need to set up their files and then give up root.
 CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"]
+# Where they write, beside their volumes and their working folder. The rest of a service's files are read-only.
+WRITABLE = ("/etc", "/home", "/root", "/run", "/tmp", "/var")
+ADVICE = {
+    "read-only file system": "List the folder that it writes to in the service's `writable`.",
+    "no space left on device": "Raise `coders.disk_mb`.",
+}
 
 
 @asynccontextmanager
 async def running(engine: Engine, beside: Container, team: str, name: str, service: Service) -> AsyncIterator[None]:
     """Runs a service until the block ends. Raises Problem if it does not come up."""
-    image_id = await engine.image_id(service.image)
-    options: dict[str, Any] = engine.confinement(team) | {
-        "command": service.command,
-        "environment": service.env,
-        "user": service.user,
-        "cap_add": CAPABILITIES,
-        "network_mode": f"container:{beside.id}",
-        "log_config": LogConfig(type="json-file", config={"max-size": "1m"}),
-    }
-    async with engine.created(image_id, options) as created:
-        await engine.call(created.start)
-        exposed = [port for port in created.attrs["Config"].get("ExposedPorts") or () if port.endswith("/tcp")]
-        port = service.port or (int(exposed[0].partition("/")[0]) if len(exposed) == 1 else None)
-        for waited in range(START_SECONDS + 1):
-            if port is None or await _answers_soon(beside, port):
-                break
-            await engine.call(created.reload)
-            if created.status != "running" or waited == START_SECONDS:
-                said = (await engine.call(lambda: created.logs(tail=5))).decode(errors="replace").strip()
-                raise Problem(f"The service `{name}` did not answer on port {port}. {said[-500:]}")
-        yield
+    image = await engine.image(service.image)
+    working_folder = image.attrs["Config"].get("WorkingDir") or "/"
+    folders = volumes.declared_by(image) | volumes.tidied([*WRITABLE, working_folder, *service.writable])
+    async with volumes.bounded(engine, beside.image, team, folders) as mounts:
+        options: dict[str, Any] = engine.confinement(team) | {
+            "command": service.command,
+            "environment": beside.neighbourhood.env | service.env,
+            "user": service.user,
+            "cap_add": CAPABILITIES,
+            "network_mode": f"container:{beside.id}",
+            "mounts": [*mounts, *beside.neighbourhood.mounts],
+            "log_config": LogConfig(type="json-file", config={"max-size": "1m"}),
+        }
+        async with engine.created(str(image.id), options) as created:
+            await engine.call(created.start)
+            await _wait_for(engine, beside, created, name, service)
+            yield
+
+
+async def _wait_for(engine: Engine, beside: Container, created: DockerContainer, name: str, service: Service) -> None:
+    exposed = [port for port in created.attrs["Config"].get("ExposedPorts") or () if port.endswith("/tcp")]
+    port = service.port or (int(exposed[0].partition("/")[0]) if len(exposed) == 1 else None)
+    for waited in range(START_SECONDS + 1):
+        if port is None or await _answers_soon(beside, port):
+            return
+        await engine.call(created.reload)
+        if created.status != "running" or waited == START_SECONDS:
+            said = (await engine.call(lambda: created.logs(tail=50))).decode(errors="replace").strip()
+            last_words = "\n".join(said.splitlines()[-5:])[-500:]
+            advice = " ".join(advice for sign, advice in ADVICE.items() if sign in said.lower())
+            raise Problem(f"The service `{name}` did not answer on port {port}. {last_words}", advice)
 
 
 async def _answers_soon(container: Container, port: int) -> bool:

@@ -41,10 +41,12 @@ async def test_the_doctor_passes_a_sound_installation_and_names_each_fault_of_an
     bot = new_bot
     bot.declare("web")
     bot.repo(PROJECT, "web")
+    del bot.settings["coders"]["network"]
     bot.team |= {"channels": ["#general"], "servers": {"web1": server_settings(server)}}
     said, status = await doctor(bot)
     assert status == 0 and "FAIL" not in said, said
     assert all(text in said for text in ("claude-sonnet-5-6 answers", "test: ", "pytest", "sudo needs no password"))
+    assert "Coders' network: restricted, and its proxy starts" in said
 
     bot.slack.manifest.scopes.discard("files:write")
     bot.team |= {"channels": ["#nowhere"], "roles": {"owner": ["UNOBODY"]}}

@@ -102,7 +102,7 @@ async def warmed(engine, bot, repo):
 
 async def test_twelve_tasks_share_three_containers_while_another_team_is_served(new_bot, engine, request):
     bot = new_bot
-    bot.settings["coders"] = {"max_containers": 3, "idle_minutes": 0.03}
+    bot.settings["coders"] |= {"max_containers": 3, "idle_minutes": 0.03}
     bot.slack.add_channel("CLAB", "lab")
     bot.team["channels"] = ["CGENERAL"]
     bot.declare("notes")
@@ -127,8 +127,7 @@ async def test_twelve_tasks_share_three_containers_while_another_team_is_served(
     other = await bot.ask("/coder notes read", held := Hold(say("Served.")), channel="CLAB")
     await held.reached.wait()
     assert await overview(bot, "shop") == [PoolState("shop", "shop", running=3, waiting=10, idle=0)]
-    networks = {(each.labels["aval.team"], each.attrs["HostConfig"]["NetworkMode"]) for each in containers(engine, bot)}
-    assert len(networks) == len({name for _, name in networks}) == len(engine.networks.list(filters=ours(bot))) == 2
+    assert {each.labels["aval.team"] for each in containers(engine, bot)} == {"shop", "lab"}
     held.release.set()
     await other.sees("Served.")
 
@@ -139,7 +138,7 @@ async def test_twelve_tasks_share_three_containers_while_another_team_is_served(
     for thread in [*threads, last]:
         await thread.sees("Read.")
     assert {thread.script.results[0] for thread in threads} == {NOTES["notes.txt"]}
-    await eventually(lambda: not containers(engine, bot) and not engine.networks.list(filters=ours(bot)))
+    await eventually(lambda: not containers(engine, bot))
 
     events.close()
     running = most = 0

@@ -7,13 +7,17 @@ process and prints the answer. They meet at a socket file, since the container's
 import base64
 import json
 import os
+import re
 import socket
+import subprocess
 import sys
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 SOCKET = "/tmp/driver.sock"
 CHROMIUM = "/usr/bin/chromium-headless-shell"
+OWN_AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
 FIND_MS, LOAD_MS, SETTLE_MS = 8_000, 40_000, 200
 MAX_CHARACTERS, MAX_LINES = 200_000, 100
 
@@ -117,8 +121,23 @@ def ask(request: bytes) -> bytes:
         return connection.makefile("rb").read()
 
 
+def certificates_in(file: str) -> set[str]:
+    return set(re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", Path(file).read_text()))
+
+
+def trust_more_authorities() -> None:
+    """Those of SSL_CERT_FILE. Chromium takes them only from a database in the home folder."""
+    more = certificates_in(os.environ.get("SSL_CERT_FILE", OWN_AUTHORITIES)) - certificates_in(OWN_AUTHORITIES)
+    database = Path.home() / ".pki" / "nssdb"
+    database.mkdir(parents=True)
+    for number, certificate in enumerate(more):
+        command = ["certutil", "-A", "-a", "-d", f"sql:{database}", "-t", "C,,", "-n", f"aval-{number}"]
+        subprocess.run(command, input=certificate.encode(), check=True)
+
+
 def start() -> None:
     """Returns once a page answers."""
+    trust_more_authorities()
     with socket.create_server(SOCKET, family=socket.AF_UNIX) as listener:
         if not os.fork():
             serve(listener)

@@ -1,0 +1,65 @@
+"""The hosts that the proxy refused a container, and what is said of them."""
+
+import re
+from collections.abc import Mapping
+
+from runners.remote.client import Executor
+from runners.sandbox import squid
+
+Refused = Mapping[str, str]
+"""Why each host was refused: a key of REASONS."""
+
+MOST_SHOWN = 8
+READ_AT_ONCE = 200_000
+REASONS = {
+    "name": "not an allowed host",
+    "private": "a private address",
+    "never": "loopback, link-local or a metadata service, which no setting admits",
+}
+REMEDY = "an admin can admit a host with `allow_hosts` in aval.toml, under `[coders]` or for the project"
+FOR_AN_AGENT = (
+    "Your only way out is the proxy in HTTPS_PROXY. If it answers 403, Aval does not allow that host: do without it, "
+    f"or say which host you need. Only {REMEDY}."
+)
+LINE = re.compile(rf"^({'|'.join(REASONS)}) ([\w.:\[\]-]{{1,100}})", re.ASCII | re.MULTILINE)
+# Squid logs a refusal just after it has sent it. It does one thing at a time, so it is done once it answers again.
+CATCH_UP = (
+    f"exec 3<> /dev/tcp/127.0.0.1/{squid.PORT} && printf 'TRACE http://aval/ HTTP/1.0\\r\\n\\r\\n' >&3 && read <&3"
+)
+
+
+class RefusalLog:
+    def __init__(self, proxy: Executor) -> None:
+        self._proxy = proxy
+        self._bytes_read = 0
+        self.so_far: dict[str, str] = {}
+
+    async def read_new(self) -> Refused:
+        """Raises ChannelLost if the proxy's container has died."""
+        script = f"({CATCH_UP}) 2> /dev/null; tail -c +{self._bytes_read + 1} {squid.LOG} | head -c {READ_AT_ONCE}"
+        read = await self._proxy.run(script, timeout=20, cap=READ_AT_ONCE)
+        self._bytes_read += len(read.output)
+        new = {host: why for why, host in LINE.findall(read.text)}
+        self.so_far |= new
+        return new
+
+
+def listing(refused: Refused) -> str:
+    shown = list(refused.items())[:MOST_SHOWN]
+    groups = []
+    for why, reason in REASONS.items():
+        if names := [f"`{host}`" for host, its_why in shown if its_why == why]:
+            groups.append(f"{', '.join(names)} ({reason})")
+    if len(refused) > MOST_SHOWN:
+        groups.append(f"and {len(refused) - MOST_SHOWN} more")
+    return "; ".join(groups)
+
+
+def in_words(refused: Refused) -> str:
+    """Empty if nothing was refused."""
+    if not refused:
+        return ""
+    cause = f"Aval refused connections to {listing(refused)}."
+    if set(refused.values()) == {"never"}:
+        return cause
+    return f"{cause} {REMEDY[0].upper()}{REMEDY[1:]}."

@@ -1,0 +1,27 @@
+import os
+from unittest import mock
+
+import docker
+import pytest
+
+from runners import outbound
+from tests.e2e.conftest import new_bot
+from tests.evidence.conftest import db, lab
+from tests.network import kit
+
+__all__ = ["db", "lab", "new_bot"]
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """Without the caller's proxy, and put back afterwards, since `outbound.adopt` changes it."""
+    with mock.patch.dict(os.environ):
+        for name in (*outbound.PROXY_VARIABLES, *outbound.NO_PROXY_VARIABLES):
+            os.environ.pop(name, None)
+        yield
+
+
+@pytest.fixture(scope="module")
+async def internet():
+    async with kit.internet(docker.from_env()) as internet:
+        yield internet

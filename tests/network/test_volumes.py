@@ -1,0 +1,56 @@
+"""Nothing that a container or its services write is without a limit."""
+
+import secrets
+
+import docker
+import pytest
+
+from runners.evidence.bench import prepared
+from runners.teams.settings import Coders
+from tests.network.kit import left_by
+
+pytestmark = pytest.mark.docker
+
+FILL = "for folder in {}; do head -c 100M /dev/zero 2>&1 > $folder/big | cat; done 2>&1"
+
+
+@pytest.fixture(scope="module")
+def image():
+    """Made from the smallest image that has Python. Its volume holds a file, and belongs to the coder's user."""
+    client = docker.from_env()
+    draft = client.containers.run(
+        "aval-proxy",
+        ["bash", "-c", "rm -r /var/cache; mkdir /data; echo seeded > /data/seed; chown 1000 /data"],
+        detach=True,
+        network_mode="none",
+    )
+    draft.wait()
+    name = f"test-volume-{secrets.token_hex(4)}"
+    draft.commit(name, changes="VOLUME /data/")
+    draft.remove()
+    yield name
+    client.images.remove(name, force=True)
+
+
+async def test_an_images_volume_keeps_its_files_and_is_bounded(lab, image):
+    lab.engine.limits = Coders(network="none", disk_mb=40)
+    async with lab.engine.container(image, "shop") as container:
+        said = (await container.executor.run(f"cat /data/seed; {FILL.format('/data')}")).text
+    assert said.startswith("seeded\n") and "No space left on device" in said
+    assert left_by(lab.engine) == []
+
+
+async def test_a_service_is_bounded_wherever_it_writes(lab, image):
+    lab.engine.limits = Coders(network="none", disk_mb=40)
+    serve = "exec python3 -m http.server -d /run"
+    fills = f"{{ cat /data/seed; {FILL.format('/data /var/lib /srv /usr /')}; }} > /run/said; {serve}"
+    services = {
+        "greedy": {"image": image, "command": f"bash -c '{fills}'", "port": 8000, "writable": ["/srv"]},
+        "odd": {"image": image, "command": "touch /opt/state", "port": 8001},
+    }
+    async with prepared(lab.bench, await lab.subject({"a.txt": ""}, {}, services=services)) as workspace:
+        said = (await workspace.bash("curl -fsS greedy:8000/said")).text
+        assert said.startswith("seeded\n"), workspace.setup_failure
+        assert (said.count("No space left on device"), said.count("Read-only file system")) == (3, 2)
+        assert workspace.services_down == ["odd"] and "`writable`" in workspace.setup_failure
+    assert left_by(lab.engine) == []
