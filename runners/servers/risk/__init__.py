@@ -7,7 +7,7 @@ from runners.servers.risk.levels import Level, Rating, Rule
 from runners.servers.risk.limits import TooLarge
 from runners.servers.risk.survey import Survey
 
-__all__ = ["Level", "Rating", "Rule", "edited_files", "rate"]
+__all__ = ["Level", "Rating", "Rule", "edited_files", "rate", "runs_as_script", "unnamed_edits"]
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,20 @@ def edited_files(command: str) -> list[str]:
     survey = Survey(command, ())
     _finish(survey)
     return list(dict.fromkeys(survey.notes.edited))
+
+
+def unnamed_edits(command: str) -> list[str]:
+    """The other files that it edits, as a person would know them: by a glob, say, or inside a container."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return list(dict.fromkeys(survey.notes.edited_unnamed))
+
+
+def runs_as_script(command: str, text: str) -> bool:
+    """Whether the command hands this text to a shell."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return text in map(str.strip, survey.notes.scripts)
 
 
 def _finish(survey: Survey) -> Rating:

@@ -18,6 +18,10 @@ class Notes:
 
     text: str
     edited: list[str] = field(default_factory=list)
+    edited_unnamed: list[str] = field(default_factory=list)
+    """Edited files whose path on the server cannot be told from the text."""
+    scripts: list[str] = field(default_factory=list)
+    """Every text that a shell is given to run."""
     proviso: str = ""
     """What the part that is being rated assumes, to be added to its reason."""
     named_secret: str = ""
@@ -121,9 +125,12 @@ class Call:
             if paths.is_vital_device(resolved):
                 self.note(BLOCKED, f"overwrites {shown(resolved, 40)}, which can wreck the machine")
             self.note(DESTRUCTIVE if paths.is_device(resolved) else level, f"{what} {shown(path, 40)}")
-            is_file = resolved.startswith("/") and not resolved.startswith(("/dev/", "/proc/", "/sys/"))
-            if is_file and known(resolved) and not self.scope.elsewhere:
+            if resolved.startswith(("/dev/", "/proc/", "/sys/")):
+                continue
+            if resolved.startswith("/") and known(resolved) and not self.scope.elsewhere:
                 self.shell.notes.edited.append(resolved)
+            else:
+                self.shell.notes.edited_unnamed.append(shown(path, 40))
 
     def overwrite(self, path: str) -> None:
         """The file gets new content in place of the old."""

@@ -31,32 +31,34 @@ def read_script(text: str, depth: int, portable: bool) -> tuple[Script, list[str
 
 
 class _ScriptReader(WordReader):
-    def __init__(self, text: str, depth: int, doubts: list[str], portable: bool) -> None:
+    def __init__(self, text: str, depth: int, doubts: list[str], portable: bool, offset: int | None = 0) -> None:
         super().__init__(text, depth, doubts, portable)
         check_depth(depth)
-        self.script = Script()
+        self.script = Script(text, offset)
         self.simple: Simple | None = None
         self.ended = False  # a command has just ended, so a newline is a separator
         self.open: list[str] = []  # "(" and "case", which decide what a ")" closes
         self.documents: list[Redirect] = []  # here-documents whose text starts on the next line
 
     def enclosed_script(self) -> Script:
-        inner = self._inner(self.text)
+        inner = self._inner(self.text, 0)
         inner.at = self.at
         script = inner.read(enclosed=True)
         self.at = inner.at
         return script
 
-    def separate_script(self, text: str) -> Script:
-        return self._inner(text).read(enclosed=False)
+    def separate_script(self, text: str, start: int | None) -> Script:
+        return self._inner(text, start).read(enclosed=False)
 
-    def _inner(self, text: str) -> "_ScriptReader":
-        return _ScriptReader(text, self.depth + 1, self.doubts, self.portable)
+    def _inner(self, text: str, start: int | None) -> "_ScriptReader":
+        offset = None if start is None or self.script.offset is None else self.script.offset + start
+        return _ScriptReader(text, self.depth + 1, self.doubts, self.portable, offset)
 
     def read(self, enclosed: bool) -> Script:
         while self.take(_BLANKS) and self.at < len(self.text):
             if enclosed and not self.open and self.skip(")"):
                 break
+            start = self.at
             if redirect := self.take(_REDIRECT):
                 self._redirect(redirect[1] or "", redirect[2] or redirect[4])
             elif self.simple is None and self.skip("(("):
@@ -66,12 +68,21 @@ class _ScriptReader(WordReader):
                 self._operator(operator[0])
             else:
                 self._word(self.word())
+            self._note_span(start)
         else:
             if enclosed:
                 self.doubts.append("lacks a closing )")
         if self.documents:
             self.doubts.append("has a here-document without an end")
         return self.script
+
+    def _note_span(self, start: int) -> None:
+        """What was just read is a new item of the outline, or more of the last simple command."""
+        spans = self.script.spans
+        if new := len(self.script.outline) - len(spans):
+            spans += [(start, self.at)] * new
+        elif self.simple:
+            spans[-1] = (spans[-1][0], self.at)
 
     def _current(self) -> Simple:
         if self.simple:
@@ -183,6 +194,7 @@ class _ScriptReader(WordReader):
     def _document(self, redirect: Redirect) -> None:
         marker = redirect.target.source.strip("\\'\"")
         expands = marker == redirect.target.source
+        start = self.at
         lines = []
         while self.at < len(self.text) and (match := self.take(_CONTINUED_LINE if expands else _LINE)):
             line = match[0].replace("\\\n", "") if expands and not match[0].endswith("\\\\\n") else match[0]
@@ -193,4 +205,5 @@ class _ScriptReader(WordReader):
                 self.doubts.append("has a here-document whose end is unclear")
             lines.append(match[0])
         text = "".join(lines)
-        redirect.target = self._inner(text).quoted_text("") if expands else Word(text, [QUOTED + text])
+        redirect.target = self._inner(text, start).quoted_text("") if expands else Word(text, [QUOTED + text])
+        redirect.target.start = start

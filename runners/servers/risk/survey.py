@@ -61,6 +61,7 @@ class Survey:
 
     def run_text(self, text: str, scope: Scope, stdin: str, portable: bool) -> str:
         self.count(len(text))
+        self.notes.scripts.append(text)
         script, doubts = read_script(text, self.depth, portable)
         if steerable(text):
             self.report(RISKY, "", "hands a shell text that is partly unknown, such as a file's name")

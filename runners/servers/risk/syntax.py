@@ -19,6 +19,7 @@ class Parameter:
     index: str = ""
     operator: str = ""
     operand: Word | None = None
+    source: str = ""
 
 
 @dataclass(slots=True)
@@ -28,11 +29,13 @@ class Substitution:
     script: Script
     quoted: bool
     as_file: bool = False
+    source: str = ""
 
 
 @dataclass(slots=True)
 class Arithmetic:
     expression: Word
+    source: str = ""
 
 
 @dataclass(slots=True)
@@ -47,6 +50,8 @@ Part = str | Parameter | Substitution | Arithmetic | Array
 class Word:
     source: str
     parts: list[Part]
+    start: int = 0
+    """Where it stands in its script's `text`."""
 
 
 @dataclass(slots=True)
@@ -67,6 +72,12 @@ class Simple:
 
 @dataclass(slots=True)
 class Script:
+    text: str
+    """The text that it was read from, or is a part of."""
+    offset: int | None
+    """Where that text stands in the whole command. None if it is not there as such, but with more escapes."""
     outline: list[str] = field(default_factory=list)
     """Keywords and operators, with `c0`, `c1`... standing for the items of `simples`."""
     simples: list[Simple] = field(default_factory=list)
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    """Where each item of the outline starts and ends in `text`."""

@@ -20,6 +20,7 @@ from runners.servers.risk.values import DATA, GLOBS
 
 _UNQUOTED = str.maketrans("*?[{,}", GLOBS + OPEN + COMMA + CLOSE)
 _BARE_TEXT = re.compile(r"[^ \t\n|&;()<>'\"\\$`]+")
+_AS_FILE = re.compile(r"[<>]\(")
 _OPERAND_TEXT = re.compile(r"[^}'\"\\$`]+")
 _QUOTED_TEXT = re.compile(r"[^\"\\$`()]+")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
@@ -49,7 +50,8 @@ class WordReader(ABC):
         """Reads a script up to and including its closing parenthesis."""
 
     @abstractmethod
-    def separate_script(self, text: str) -> Script: ...
+    def separate_script(self, text: str, start: int | None) -> Script:
+        """Reads another text, which stands at `start` in this one, if it does."""
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         match = pattern.match(self.text, self.at)
@@ -74,11 +76,12 @@ class WordReader(ABC):
             check_parts(len(parts) // 2)
             if text := self.take(_BARE_TEXT):
                 parts.append(text[0].translate(_UNQUOTED))
-            elif self.skip("<(") or self.skip(">("):
-                parts.append(Substitution(self.enclosed_script(), quoted=True, as_file=True))
+            elif opening := self.take(_AS_FILE):
+                script = self.enclosed_script()
+                parts.append(Substitution(script, True, as_file=True, source=self.text[opening.start() : self.at]))
             elif not self._special(parts, quoted=False):
                 break
-        word = Word(self.text[start : self.at], parts)
+        word = Word(self.text[start : self.at], parts, start)
         if "$" in word.source and "{" in word.source:
             self._check_braces(word)
         return word
@@ -118,6 +121,7 @@ class WordReader(ABC):
         char = self.text[self.at : self.at + 1]
         if not char or char not in "\\'\"$`":
             return False
+        start = self.at
         self.at += 1
         self.depth += 1
         check_depth(self.depth)
@@ -127,10 +131,11 @@ class WordReader(ABC):
             parts.append(self._single_quoted())
         elif char == '"':
             parts.extend(self.quoted_text('"').parts)
-        elif char == "`":
-            parts.append(self._backticks(quoted, in_string))
         else:
-            parts.append(self._dollar(quoted))
+            part = self._backticks(quoted, in_string) if char == "`" else self._dollar(quoted)
+            if isinstance(part, Parameter | Substitution | Arithmetic):
+                part.source = self.text[start : self.at]
+            parts.append(part)
         self.depth -= 1
         return True
 
@@ -155,7 +160,7 @@ class WordReader(ABC):
             self.doubts.append("lacks a closing backtick")
             return DATA
         text = re.sub(r'\\([$`\\"])' if in_string else r"\\([$`\\])", r"\1", match[1])
-        return Substitution(self.separate_script(text), quoted)
+        return Substitution(self.separate_script(text, match.start() if text == match[1] else None), quoted)
 
     def _dollar(self, quoted: bool) -> Part:
         if self.skip("(("):
