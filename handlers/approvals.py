@@ -59,7 +59,8 @@ async def _decide_command(click: Interaction) -> None:
         if approved:
             await access.require_approver(session, settings, thread, click.person)
         if approved and command.level == "destructive":
-            access.require_destructive(settings.server(thread.team, thread.target), click.person)
+            server = settings.server(thread.team, thread.target)
+            access.require_destructive(settings.team(thread.team), server, click.person)
         if not await commands.decide(session, command, click.user, approved):
             if command.state in (CommandState.WAITING, CommandState.EXPIRED):
                 raise Problem("This approval has expired.", "Reply in the thread to have the command proposed again.")

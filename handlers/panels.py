@@ -20,6 +20,7 @@ from storage.models import AuditEntry, Json, Kind, Person, Thread, now
 LISTED, PEOPLE, ENTRIES, CHART_DAYS, BAR = 8, 15, 12, 14, 20
 ICONS = {Kind.CODER: "🛠️", Kind.OPS: "🖥️"}
 EXTENDABLE = 2
+MAX_INSTRUCTORS = 5
 TELLING = ("command", "commands", "attempt", "reason", "remark", "tool", "what", "commit", "after", "amount")
 
 
@@ -125,7 +126,8 @@ class Panels:
         try:
             await access.require_approver(self.session, settings, thread, self.person)
             if waiting.what == "destructive approval":
-                access.require_destructive(settings.server(thread.team, thread.target), self.person)
+                server = settings.server(thread.team, thread.target)
+                access.require_destructive(settings.team(thread.team), server, self.person)
         except Problem:
             return False
         return await self._is_open(thread)
@@ -168,6 +170,7 @@ class Panels:
         said = b.visible(b.cut(" ".join(self.chat.services.masker.mask(said).split()), 160))
         about = " ".join(filter(None, [details.get("target"), details.get("version") and f"v{details['version']}"]))
         rest = f" {about}{': ' if about and said else ''}{b.cut(said, 200)}"
+        others = [who for who in details.get("instructed_by") or () if who != entry.actor]
         return [
             b.span(f"#{entry.id} {entry.at:%b %d %H:%M} "),
             _who(entry.actor),
@@ -175,6 +178,7 @@ class Panels:
             b.span(entry.action, code=True),
             # In a refusal the backticks are Aval's. In a command they are part of what ran.
             *(b.with_code(rest) if entry.action == "access.refused" else [b.span(rest)]),
+            *(part for who in others[:MAX_INSTRUCTORS] for part in (b.span(" · instructed by "), _who(who))),
         ]
 
 

@@ -4,6 +4,7 @@ import logging
 import time
 from datetime import datetime, timedelta
 
+from runners.servers import startup
 from runners.services import Services
 from storage import heartbeats, jobs
 from storage.models import now
@@ -21,6 +22,7 @@ class Presence:
         self._services, self._process, self._would_deliver = services, process, would_deliver
         self._silence = services.settings.silent_seconds
         self.pause = self._silence / 6
+        self._has_to_start = not process.startswith(heartbeats.NO_WORKER)
         self._last_beat = self._steady_since = self._delivers_until = float("-inf")
 
     def delivers(self) -> bool:
@@ -31,8 +33,12 @@ class Presence:
         began, since = time.monotonic(), heard_since(self._services)
         async with self._services.db.write() as session:
             await heartbeats.beat(session, self._process)
+            if self._has_to_start:
+                await startup.announce_key(session, self._services.settings, self._process, since)
+                await startup.pin_addresses(session, self._services.settings)
             delivers = self._would_deliver and await heartbeats.claim_delivery(session, self._process, since)
             silent = await heartbeats.silent(session, since)
+        self._has_to_start = False
         if delivers:
             self._delivers_until = began + self._silence * 2 / 3
         if time.monotonic() > self._last_beat + self._silence / 2:

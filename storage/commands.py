@@ -2,20 +2,23 @@
 
 waiting -> cleared | denied | expired | withdrawn
 cleared -> sent | refused | expired | withdrawn
-sent    -> done | unknown | refused (by the agent, before it started)
+sent    -> done | unknown
+sent    -> cleared | refused | withdrawn (it did not start, or it only reads)
 """
 
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, outbox, runs
-from storage.models import Command, Run, RunState, ServerLock, Step, Thread, now
+from storage.models import Command, Input, Run, RunState, ServerLock, Step, Thread, now
 from storage.models import CommandState as State
 from storage.outbox import CardKind, Urgency
 
+UNRECORDED = "unrecorded:"
+"""Starts the key of a row that stands for changes which only the server's journal knows of."""
 _BY_KEY = select(Command).where(Command.key == bindparam("key"))
 _LAST_LIKE = (
     select(Command)
@@ -24,6 +27,14 @@ _LAST_LIKE = (
     .order_by(Command.created_at.desc())
     .limit(1)
 )
+_LAST_NUMBER = select(func.max(Command.number)).where(Command.thread_id == bindparam("thread"))
+_LAST_UNRECORDED = (
+    select(Command)
+    .where(Command.thread_id == bindparam("thread"), Command.key.startswith(UNRECORDED))
+    .order_by(Command.created_at.desc())
+    .limit(1)
+)
+_HEARD = select(Input.author).where(Input.thread_id == bindparam("thread"), Input.read).order_by(Input.id)
 
 
 async def find(session: AsyncSession, key: str) -> Command | None:
@@ -33,6 +44,19 @@ async def find(session: AsyncSession, key: str) -> Command | None:
 async def last_like(session: AsyncSession, thread_id: str, text: str) -> Command | None:
     """The last time that this thread sent the same command, or asked for it in vain."""
     return await session.scalar(_LAST_LIKE, {"thread": thread_id, "text": text})
+
+
+async def last_number(session: AsyncSession, thread_id: str) -> int:
+    return await session.scalar(_LAST_NUMBER, {"thread": thread_id}) or 0
+
+
+async def last_unrecorded(session: AsyncSession, thread_id: str) -> Command | None:
+    return await session.scalar(_LAST_UNRECORDED, {"thread": thread_id})
+
+
+async def instructors(session: AsyncSession, thread_id: str) -> list[str]:
+    """Everyone whose words the thread's model has read."""
+    return list(dict.fromkeys(filter(None, await session.scalars(_HEARD, {"thread": thread_id}))))
 
 
 async def under_way(session: AsyncSession, thread_id: str) -> Sequence[Command]:
@@ -61,6 +85,18 @@ async def decide(session: AsyncSession, command: Command, by: str, approved: boo
     return True
 
 
+async def ask_again(session: AsyncSession, command: Command, why: str) -> Command:
+    """Puts a new row in its place, with a card of its own, so that no click on the old card can approve it."""
+    kept = ["key", "thread_id", "run_id", "step_id", "is_attempt", "text", "level", "reason", "purpose", "timeout"]
+    kept += ["instructed_by", "address", "host_key", "uncopied"]
+    successor = Command(state=State.CLEARED, **{name: getattr(command, name) for name in kept})
+    command.key = f"{command.key}:{command.id}"
+    await move(session, command, State.WITHDRAWN, why)
+    await session.flush()  # which frees the key
+    session.add(successor)
+    return successor
+
+
 async def expire_overdue(session: AsyncSession) -> None:
     waiting_runs = select(Run.id).where(Run.state == RunState.WAITING)
     overdue = select(Command).where(
@@ -85,9 +121,17 @@ async def move(session: AsyncSession, command: Command, state: State, remark: st
     command.state, command.remark = state, remark
     await redraw(session, command, Urgency.PROGRESS if state == State.SENT else Urgency.BUTTONS)
     actor = command.decided_by or (await session.get_one(Run, command.run_id)).requested_by
-    details = {"id": command.id, "command": command.text, "level": command.level, "remark": remark}
+    details = {
+        "id": command.id,
+        "command": command.text,
+        "level": command.level,
+        "remark": remark,
+        "exit_status": command.exit_status,
+        "address": command.address,
+        "instructed_by": command.instructed_by,
+    }
     thread = await session.get_one(Thread, command.thread_id)
-    await audit.record_in(session, thread, actor, f"command.{state}", exit_status=command.exit_status, **details)
+    await audit.record_in(session, thread, actor, f"command.{state}", **details)
 
 
 async def redraw(session: AsyncSession, command: Command, urgency: Urgency = Urgency.PROGRESS) -> None:
@@ -109,7 +153,7 @@ async def take_lock(session: AsyncSession, lock: ServerLock, run: Run) -> bool:
     holder = await session.get(Run, lock.run_id) if lock.run_id else None
     if holder and holder.thread_id != run.thread_id:
         open_commands = await under_way(session, holder.thread_id)
-        ends = [each.expires_at + timedelta(seconds=each.timeout) for each in open_commands if each.expires_at]
+        ends = [each.start_by + timedelta(seconds=each.timeout) for each in open_commands if each.start_by]
         if holder.state == RunState.RUNNING or any(end > now() for end in ends):
             return False
     lock.run_id = run.id

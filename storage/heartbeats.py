@@ -17,6 +17,19 @@ async def beat(session: AsyncSession, process: str) -> None:
     await session.merge(Heartbeat(worker=process, seen_at=now()))
 
 
+async def announce_signer(session: AsyncSession, process: str, signer: str, since: datetime) -> list[str]:
+    """Records the worker's public key, and gives the workers heard from since then that sign with another."""
+    await session.merge(Heartbeat(worker=process, seen_at=now(), signer=signer))
+    return list(
+        await session.scalars(select(Heartbeat.worker).where(Heartbeat.signer != signer, Heartbeat.seen_at > since))
+    )
+
+
+async def signers(session: AsyncSession) -> list[str]:
+    """The public keys of all workers, the dead ones too."""
+    return [signer for signer in await session.scalars(select(Heartbeat.signer).distinct()) if signer]
+
+
 async def claim_delivery(session: AsyncSession, process: str, since: datetime) -> bool:
     """Makes this the one process that delivers, unless another has been heard from since then."""
     others = Heartbeat.worker.startswith(DELIVERS) & (Heartbeat.worker != DELIVERS + process)

@@ -28,7 +28,7 @@ async def latest(session: AsyncSession, thread_id: str) -> Plan | None:
 async def propose(session: AsyncSession, plan: Plan) -> bool:
     """Puts a plan up for approval in place of any other. False if the very same one is up already."""
     if waiting := await current(session, plan.thread_id, State.PROPOSED):
-        if _content(waiting) == _content(plan):
+        if (waiting.address, waiting.host_key, _content(waiting)) == (plan.address, plan.host_key, _content(plan)):
             return False
         await _move(session, waiting, State.REPLACED)
     if running := await current(session, plan.thread_id, State.APPROVED):
@@ -48,7 +48,9 @@ async def approve(session: AsyncSession, plan: Plan, by: str, good_for: timedelt
         return False
     plan.decided_by, plan.expires_at = by, now() + good_for
     await _move(session, plan, State.APPROVED)
-    await audit.record_in(session, thread, by, "plan.approved", commands=[step.command for step in plan.steps])
+    steps = [step.command for step in plan.steps]
+    instructors = await commands.instructors(session, thread.id)
+    await audit.record_in(session, thread, by, "plan.approved", commands=steps, instructed_by=instructors)
     return True
 
 
@@ -68,6 +70,14 @@ async def expire_overdue(session: AsyncSession) -> None:
     ).all():
         await _move(session, plan, State.EXPIRED)
         threads.note(session, plan.thread_id, "Your plan expired without approval. None of it ran.")
+
+
+async def without_address(session: AsyncSession) -> list[Plan | Command]:
+    """The open plans and commands that were stored before their server's address was."""
+    open_plans = select(Plan).where(Plan.state.in_((State.PROPOSED, State.APPROVED)), Plan.address.is_(None))
+    is_open = Command.state.in_((CommandState.WAITING, CommandState.CLEARED, CommandState.SENT))
+    open_commands = select(Command).where(is_open, Command.address.is_(None))
+    return [*await session.scalars(open_plans), *await session.scalars(open_commands)]
 
 
 async def set_step(session: AsyncSession, step_id: str, state: StepState) -> None:

@@ -17,6 +17,10 @@ async def nudge(session: AsyncSession, thread_id: str) -> None:
         await jobs.enqueue(session, jobs.Job.ADVANCE_WORKFLOW, workflow_id)
 
 
+async def open_visit(session: AsyncSession, thread_id: str) -> Visit | None:
+    return await session.scalar(select(Visit).where(Visit.thread_id == thread_id, Visit.verdict.is_(None)))
+
+
 async def of_thread(session: AsyncSession, thread_id: str) -> WorkflowRun | None:
     return await session.scalar(select(WorkflowRun).join(Visit).where(Visit.thread_id == thread_id).limit(1))
 

@@ -52,7 +52,8 @@ class Scene:
         try:
             await access.require_approver(self.session, self.settings, self.thread, person)
             if destructive:
-                access.require_destructive(self.settings.server(self.thread.team, self.thread.target), person)
+                server = self.settings.server(self.thread.team, self.thread.target)
+                access.require_destructive(self.settings.team(self.thread.team), server, person)
         except Problem:
             return False
         return True

@@ -66,13 +66,13 @@ async def command_card(scene: Scene) -> Drawn:
     why = b.paragraph(
         b.span(f"{LEVEL_LIGHTS[command.level]} "),
         b.span(command.level, bold=True),
-        *b.with_code(f": {b.cut(command.reason, 600)}"),
+        *b.with_code(f": {b.cut(command.reason, 1200)}"),
     )
-    limits = f"Time limit {_duration(command.timeout)} · {_expiry(command.expires_at)}"
+    limits = f"{_where(command)}Time limit {_duration(command.timeout)} · {_expiry(command.expires_at)}"
     blocks = [
         b.section(heading),
         *([markdown(command.purpose, 2000)] if command.purpose else []),
-        b.rich(b.code(b.cut(text, COMMAND_ROOM)), why),
+        b.rich(b.code(b.cut(text, COMMAND_ROOM)), why, *_uncopied(command)),
         b.context(limits if is_whole else f"*The whole command is attached above.* {limits}"),
         *b.actions(
             b.button("Run", "run_command", command.id, "danger" if command.level == "destructive" else "primary"),
@@ -123,8 +123,19 @@ async def _proposal(scene: Scene, plan: Plan) -> Drawn:
     buttons = b.actions(
         b.button("Approve plan", "approve_plan", plan.id, "primary"), b.button("Reject", "reject_plan", plan.id)
     )
-    hint = b.context(f"Reply here to revise it · {_expiry(plan.expires_at)}")
+    hint = b.context(f"{_where(plan)}Reply here to revise it · {_expiry(plan.expires_at)}")
     return Drawn(heading, [b.section(heading), *body, hint, *b.footer(usage), *buttons], file)
+
+
+def _where(row: Plan | Command) -> str:
+    return f"As `{b.escape(row.address)}` · " if row.address else ""
+
+
+def _uncopied(command: Command) -> list[Json]:
+    if not command.uncopied:
+        return []
+    causes = b.cut(b.visible(command.uncopied), 1500)
+    return [b.paragraph(b.span("It cannot be undone: ", bold=True), b.span(causes))]
 
 
 def _proposed_step(step: Step) -> list[Json]:

@@ -118,8 +118,7 @@ class Transcript:
         [opening] = self._entries[0].content
         if opening.get("reads_live", False) != bool(self._clearance):
             return True
-        known = {tool["name"] for tool in opening["tools"]}
-        return any(tool.tool_name not in known for tool in self._agent.tools) and not self.open_calls()
+        return any(tool.definition() not in opening["tools"] for tool in self._agent.tools) and not self.open_calls()
 
     async def _take_in(self, session: AsyncSession) -> None:
         for said in await self._audible(session):

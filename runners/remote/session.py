@@ -29,6 +29,7 @@ class Session:
         self.token = str(greeting["session"])
         # The greeting took time to arrive, so an expiry moved by this falls early rather than late.
         self.clock_offset = float(greeting["clock"]) - time.time()
+        self.abilities = list(greeting.get("abilities", ()))
         self.journal = self.python = ""
         self._numbers = itertools.count()
 

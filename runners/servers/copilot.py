@@ -5,10 +5,10 @@ import re
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped
 from runners.agent.tools import Ending, Tool, ToolResult
-from runners.servers import modes
+from runners.servers import address, modes
 from runners.servers.risk import Level
 from runners.servers.shell import Shell, Wish
-from runners.servers.tools import SYSTEM, TOOLS, GiveUp, ProposePlan, RetryStep, RunCommand
+from runners.servers.tools import SYSTEM, TOOLS, GiveUp, ProposePlan, Report, RetryStep, RunCommand
 from storage import commands, plans
 from storage.models import Command, CommandState, Plan, PlanState, Step, Thread, now
 
@@ -23,17 +23,17 @@ SUDO_ADVICE = (
 
 class Copilot:
     system = SYSTEM
-    tools: tuple[type[Tool], ...] = TOOLS
 
-    def __init__(self, active: ActiveRun, shell: Shell) -> None:
+    def __init__(self, active: ActiveRun, shell: Shell, reports: bool) -> None:
         self._active, self._shell = active, shell
+        self.tools: tuple[type[Tool], ...] = (*TOOLS, Report) if reports else TOOLS
         self.repairing: Step | None = None
 
     async def briefing(self) -> str:
         thread = await self._active.services.db.get(Thread, self._active.thread.id)
-        return (
-            f"The server is {thread.target}, and you are its user {self._shell.server.user}. The mode is {thread.mode}."
-        )
+        facts = f"The server is {thread.target}, and you are its user {self._shell.server.user}."
+        ending = " A workflow waits for your verdict, so end with report." if Report in self.tools else ""
+        return f"{facts} The mode is {thread.mode}.{ending}"
 
     async def use(self, call: Tool, key: str, words: str) -> ToolResult:
         match call:
@@ -45,6 +45,8 @@ class Copilot:
                 return await self._retry(self.repairing, call, key, call.why or words)
             case GiveUp(reason=reason):
                 return ToolResult("Noted.", ending=Ending("gave_up", reason))
+            case Report(verdict=verdict, summary=summary):
+                return ToolResult("Noted.", ending=Ending("report", summary, {"verdict": verdict}))
         return ToolResult("No step is being repaired.", is_error=True)
 
     async def attempts_at(self, step: Step) -> list[Command]:
@@ -100,7 +102,8 @@ class Copilot:
             plan = Plan(thread_id=run.thread_id, run_id=run.id, title=call.title, steps=steps, state=PlanState.PROPOSED)
             plan.summary = self._active.services.masker.mask("\n\n".join(filter(None, [words, call.summary])))
             plan.expires_at = now() + self._shell.approval_time
-            plan.changes_seen = (await commands.lock_of(session, self._shell.address)).changes
+            plan.changes_seen = (await commands.lock_of(session, self._shell.lock_name)).changes
+            address.bind(plan, self._shell.link)
             is_new = await plans.propose(session, plan)
         return ToolResult("Handed in.", ending=Ending("plan", "" if is_new else "The plan above stands as it is."))
 

@@ -1,10 +1,15 @@
 """Sees a command that is marked as sent through to its result. After a crash this attaches to it again."""
 
 import asyncio
+from dataclasses import replace
+
+from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Stopped
 from runners.remote.result import Result
-from runners.servers.link import Link, NotRun, Order, OutcomeUnknown
+from runners.servers import address, journal
+from runners.servers.copies import NoCopy, make_copies
+from runners.servers.link import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
 from runners.servers.risk import edited_files
 from storage import commands, outbox
 from storage.models import Command, Thread
@@ -14,41 +19,93 @@ from storage.outbox import CardKind
 LIVE_SECONDS = 1
 
 
-async def dispatch(active: ActiveRun, link: Link, command: Command) -> Command:
-    assert command.journal and command.expires_at
+async def dispatch(active: ActiveRun, link: Link, command: Command, may_resend: bool = True) -> Command:
+    """Gives the command's record. That is `cleared` again if it has to pass the gate once more."""
     active.report(f"Running `{command.text.strip()}`")
-    approver = command.decided_by or active.run.requested_by
-    keep = tuple(edited_files(command.text)) if command.level != "read" else ()
-    order = Order(command.id, command.text, approver, command.timeout, command.journal, command.expires_at, keep)
-    result, state = None, State.DONE
+    outcome: Result | NotRun | OutcomeUnknown
     try:
-        result = await _follow(active, link, command, order)
-        remark = _remark_on(result, command)
-    except NotRun as problem:
-        state, remark = State.REFUSED, str(problem)
-    except OutcomeUnknown as problem:
-        state, remark = State.UNKNOWN, problem.cause
+        outcome = await _follow(active, link, command, await _prepare(active, link, command))
+    except (NotRun, OutcomeUnknown) as problem:
+        if isinstance(problem, OutOfReach) and not active.stop.is_set():
+            raise  # it stays marked as sent, for the next run to look up
+        outcome = problem
 
     async with active.write() as session:
-        thread, command = await session.get_one(Thread, command.thread_id), await session.get_one(Command, command.id)
-        if result:
-            command.exit_status, command.ended_by = result.status, result.ended_by
-            command.output = active.services.masker.mask(result.text)
-        await commands.move(session, command, state, remark)
-        if state == State.UNKNOWN or (result and result.survivors):
-            text = f"A command on `{active.thread.target}` may still be running, or may have run in part. {remark}"
-            outbox.notice(session, command.thread_id, text, to=approver)
-        if not command.step_id and thread.mode == "auto":
+        command = await session.get_one(Command, command.id)
+        if isinstance(outcome, Result):
+            await _store_result(active, session, command, outcome)
+        elif isinstance(outcome, NotRun):
+            command = await _store_refusal(active, session, command, outcome, may_resend)
+        elif command.level == "read" and may_resend and _is_still_wanted(active, command):
+            await commands.move(session, command, State.CLEARED, "Its result was lost, so it is run again.")
+        else:
+            await commands.move(session, command, State.UNKNOWN, outcome.cause)
+            if command.level != "read":
+                _warn(active, session, command)
+        thread = await session.get_one(Thread, command.thread_id)
+        if not command.step_id and thread.mode == "auto" and command.state != State.CLEARED:
             await outbox.show(session, command.thread_id, CardKind.COMMAND, command.id)
     active.check_stop()
     return command
+
+
+async def _prepare(active: ActiveRun, link: Link, command: Command) -> Order:
+    """The command's order, once the files that it edits are copied."""
+    assert command.order_id and command.script and command.journal and command.start_by
+    if change := address.change_of(command, link):
+        raise OutcomeUnknown(f"{change} Look for its outcome on the machine that it was sent to.")
+    approver = command.decided_by or active.run.requested_by
+    order = Order(command.order_id, command.script, approver, command.timeout, command.journal, command.start_by)
+    files = edited_files(command.text) if command.level != "read" and command.copies is None else []
+    if files and not active.stop.is_set():
+        copies = await make_copies(link, order, files, command.uncopied or "")
+        async with active.write() as session:  # first, so that no crash has them copied again after the edit
+            (await session.get_one(Command, command.id)).copies = copies
+    return replace(order, signer=command.signer or await journal.signer_of(active, link, order.id))
+
+
+async def _store_result(active: ActiveRun, session: AsyncSession, command: Command, result: Result) -> None:
+    command.exit_status = result.status
+    command.ended_by = result.ended_by
+    command.output = active.services.masker.mask(result.text)
+    await commands.move(session, command, State.DONE, _remark_on(result, command))
+    if result.survivors:
+        _warn(active, session, command)
+
+
+async def _store_refusal(
+    active: ActiveRun, session: AsyncSession, command: Command, refusal: NotRun, may_resend: bool
+) -> Command:
+    if not active.stop.is_set():  # a Stop bars the id in the journal, and anything else leaves it free
+        command.number = None
+    is_passing = isinstance(refusal, NoCopy | NotDelivered)
+    if is_passing and not _is_still_wanted(active, command):
+        await commands.move(session, command, State.WITHDRAWN, refusal.cause)
+    elif isinstance(refusal, NoCopy):
+        command = await commands.ask_again(session, command, refusal.cause)
+        command.uncopied = refusal.missing
+    elif is_passing and may_resend:
+        await commands.move(session, command, State.CLEARED, refusal.cause)
+    else:
+        await commands.move(session, command, State.REFUSED, str(refusal))
+    return command
+
+
+def _is_still_wanted(active: ActiveRun, command: Command) -> bool:
+    """A run that has ended asks for nothing more. A plan's next run makes a new try at the step."""
+    return command.run_id == active.run.id and not active.stop.is_set()
+
+
+def _warn(active: ActiveRun, session: AsyncSession, command: Command) -> None:
+    text = f"A command on `{active.thread.target}` may still be running, or may have run in part. {command.remark}"
+    outbox.notice(session, command.thread_id, text, to=command.decided_by or active.run.requested_by)
 
 
 async def _follow(active: ActiveRun, link: Link, command: Command, order: Order) -> Result:
     """Waits for the result, storing the output so far now and then, and passes a Stop on to the server."""
     output = bytearray()
     if active.stop.is_set():  # before it is sent, so that one which never arrived cannot start now
-        await link.stop(order.id)
+        await link.stop(order.id, order.signer)
     running = asyncio.create_task(link.run(order, output.extend))
     stored = 0
     try:
@@ -56,7 +113,7 @@ async def _follow(active: ActiveRun, link: Link, command: Command, order: Order)
             try:
                 await active.unless_stopped(asyncio.wait([running], timeout=LIVE_SECONDS))
             except Stopped:
-                await link.stop(order.id)
+                await link.stop(order.id, order.signer)
                 await asyncio.wait([running], timeout=LIVE_SECONDS)
             whole_lines = output.rfind(b"\n") + 1  # half a line may hold half a secret, which masking would miss
             if whole_lines > stored and not running.done():
@@ -75,11 +132,11 @@ async def _store_output(active: ActiveRun, command: Command, text: str) -> None:
 
 
 def _remark_on(result: Result, command: Command) -> str:
-    remarks = [f"A copy of {original} is kept at {copy}." for original, copy in result.copies]
+    remarks = [command.copies or "", *(f"A copy of {original} is kept at {copy}." for original, copy in result.copies)]
     if result.ended_by:
         remarks.append(
             "It was stopped." if result.ended_by == "stop" else f"It was killed after {command.timeout} seconds."
         )
     if result.survivors:
         remarks.append("Some of its processes could not be ended.")
-    return " ".join(remarks)
+    return " ".join(filter(None, remarks))

@@ -17,7 +17,7 @@ from runners.remote.bundle import agent_program
 from runners.remote.channel import far_source
 from runners.remote.far.agent import BANNER
 from runners.remote.result import Result
-from runners.servers.link import Link, Order, connect_with
+from runners.servers.link import Link, Order, address_of, connect_with
 from runners.servers.signing import enrolled_key_file, own_key, public_text
 from runners.servers.ssh import LoginRefused
 from runners.teams.settings import Server
@@ -30,9 +30,8 @@ async def enroll(team: str, name: str, server: Server, data_dir: Path, confirm: 
     enrolled = enrolled_key_file(data_dir, team, name)
     repeated = enrolled.exists()
     way_in, fingerprint = await _way_in(team, name, server, data_dir)
-    where = f"{server.user}@{server.host}:{server.port}"
     # No connection is open meanwhile: the question may block for longer than a server keeps a silent one.
-    if not confirm(f"{name} ({where}) has the host key {fingerprint}. Install Aval's agent there?"):
+    if not confirm(f"{name} ({address_of(server)}) has the host key {fingerprint}. Install Aval's agent there?"):
         raise Problem(f"`{name}` was not enrolled: its fingerprint was not confirmed.")
 
     key_file = enrolled if repeated else enrolled.with_suffix(".pending")
@@ -57,9 +56,7 @@ async def _way_in(team: str, name: str, server: Server, data_dir: Path) -> tuple
     for key_file in (server.key_file, enrolled) if enrolled.exists() else (server.key_file,):
         try:
             async with connect_with(team, name, server, data_dir, key_file) as link:
-                host_key = link.connection.get_server_host_key()
-                assert host_key
-                return key_file, host_key.get_fingerprint()
+                return key_file, link.host_key
         except Problem as problem:
             problems.append(problem)
     raise Problem(" ".join(dict.fromkeys(problem.cause for problem in problems)), problems[0].next_step)

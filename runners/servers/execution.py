@@ -6,6 +6,8 @@ import itertools
 from runners.active import ActiveRun
 from runners.agent.inputs import untrusted
 from runners.agent.loop import converse
+from runners.errors import Problem
+from runners.servers import address
 from runners.servers.copilot import MAX_REPAIRS, SUDO_ADVICE, Copilot, is_settled, needs_password, told
 from runners.servers.risk import Level
 from runners.servers.shell import Interrupted, Shell, Wish
@@ -29,6 +31,9 @@ class Execution:
             step = next((step for step in plan.steps if step.state != StepState.DONE), None)
             if not step:
                 await self._close(PlanState.DONE, "The plan has finished.")
+            elif change := address.change_of(plan, self._shell.link):
+                why = f"The plan's approval is void: {change} Nothing of it runs there."
+                await self._close(PlanState.STOPPED, why, notice=f"{why} Reply here for a new plan.", may_undo=False)
             elif step.state == StepState.REPAIRING:
                 await self._repair(step)
             elif await self._must_listen():
@@ -44,9 +49,13 @@ class Execution:
         wish = Wish(await self._key_of(step), step.command, step.timeout, Level(step.level), step, is_attempt=True)
         command = await self._shell.run(wish, is_tool_call=False)
         if not command.ran:
-            await self._close(PlanState.STOPPED, f"Step {step.number} did not run, so the plan ended.")
+            why = f"Step {step.number} did not run, so the plan ended."
+            notice = f"{why} {command.remark} Reply here to go on." if command.remark else ""
+            await self._close(PlanState.STOPPED, why, notice)
             return
-        if command.level != "read" and command.state == CommandState.UNKNOWN:
+        if command.level == "read" and command.state == CommandState.UNKNOWN:
+            raise Problem(f"Step {step.number} gave no result. {command.remark}", "Retry runs it again.")
+        if command.state == CommandState.UNKNOWN:
             return  # the next try asks a person first
         if command.level != "read" and needs_password(command):
             await self._close(PlanState.FAILED, f"Step {step.number} failed: {SUDO_ADVICE}")
@@ -65,7 +74,7 @@ class Execution:
             )
 
     async def _key_of(self, step: Step) -> str:
-        """The step's try in progress. One that an error withdrew, or a change of unknown outcome, is asked anew."""
+        """The step's try in progress. One that an error withdrew, or whose outcome is unknown, is asked anew."""
         async with self._db.read() as session:
             for number in itertools.count():
                 command = await commands.find(session, f"{step.id}:{number}")
@@ -118,17 +127,20 @@ class Execution:
             async with self._active.write() as session:
                 outbox.notice(session, self._thread_id, self._active.services.masker.mask(text))
 
-    async def _close(self, state: PlanState, why: str) -> None:
+    async def _close(self, state: PlanState, why: str, notice: str = "", may_undo: bool = True) -> None:
+        """`why` is for the copilot, and `notice` for the approver."""
         async with self._active.write() as session:
             plan = await session.get_one(Plan, self._plan_id)
             if plan.state != PlanState.APPROVED:
                 return
             await plans.close(session, plan, state)
+            if notice:
+                outbox.notice(session, plan.thread_id, notice, to=plan.decided_by)
             last = {each.step_id: each for each in await commands.of_steps(session, plan.steps) if each.is_attempt}
             record = "\n".join(
                 f"Step {step.number}, {step.state}: {step.command}\n"
                 + (told(last[step.id], 3000) if step.id in last else "")
                 for step in plan.steps
             )
-            ask = ACCOUNT if state == PlanState.DONE else f"{ACCOUNT} {UNDO}"
+            ask = f"{ACCOUNT} {UNDO}" if may_undo and state != PlanState.DONE else ACCOUNT
             threads.note(session, plan.thread_id, f"{why}\n{untrusted('results', record)}\n{ask}")

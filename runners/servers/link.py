@@ -6,7 +6,8 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import asyncssh
 
 from runners.errors import Problem
 from runners.remote.channel import GARBLED, ChannelLost, Frame
+from runners.remote.far.agent import FILED_UNDER
 from runners.remote.far.supervisor import HEAD, TAIL
 from runners.remote.result import Result, joined
 from runners.remote.session import Session
@@ -32,11 +34,12 @@ MAX_KEEP = 200
 
 LOOK = "Look at the server before running it again."
 REFUSALS = {
-    "expired": ("its approval had expired", "Ask for it again."),
+    "expired": ("the order had expired when it arrived", "Ask for it again."),
     "stopped": ("it was stopped before it began", ""),
     "reused": ("its id belongs to another command", "Ask for it again."),
     "unwritable": ("the agent's journal had just become unwritable", "Ask for it again: the journal has moved."),
 }
+PASSING_REFUSALS = ("expired", "unwritable")
 DOUBTS = {
     "lost": "the agent's journal was lost or replaced",
     "interrupted": "it was started, but the server restarted or the agent was killed before it ended",
@@ -55,14 +58,28 @@ class Order:
     """The latest moment at which it may start. Like the journal, the same each time the order is sent."""
     keep: tuple[str, ...] = ()
     """Files to copy first. A relative path starts at the account's home, as the command does."""
+    signer: str | None = None
+    """The public key that first signed it, if that may have been another worker's."""
 
 
 class OutcomeUnknown(Problem):
     """The command may or may not have run."""
 
 
+class OutOfReach(OutcomeUnknown):
+    """The journal could not be asked. It may still know."""
+
+
 class NotRun(Problem):
     """The command certainly did not start."""
+
+
+class NotDelivered(NotRun):
+    """The order was out of date, and a fresh one may work."""
+
+
+class _TooMuchOutput(Problem):
+    pass
 
 
 class Link:
@@ -70,13 +87,22 @@ class Link:
         self.team, self.name, self.server, self.signer, self.key_file = team, name, server, signer, key_file
         self.connection: asyncssh.SSHClientConnection
         self.session: Session
+        self.host_key: str
+        """The fingerprint that the server showed."""
         self._reconnecting = asyncio.Lock()
         self._closed = False
 
     @property
     def journal(self) -> str:
-        """The generation for the next order. It can change with each command, as disks fill or are freed."""
-        return self.session.journal
+        """The generation for the next order. It can change with each command, as disks fill or are freed.
+
+        Agents that were enrolled earlier offer a second place, in memory, whose loss at a reboot would spoil the first.
+        """
+        return self.session.journal.partition(".")[0]
+
+    @property
+    def address(self) -> str:
+        return address_of(self.server)
 
     async def open(self) -> None:
         connection = await log_in(self.name, self.server, self.key_file)
@@ -86,6 +112,9 @@ class Link:
             connection.abort()
             raise
         self.connection = connection
+        host_key = connection.get_server_host_key()
+        assert host_key
+        self.host_key = host_key.get_fingerprint()
 
     def close(self) -> None:
         self._closed = True
@@ -102,14 +131,18 @@ class Link:
         output = _Output(on_output)
         try:
             async with asyncio.timeout(order.timeout + GRACE_SECONDS):
-                header, payload = await self._ask(lambda session: run_request(order, session), output.add)
+                header, payload = await self._ask(partial(run_request, order), order.signer, output.add)
         except TimeoutError:
             raise self._unknown("it gave no result, even after its deadline") from None
+        except _TooMuchOutput:
+            raise self._unknown("the agent sent more output than it should") from None
         except Problem as problem:
-            raise self._unknown(f"the connection was lost. {problem.cause.rstrip('.')}") from problem
+            cause = f"Aval cannot ask `{self.name}` what came of the command. {problem.cause}"
+            raise OutOfReach(cause, problem.next_step) from problem
         why = str(header.get("why"))
         if header.get("type") == "refused" and why in REFUSALS:
-            raise NotRun(f"The command did not run on `{self.name}`: {REFUSALS[why][0]}.", REFUSALS[why][1])
+            refusal = NotDelivered if why in PASSING_REFUSALS else NotRun
+            raise refusal(f"The command did not run on `{self.name}`: {REFUSALS[why][0]}.", REFUSALS[why][1])
         if header.get("type") != "exit":
             raise self._unknown(DOUBTS.get(why, "the agent could not verify the request"))
         try:
@@ -117,27 +150,44 @@ class Link:
         except GARBLED:
             raise self._unknown("the agent's answer made no sense") from None
         if header.get("held"):
-            await self.session.channel.send(*self.session.signed({"type": "release", "id": order.id}))
+            release = {"type": "release", "id": order.id, FILED_UNDER: order.signer}
+            await self.session.channel.send(*self.session.signed(release))
         output.pass_on(joined(b"", result.dropped, tail))
         return result
 
-    async def stop(self, order_id: str) -> bool:
+    async def knows(self, order_id: str, signer: str) -> bool:
+        """Whether the journal has this id. It is asked with an order that is too late to start."""
+        probe = Order(order_id, "", "", 1, self.journal, datetime.now(UTC) + timedelta(minutes=1))
+        header, _ = await self._ask(lambda session: run_request(probe, session) | {"start_by": 0}, signer)
+        if header.get("type") == "rejected":
+            raise Problem(f"The agent on `{self.name}` could not verify Aval's request.", "Try again.")
+        return header.get("why") not in ("expired", "lost")
+
+    async def stop(self, order_id: str, signer: str | None = None) -> bool:
         """Ends the command's processes, or sees that it never starts. False if something may still run."""
         with suppress(TimeoutError, Problem):
             async with asyncio.timeout(STOP_SECONDS):
-                header, _ = await self._ask(lambda _: {"type": "stop", "id": order_id})
+                header, _ = await self._ask(lambda _: {"type": "stop", "id": order_id}, signer)
                 return header.get("type") == "exit" and header.get("survivors") is False
         return False
 
     async def _ask(
-        self, request: Callable[[Session], dict[str, Any]], on_output: Callable[[int, bytes], None] | None = None
+        self,
+        request: Callable[[Session], dict[str, Any]],
+        signer: str | None,
+        on_output: Callable[[int, bytes], None] | None = None,
     ) -> Frame:
         """Asks again after each cut, which the journal makes safe."""
         pause = 0.05
         while True:
             session = await self._live_session()
+            if signer not in (None, self.signer.public) and FILED_UNDER not in session.abilities:
+                raise Problem(
+                    f"The agent on `{self.name}` is too old to find what a worker with another `signing_key` sent.",
+                    f"Run `aval server enroll {self.name}` again, and give every worker the same `signing_key`.",
+                )
             with suppress(ChannelLost):
-                return await session.ask(request(session), on_output)
+                return await session.ask(request(session) | {FILED_UNDER: signer}, on_output)
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_PAUSE)
 
@@ -171,7 +221,7 @@ class _Output:
 
     def add(self, at: int, chunk: bytes) -> None:
         if not isinstance(at, int) or not 0 <= at <= len(self.head) or at + len(chunk) > HEAD:
-            raise Problem("The agent sent more output than it should.")
+            raise _TooMuchOutput("The agent sent more output than it should.")
         news = chunk[len(self.head) - at :]
         self.head += news
         self.pass_on(news)
@@ -179,6 +229,10 @@ class _Output:
     def pass_on(self, news: bytes) -> None:
         if news and self._listener:
             self._listener(news)
+
+
+def address_of(server: Server) -> str:
+    return f"{server.user}@{server.host}:{server.port}"
 
 
 def run_request(order: Order, session: Session) -> dict[str, Any]:

@@ -7,20 +7,23 @@ from datetime import timedelta
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Waiting
-from runners.servers import modes
+from runners.servers import address, journal, modes
 from runners.servers.dispatch import dispatch
+from runners.servers.doubts import doubts_about
 from runners.servers.link import Link
 from runners.servers.modes import Origin, Verdict
-from runners.servers.risk import Level, Rating, Rule, rate
+from runners.servers.risk import Level, Rating, Rule, rate, unnamed_edits
+from runners.servers.strict import strict
 from runners.teams import access
 from runners.teams.masking import PLACEHOLDER
 from storage import commands, outbox, plans, runs, threads
-from storage.models import Command, Person, PlanState, Run, Step, Thread, now
+from storage.models import Command, Person, PlanState, Run, Step, Thread, new_id, now
 from storage.models import CommandState as State
 from storage.outbox import CardKind
 
 LOCK_POLL_SECONDS = 0.5
 SIGNATURE_LIFE = timedelta(minutes=5)
+MAX_SENDS = 3
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,13 @@ class Interrupted(Exception):
 
 class Shell:
     def __init__(self, active: ActiveRun, link: Link) -> None:
-        self._active, self._link = active, link
+        self._active = active
+        self.link = link
         self._settings, thread = active.services.settings, active.thread
         team = self._settings.team(thread.team)
         self.server = self._settings.server(thread.team, thread.target)
-        self.address = f"{self.server.host}:{self.server.port}"
+        self.lock_name = f"{self.server.host}:{self.server.port}"
+        self._has_compared = False
         self.approval_time = timedelta(minutes=team.approval_minutes)
         self._rules = [Rule(rule.command, rule.level, rule.reason) for rule in (*self.server.rules, *team.rules)]
 
@@ -54,11 +59,19 @@ class Shell:
         if PLACEHOLDER in text:
             return Rating(Level.BLOCKED, f"{PLACEHOLDER} stands for a secret that was hidden, and is no real value.")
         rating = rate(text, self._rules)
-        return rating if rating.level >= at_least else Rating(at_least, "The copilot itself marked it as dangerous.")
+        if rating.level < at_least:
+            rating = Rating(at_least, "The copilot itself marked it as dangerous.")
+        if rating.level in (Level.RISKY, Level.DESTRUCTIVE) and (files := unnamed_edits(text)):
+            rating = Rating(rating.level, f"{rating.reason} No copy is kept of `{'`, `'.join(files[:5])}`.")
+        return rating
 
     async def run(self, wish: Wish, *, is_tool_call: bool = True) -> Command:
         """Takes the wish as far as it may go, and gives its record. Raises Waiting if it needs a person."""
+        if not self._has_compared and self.rate(wish.text, wish.at_least).level != Level.READ:
+            await journal.compare(self._active, self.link)
+            self._has_compared = True
         has_queued = False
+        sends = 0
         while True:
             async with self._active.write() as session:
                 command = await commands.find(session, wish.key) or await self._record(session, wish)
@@ -76,7 +89,10 @@ class Shell:
                 case State.WAITING:
                     raise Waiting
                 case State.SENT:
-                    return await dispatch(self._active, self._link, command)
+                    sends += 1
+                    command = await dispatch(self._active, self.link, command, may_resend=sends < MAX_SENDS)
+                    if command.state != State.CLEARED:
+                        return command
                 case State.CLEARED:
                     self._active.report(f"Waiting for another thread that is changing {self._active.thread.target}")
                     has_queued = True
@@ -89,7 +105,7 @@ class Shell:
         async with self._active.services.db.read() as session:
             under_way = await commands.under_way(session, self._active.thread.id)
         for command in under_way:
-            await dispatch(self._active, self._link, command)
+            await dispatch(self._active, self.link, command)
 
     async def _record(self, session: AsyncSession, wish: Wish) -> Command:
         rating, run = self.rate(wish.text, wish.at_least), self._active.run
@@ -97,6 +113,7 @@ class Shell:
         command.step_id, command.is_attempt = wish.step.id if wish.step else None, wish.is_attempt
         command.level, command.reason, command.state = str(rating.level), rating.reason, State.CLEARED
         command.purpose = self._active.services.masker.mask(wish.purpose)
+        address.bind(command, self.link)
         session.add(command)
         await session.flush()
         return command
@@ -104,6 +121,12 @@ class Shell:
     async def _clear_for_sending(self, session: AsyncSession, command: Command, wish: Wish) -> None:
         """Judges the command by today's rating, mode, permissions and time, in the transaction that marks it sent."""
         thread = await session.get_one(Thread, command.thread_id)
+        command.instructed_by = command.instructed_by or await commands.instructors(session, thread.id)
+        if change := address.change_of(command, self.link):
+            cause = f"{change} What was asked or approved for the one does not hold for the other."
+            await commands.move(session, command, State.REFUSED, cause)
+            outbox.notice(session, thread.id, f"A command did not run. {cause}", to=command.decided_by)
+            return
         rating = self.rate(command.text, wish.at_least)
         approved = command.asked and rating.level <= Level(command.level)
         command.level, command.reason = str(rating.level), rating.reason
@@ -125,14 +148,27 @@ class Shell:
                 plan = None if command.asked else await plans.current(session, thread.id, PlanState.APPROVED)
                 await access.require_approver(session, self._settings, thread, approver, (plan or command).created_at)
                 if command.asked and rating.level == Level.DESTRUCTIVE:
-                    access.require_destructive(self.server, approver)
+                    access.require_destructive(self._settings.team(thread.team), self.server, approver)
             except access.Denied as denied:
                 await commands.move(session, command, State.REFUSED, f"Its approval no longer holds. {denied.cause}")
                 return
         if rating.level == Level.READ or await self._take_lock(session, thread):
-            command.journal = self._link.journal
-            command.expires_at = min(filter(None, (command.expires_at, now() + SIGNATURE_LIFE)))
-            await commands.move(session, command, State.SENT)
+            await self._mark_sent(session, command)
+
+    async def _mark_sent(self, session: AsyncSession, command: Command) -> None:
+        """Stores the whole order, so that any worker can send the very same one again."""
+        if command.level == "read":
+            command.order_id = new_id()
+            command.script = command.text
+        else:
+            command.number = await commands.last_number(session, command.thread_id) + 1
+            command.order_id = journal.order_id(command.thread_id, command.number)
+            command.script = strict(command.text)
+        command.journal = self.link.journal
+        command.signer = self.link.signer.public
+        command.start_by = min(filter(None, (command.expires_at, now() + SIGNATURE_LIFE)))
+        command.copies = None
+        await commands.move(session, command, State.SENT)
 
     async def _verdict(self, session: AsyncSession, thread: Thread, command: Command, wish: Wish) -> Verdict:
         level, origin = Level(command.level), Origin.REPAIR if wish.step else Origin.COPILOT
@@ -143,18 +179,11 @@ class Shell:
             if not command.asked:
                 command.decided_by = plan.decided_by
         verdict = modes.verdict(thread.mode, level, origin)
-        if verdict != Verdict.RUN:
+        if verdict == Verdict.REFUSE:
             return verdict
-        before = await commands.last_like(session, thread.id, command.text)
-        if before and before.asked and not before.ran and origin != Origin.APPROVED_STEP:
-            command.reason += " It was asked for before, and did not get to run."
-        elif level != Level.READ and before and (before.state == State.UNKNOWN or before.ended_by == "deadline"):
-            command.reason += " Its last try timed out or has no known outcome, so it may have taken effect already."
-        elif level != Level.READ and plan and plan.expires_at <= now():
-            command.reason += " The plan's approval has expired."
-        else:
-            return Verdict.RUN
-        return Verdict.ASK
+        doubts = await doubts_about(session, command, wish.step, plan, origin)
+        command.reason = " ".join([command.reason, *doubts])
+        return Verdict.ASK if doubts or command.uncopied else verdict
 
     async def _yield_to_replies(self, session: AsyncSession, command: Command, is_tool_call: bool) -> None:
         if not await threads.someone_spoke(session, command.thread_id):
@@ -165,7 +194,7 @@ class Shell:
         await commands.move(session, command, State.WITHDRAWN, "Someone replied first.")
 
     async def _take_lock(self, session: AsyncSession, thread: Thread) -> bool:
-        lock = await commands.lock_of(session, self.address)
+        lock = await commands.lock_of(session, self.lock_name)
         if not await commands.take_lock(session, lock, self._active.run):
             return False
         plan = await plans.current(session, thread.id, PlanState.APPROVED)

@@ -2,11 +2,12 @@
 
 from runners.active import ActiveRun, Outcome
 from runners.agent.loop import converse
+from runners.servers import reporting
 from runners.servers.copilot import Copilot
 from runners.servers.execution import Execution
 from runners.servers.link import connect
 from runners.servers.shell import Shell
-from storage import plans
+from storage import plans, workflows
 from storage.models import PlanState, Task
 
 OUTCOMES = {"plan": Outcome.PLAN, "question": Outcome.QUESTION}
@@ -20,13 +21,17 @@ async def take_turn(active: ActiveRun) -> None:
     server = settings.server(thread.team, thread.target)
     async with connect(thread.team, thread.target, server, settings.data_dir) as link:
         shell = Shell(active, link)
-        copilot = Copilot(active, shell)
         await shell.catch_up()
         async with active.services.db.read() as session:
             plan = await plans.current(session, thread.id, PlanState.APPROVED)
+            is_a_node = bool(await workflows.open_visit(session, thread.id))
+        copilot = Copilot(active, shell, reports=is_a_node)
         if plan:  # just approved, or paused by an error and now taken up by Retry or a reply
             await Execution(active, shell, copilot, plan.id).run()
         ending = await converse(active, copilot)
+        if is_a_node and await reporting.ask_once(active, ending):
+            ending = await converse(active, copilot)
         usual = Outcome.ACCOUNT if plan or active.run.task == Task.PLAN else Outcome.ANSWER
         async with active.write() as session:
-            await active.finish(session, OUTCOMES.get(ending.kind, usual), active.services.masker.mask(ending.text))
+            text = await reporting.record(session, thread.id, ending)
+            await active.finish(session, OUTCOMES.get(ending.kind, usual), active.services.masker.mask(text))

@@ -99,7 +99,13 @@ def target_of(settings: Settings, thread: Thread) -> Target:
     return lookup(thread.team, thread.target)
 
 
-def require_destructive(server: Server, person: Person) -> None:
+def require_destructive(team: Team, server: Server, person: Person) -> None:
+    role = role_of(team, person)
+    if server.destructive is None and role not in ("owner", "admin", "developer"):
+        raise Denied(
+            f"A destructive command needs a developer, an admin or an owner to approve it, and your role is {role}.",
+            "Ask one of them, or ask an owner to name you in the server's `destructive` list in aval.toml.",
+        )
     if server.destructive is not None and not is_among(person, server.destructive):
         raise Denied("On this server, only the people in its `destructive` list may approve a destructive command.")
 

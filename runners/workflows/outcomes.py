@@ -42,6 +42,8 @@ PLAN_ENDS = {
     PlanState.REJECTED: (Verdict.REFUSAL, "The plan was rejected."),
     PlanState.EXPIRED: (Verdict.REFUSAL, "The plan expired without approval."),
 }
+NOT_FINE = {"problem": "The copilot reported a problem.", "unknown": "The copilot could not tell how things stand."}
+ERROR = "The run ended in an error."
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,8 @@ async def standing_of(session: AsyncSession, visit: Visit, node: Node) -> Standi
     if await workflows.stopper(session, visit):
         return STOPPED
     if run.state in LIVE:
-        return Standing(None, "A command is waiting for approval." if run.state == RunState.WAITING else "Working.")
-    return await _of_coder(session, visit, run) if node.type == "coder" else await _of_ops(session, visit, run, node)
+        return Standing(None, "Waiting for an approval." if run.state == RunState.WAITING else "Working.")
+    return await _of_coder(session, visit, run) if node.type == "coder" else await _of_ops(session, visit, run)
 
 
 async def _of_coder(session: AsyncSession, visit: Visit, run: Run) -> Standing:
@@ -99,45 +101,51 @@ async def _of_review(session: AsyncSession, visit: Visit) -> Standing:
     return Standing(None, f"v{changeset.version} is {doing}.")
 
 
-async def _of_ops(session: AsyncSession, visit: Visit, run: Run, node: Node) -> Standing:
+async def _of_ops(session: AsyncSession, visit: Visit, run: Run) -> Standing:
     """The first plan to end decides. A later one may be an offer to undo it, whose success is not the node's."""
     plans = await workflows.plans_of(session, visit.thread_id)
     plan = next((each for each in plans if each.state != PlanState.REPLACED), None)
     visit.plan_id = plan.id if plan else None
     if plan and plan.state in PLAN_ENDS:
-        return await _of_ended_plan(session, plan, run)
+        return await _of_ended_plan(session, visit, plan, run)
     if run.outcome in WAITS:
         return Standing(None, WAITS[run.outcome])
     if plan and plan.state == PlanState.PROPOSED:
         return Standing(None, "A plan is waiting for approval.")
     if plan or await commands.under_way(session, visit.thread_id):  # the server may be half changed
         return Standing(None, "Paused by an error, and waiting for Retry.")
-    return _without_plan(run, node, await workflows.commands_of(session, visit.thread_id))
+    return _without_plan(visit, run, await workflows.commands_of(session, visit.thread_id))
 
 
-async def _of_ended_plan(session: AsyncSession, plan: Plan, run: Run) -> Standing:
+async def _of_ended_plan(session: AsyncSession, visit: Visit, plan: Plan, run: Run) -> Standing:
     has_failed = any(step.state in (StepState.FAILED, StepState.UNKNOWN) for step in plan.steps)
     verdict, summary = PLAN_ENDS[PlanState.FAILED if has_failed else plan.state]
+    if verdict == Verdict.SUCCESS and visit.report in NOT_FINE:  # a step that only reads may have found the shop down
+        verdict = Verdict.FAILURE
+        summary += f" {NOT_FINE[visit.report]}"
     tries = [each for each in await commands.of_steps(session, plan.steps) if each.is_attempt]
     return Standing(verdict, summary, _account(run, tries))
 
 
-def _without_plan(run: Run, node: Node, record: Sequence[Command]) -> Standing:
+def _without_plan(visit: Visit, run: Run, record: Sequence[Command]) -> Standing:
     changes = [each for each in record if each.ran and each.level != "read"]
     if refused := [each for each in record if each.state in (CommandState.DENIED, CommandState.EXPIRED)]:
         return Standing(Verdict.REFUSAL, "A command was not approved.", _account(run, refused))
-    if run.state == RunState.FAILED or not (changes or node.mode == "ask"):
-        return _without_result(run, "The copilot changed nothing.")
+    if run.state == RunState.FAILED:
+        return Standing(Verdict.FAILURE, ERROR, run.text)
     last_tries = {each.text: each for each in changes}  # another command that works may only be the rollback
     if failed := [each for each in last_tries.values() if not each.succeeded]:
         return Standing(Verdict.FAILURE, "A change failed.", _account(run, failed))
-    return Standing(Verdict.SUCCESS, "The copilot has finished.", _account(run, changes))
+    if visit.report != "fine":
+        summary = NOT_FINE.get(str(visit.report), "The copilot gave no verdict.")
+        return Standing(Verdict.FAILURE, summary, _account(run, changes))
+    if not any(each.state == CommandState.DONE for each in record):
+        return Standing(Verdict.FAILURE, "The copilot reported that all is fine, but ran no command.", run.text)
+    return Standing(Verdict.SUCCESS, "The copilot reported that all is fine.", _account(run, changes))
 
 
 def _without_result(run: Run, summary: str) -> Standing:
-    return Standing(
-        Verdict.FAILURE, "The run ended in an error." if run.state == RunState.FAILED else summary, run.text
-    )
+    return Standing(Verdict.FAILURE, ERROR if run.state == RunState.FAILED else summary, run.text)
 
 
 def _account(run: Run, record: Sequence[Command]) -> str:

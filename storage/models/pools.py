@@ -15,6 +15,8 @@ class Heartbeat(Base):
     seen_at: Mapped[datetime]
     idle: Mapped[Json] = mapped_column(default=dict)
     """How many containers it keeps ready, by pool."""
+    signer: Mapped[str | None]
+    """The public key that it signs commands with."""
 
 
 class Lease(Base):

@@ -73,6 +73,10 @@ class Plan(Base):
     """Whether it stands still until the copilot has answered a reply."""
     changes_seen: Mapped[int]
     """The server's count of changes when this plan last looked."""
+    address: Mapped[str | None]
+    """The account, host and port that it was proposed for."""
+    host_key: Mapped[str | None]
+    """The fingerprint that the server showed then."""
     created_at: Mapped[Created]
 
 
@@ -98,8 +102,29 @@ class Command(Base):
     """Whether it has an approval card of its own."""
     decided_by: Mapped[str | None]
     expires_at: Mapped[datetime | None]
+    """When its own approval ends."""
+    instructed_by: Mapped[list[str] | None]
+    """Everyone whose words the copilot had read when it was asked for."""
+    address: Mapped[str | None]
+    """The account, host and port that it was asked for."""
+    host_key: Mapped[str | None]
+    """The fingerprint that the server showed then."""
+    uncopied: Mapped[str | None]
+    """The files that an earlier try could not copy, one to a line. Its approval accepts that."""
+    number: Mapped[int | None]
+    """Its place among the changes that its thread sent. Its id in the journal follows from that."""
+    order_id: Mapped[str | None]
+    """Its id in the server's journal."""
+    script: Mapped[str | None]
+    """What the shell was given for it."""
     journal: Mapped[str | None]
     """The generation of the server's journal that it was sent to."""
+    signer: Mapped[str | None]
+    """The public key that the journal files it under. None if it was sent before that was recorded."""
+    start_by: Mapped[datetime | None]
+    """When the order that was sent expires."""
+    copies: Mapped[str | None]
+    """Where the files that it edits were copied to, in words. None until that is done."""
     exit_status: Mapped[int | None]
     ended_by: Mapped[str | None]
     """`deadline` or `stop`, if it did not end by itself."""

@@ -34,6 +34,10 @@ class Visit(Base):
     """Where it stands or how it ended, in Aval's own words."""
     account: Mapped[str] = mapped_column(default="")
     """What a model, a server, a git host or a reviewer said of it: material, not instructions."""
+    report: Mapped[str | None]
+    """The verdict with which the copilot ended its last turn."""
+    answer: Mapped[str | None]
+    """What it said in place of one. Set once it has been asked for its report."""
     run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"))
     changeset_id: Mapped[str | None] = mapped_column(ForeignKey("changesets.id"))
     plan_id: Mapped[str | None] = mapped_column(ForeignKey("plans.id"))

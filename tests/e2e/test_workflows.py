@@ -10,8 +10,8 @@ import pytest
 from bot.playground.samples import WORKFLOW, create_repository, make_deployable, sample_server
 from runners.teams.workflows import MAX_NODES
 from tests.support.bot import Conversation, eventually, server_settings, world
-from tests.support.copilot import plan, run
-from tests.support.model import Failure, Hold, call, propose, say
+from tests.support.copilot import plan, report, run
+from tests.support.model import Failure, Hold, call, propose, say, together
 
 pytestmark = pytest.mark.docker
 
@@ -209,13 +209,15 @@ async def test_a_rejected_plan_or_a_denied_command_with_no_arm_ends_it(bot):
     flow = await start(bot, "pair Do it", plan("touch /tmp/a"))
     await flow.press("Reject")
     await flow.sees("ended in refusal at", "The plan was rejected")
-    flow = await start(bot, "twice Do it", run("rm -r /tmp/t"), say("It stays."))
+    flow = await start(bot, "twice Do it", run("rm -r /tmp/t"), report("problem"))
     await flow.press("Deny")
     await flow.sees("ended in refusal at", "A command was not approved")
 
 
 async def test_a_loop_ends_at_its_bound(bot):
-    flow = await start(bot, "twice Do it", *[run("mkdir /tmp/no/such"), run("mkdir -p /tmp/undone"), say("No.")] * 2)
+    flow = await start(
+        bot, "twice Do it", *[run("mkdir /tmp/no/such"), run("mkdir -p /tmp/undone"), report("fine")] * 2
+    )
     await flow.sees("gave up", "max_visits")
     assert flow.visits == [("try", "failure")] * 2
 
@@ -270,7 +272,7 @@ async def test_what_cannot_start_says_why(bot):
 
 async def test_the_largest_workflow_fits_and_a_duplicate_starts_one_with_the_request_as_typed(bot):
     bot.slack.duplicate = True
-    script = bot.model.script(*[say("Fine.")] * (MAX_NODES - 1))
+    script = bot.model.script(*[together(run("true"), report("fine"))] * (MAX_NODES - 1))
     request = f"{script.marker} Is A<B && {{commit}} in Shop.py?\n{'😀' * 7000}"
     await bot.developer.command(f"/aval RUN {LONG_NAME.upper()} {request}")
     flow = Flow(bot, script, (await bot.conversation(script)).root)
@@ -292,7 +294,7 @@ async def test_a_run_keeps_its_definition_but_meets_todays_permissions_and_budge
     await flow.sees("could not go on to", "limited to the people")
     assert flow.visits == [("one", "success")]
 
-    flow = await start(bot, "twice Do it", run("true"), run("mkdir /tmp/made"), say("Made."))
+    flow = await start(bot, "twice Do it", run("true"), run("mkdir /tmp/made"), report("fine"))
     await flow.shows("budget is spent")
     await flow.press("Extend budget", by=bot.owner)
     assert not await bot.owner.submit({"US dollars to add to this run's budget": "1"})

@@ -1,12 +1,13 @@
 """The agent on a read-only root, with small disks that fill up."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from bot.playground.samples import sample_server
-from runners.servers.link import NotRun, OutcomeUnknown
+from runners.servers.link import NotDelivered, NotRun, OutcomeUnknown
 from tests.remote.kit import Host, begin, gate, order, run
 
 pytestmark = pytest.mark.docker
@@ -53,6 +54,9 @@ async def test_a_disk_that_fills_and_is_freed_between_commands(host: Host) -> No
     async with host.connect() as link:
         sent = order(link, "echo $RANDOM$RANDOM")
         host.root(exhaust(HOME))
+        with pytest.raises(NotDelivered):
+            await link.run(sent)
+        sent = replace(sent, journal=link.journal)
         result = await link.run(sent)
         host.root(f"rm {HOME}/filler*")
         assert result.ok and await link.run(sent) == result
@@ -78,9 +82,9 @@ async def test_a_result_waits_in_memory_while_the_disk_is_full_and_aval_away(hos
 
 
 async def test_a_claim_that_only_memory_held_is_not_run_again_on_the_freed_disk(host: Host) -> None:
+    host.root(exhaust(HOME))
     async with host.connect() as link:
         sent = order(link, "echo $PPID")
-        host.root(exhaust(HOME))
         supervisor = int((await link.run(sent)).text)
     host.root(f"kill -9 {supervisor}; rm -rf {MEMORY}/* {HOME}/filler*")  # as a restart would
     async with host.connect() as link:

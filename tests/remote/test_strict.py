@@ -9,7 +9,9 @@ from runners.servers.strict import strict
 from tests.remote.kit import Host
 
 pytestmark = pytest.mark.docker
-RUN = 'cd $(mktemp -d); {shell} -c {script} 2>&1; s=$?; find . -type f | xargs -r tail -v | cat -v; printf "@status $s@"'
+RUN = (
+    'cd $(mktemp -d); {shell} -c {script} 2>&1; s=$?; find . -type f | xargs -r tail -v | cat -v; printf "@status $s@"'
+)
 LOUD = "python3 -c 'print(\"y\\n\" * 999999)'"
 
 FAILING = [
@@ -75,6 +77,7 @@ WORKING = [
     "[ -f missing ] && echo no; echo on",
     "cd /tmp && grep -q nobody-at-all /etc/passwd && echo no; echo on",
     "for n in 1 2; do [ $n = 1 ] && echo $n; done; echo on",
+    "echo a | while read -r n; do if true; then echo $n; fi done",
     "until [ -e file ]; do touch file; done",
     "false; if [ $? -ne 0 ]; then echo handled; fi",
     "false || echo $? | cat",
@@ -85,7 +88,7 @@ WORKING = [
     "cat <<'EOF' | tee file\n$(false); a | b\nEOF\necho on",
     "echo sh -c 'false; true' >file; true",
     "echo a | xargs -I _ sh -c 'echo _; echo _'",
-    "n=\"a  b\"; sudo sh -c \"echo '$n' | tr a c; echo \\\"\\$0\\\" $(echo 'x')\"",
+    'n="a  b"; sudo sh -c "echo \'$n\' | tr a c; echo \\"\\$0\\" $(echo \'x\')"',
     "sudo -i bash -c 'echo a; echo b'",
     "n=1; sh <<EOF\nm=2; echo $n \\$m 'a\\b' | cat\nEOF",
     "IFS=:; echo a | cat; exec 3>file; echo b >&3",

@@ -12,6 +12,10 @@ def plan(*commands, title="The plan"):
     return call("propose_plan", title=title, steps=[{"title": f"Step {n}"} | step for n, step in enumerate(steps, 1)])
 
 
+def report(verdict, summary="That is how it stands."):
+    return call("report", verdict=verdict, summary=summary)
+
+
 async def approve(thread, by=None):
     card = await thread.sees("Plan", button="Approve plan")
     await (by or thread.bot.developer).click(card, "Approve plan")

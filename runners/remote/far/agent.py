@@ -29,6 +29,8 @@ from runners.remote.far.processes import end_all, with_descendants
 from runners.remote.far.supervisor import Supervisor, address, digest, is_own_account, prepare_environment, read_frame
 
 PROTOCOL = 1
+FILED_UNDER = "filed_under"
+"""A request's field, for the key that first signed the command. Agents that know it say so in their greeting."""
 BANNER = "@aval@"
 NAMESPACE = "aval-command"
 MAX_SIGNATURE = 2048
@@ -91,7 +93,7 @@ class Agent:
         self.standby: Verifier | None = None
 
     def serve(self) -> None:
-        greeting = {"protocol": PROTOCOL, "session": self.session, "clock": clock()}
+        greeting = {"protocol": PROTOCOL, "session": self.session, "clock": clock(), "abilities": [FILED_UNDER]}
         print(f"{BANNER} agent {json.dumps(greeting)}", flush=True)
         while True:
             self.stand_by()
@@ -143,7 +145,7 @@ class Agent:
 
     def dispatch(self, request: dict[str, Any]) -> None:
         """Whoever holds a command's address is its supervisor, or the only one who may decide about it."""
-        entry = digest(json.dumps([self.signer, self.server, request["id"]]))
+        entry = digest(json.dumps([request.get(FILED_UNDER) or self.signer, self.server, request["id"]]))
         give_up = clock() + BUSY_SECONDS
         while not self.follow(request, entry):
             with socket.socket(socket.AF_UNIX) as listener:

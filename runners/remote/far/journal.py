@@ -1,8 +1,10 @@
 """Which commands this account has started, and what came of them.
 
 The journal lives in several places, since any one may be full, read-only or wiped. Each place has a random
-generation, and an order names the generations of the places that may record it. If all of those are intact
-and none knows the order, it never started. Only results take up space: all else is an empty file or a link.
+generation, and an order names that of the one place which may record it. If that is intact and does not know
+the order, it never started. Only results take up space: all else is an empty file or a link.
+
+An order from before an upgrade may name two places, joined by a dot. Then both have to be intact.
 """
 
 from __future__ import annotations
@@ -13,7 +15,6 @@ import stat
 from pathlib import Path
 
 KEEP_SECONDS = 30 * 86400
-PLACES_PER_ORDER = 2
 CLAIM, RESULT, BARRED = ".claim", ".result", ".barred"
 
 
@@ -106,8 +107,8 @@ class Journal:
         shared = f"aval-{os.getuid()}"
         self.places = [
             Place(Path.home() / ".aval", durable=True),
-            Place(Path("/dev/shm", shared), durable=False),
             Place(Path("/var/tmp", shared), durable=True),
+            Place(Path("/dev/shm", shared), durable=False),
             Place(Path("/tmp", shared), durable=False),
         ]
         # With nowhere to write, this process is the journal, and the generation ends with it.
@@ -116,7 +117,8 @@ class Journal:
 
     def generation(self) -> str:
         """What the next order should name."""
-        return ".".join(filter(None, (place.generation() for place in self._writable()))) or self.own_generation
+        place = self._writable()
+        return (place and place.generation()) or self.own_generation
 
     def covers(self, generation: str, expires: float, now: float) -> bool:
         """Whether an order that is not in the journal certainly never was."""
@@ -141,7 +143,7 @@ class Journal:
     def bar(self, entry: str, now: float) -> None:
         """Records that the command must never start. Its expiry is not known, so this is kept for a year."""
         self.remembered.add(entry + BARRED)
-        for place in self._writable():
+        if place := self._writable():
             with contextlib.suppress(FileExistsError):
                 place.claim(entry + BARRED, now + 365 * 86400)
 
@@ -168,9 +170,5 @@ class Journal:
         by_generation = {place.generation(): place for place in self.places}
         return [by_generation[part] for part in generation.split(".") if part in by_generation]
 
-    def _writable(self) -> list[Place]:
-        found: list[Place] = []
-        for place in self.places:
-            if len(found) < PLACES_PER_ORDER and place.prepare():
-                found.append(place)
-        return found
+    def _writable(self) -> Place | None:
+        return next((place for place in self.places if place.prepare()), None)

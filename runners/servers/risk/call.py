@@ -132,6 +132,16 @@ class Call:
             else:
                 self.shell.notes.edited_unnamed.append(shown(path, 40))
 
+    def may_edit_within(self, target: str, source: str) -> None:
+        """If the target of a copy turns out to be a folder, it is the source's namesake in it that changes.
+
+        The `/./` tells this guess from a path that the command names.
+        """
+        name = source.rstrip("/").rpartition("/")[2]
+        for resolved in self.resolve(target):
+            if resolved in self.shell.notes.edited and known(name) and name.strip("."):
+                self.shell.notes.edited.append(f"{resolved}/./{name}")
+
     def overwrite(self, path: str) -> None:
         """The file gets new content in place of the old."""
         precious = any(map(paths.is_precious, self.resolve(path)))

@@ -171,10 +171,19 @@ class _Checks:
         for condition in node.conditions:
             self._block(condition, OnFailure.NOTHING)
         for body in node.bodies:
+            if node.kind in ("for", "while", "until") and on_failure != OnFailure.NOTHING:
+                self._loop_body(body, on_failure)
+            else:
+                self._block(body, on_failure)
+
+    def _loop_body(self, body: Block, on_failure: OnFailure) -> None:
+        """It ends in `:`, since a last `[ -f x ] && ...` that says no would give the loop its status."""
+        if not body or body[0].is_negated or body[-1].then == "&":
             self._block(body, on_failure)
-        is_loop = node.kind in ("for", "while", "until")
-        if is_loop and on_failure != OnFailure.NOTHING and node.bodies[0] and node.bodies[0][-1].then == ";":
-            self._insert(node.bodies[0][-1].end, "; :")  # a last `[ -f x ] && ...` that says no is not a failure
+            return
+        self._insert(body[0].start, "{ ")
+        self._block(body, on_failure)
+        self._insert(body[-1].end, "; :; }")
 
     def _words(self, simple: Simple, on_failure: OnFailure) -> None:
         nested = nested_script(simple)

@@ -64,6 +64,8 @@ def copy(call: Call, arguments: Arguments) -> None:
             call.edit(target)
         else:
             call.overwrite(target)
+        if [source, target] == list(arguments.operands) and not arguments.has("-T", "--no-target-directory"):
+            call.may_edit_within(target, source)
 
 
 def move(call: Call, arguments: Arguments) -> None:

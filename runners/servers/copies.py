@@ -1,0 +1,39 @@
+"""Copies the files that a command edits. That is an order of its own, so that the command can wait if it fails."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from runners.servers.link import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
+from storage.models import new_id
+
+# These two are the agent's own words, and agents that are enrolled keep them.
+_NO_COPY = re.compile(r"^\[aval: (no copy.*?)\]?$", re.MULTILINE)
+_IS_FOLDER = "no copy of {} was kept: it is a folder"
+
+
+class NoCopy(NotRun):
+    def __init__(self, missing: list[str]) -> None:
+        super().__init__("It was held back, since a file that it edits got no copy.")
+        self.missing = "\n".join(missing)
+
+
+async def make_copies(link: Link, order: Order, files: list[str], accepted: str) -> str:
+    """Says where the copies are. Raises NoCopy for a file that has none, unless `accepted` lists it."""
+    try:
+        result = await link.run(replace(order, id=new_id(), command=":", keep=tuple(files)))
+    except OutOfReach:
+        raise
+    except OutcomeUnknown as problem:
+        raise NotDelivered("The command did not run: the copying of its files was cut short.") from problem
+    # `cp file folder` names both `folder` and `folder/./file`, since the text cannot tell which is meant.
+    destinations = {_IS_FOLDER.format(PurePosixPath(file).parent) for file in files if "/./" in file}
+    missing = [line for line in _NO_COPY.findall(result.text) if line not in destinations]
+    if not _without_causes(missing) <= _without_causes(accepted.splitlines()):
+        raise NoCopy(missing)
+    kept = [f"A copy of {original} is kept at {copy}." for original, copy in result.copies]
+    return " ".join([*kept, *(f"As approved, {line}." for line in missing)])
+
+
+def _without_causes(lines: list[str]) -> set[str]:
+    return {line.partition(" was kept: ")[0] for line in lines}

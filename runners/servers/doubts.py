@@ -1,0 +1,43 @@
+"""What makes a command ask a person, even where its level and the mode would let it run."""
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from runners.servers.modes import Origin
+from runners.servers.risk.outline import read_script
+from storage import commands
+from storage.models import Command, CommandState, Plan, Step, now
+
+
+async def doubts_about(
+    session: AsyncSession, command: Command, step: Step | None, plan: Plan | None, origin: Origin
+) -> list[str]:
+    """Each as a sentence for its card."""
+    doubts = []
+    before = await commands.last_like(session, command.thread_id, command.text)
+    if before and before.asked and not before.ran and origin != Origin.APPROVED_STEP and not command.uncopied:
+        doubts.append("It was asked for before, and did not get to run.")
+    if step and command.is_attempt and _may_change_nothing(command, step):
+        doubts.append(f"It can succeed without changing anything, and step {step.number} would then count as done.")
+    if command.level == "read":
+        return doubts
+    if before and (before.state == CommandState.UNKNOWN or before.ended_by == "deadline"):
+        doubts.append("Its last try timed out or has no known outcome, so it may have taken effect already.")
+    if plan and plan.expires_at <= now():
+        doubts.append("The plan's approval has expired.")
+    unrecorded = await commands.last_unrecorded(session, command.thread_id)
+    if unrecorded and not (plan and plan.created_at > unrecorded.created_at):
+        doubts.append("The server's journal is ahead of Aval's database, so it may have run already.")
+    return doubts
+
+
+def _may_change_nothing(command: Command, step: Step) -> bool:
+    """Whether the command stands in for a step that changes something, and could succeed without any change."""
+    if step.level == "read" or command.text == step.command:
+        return False
+    return command.level == "read" or bool(_branches(command.text) - _branches(step.command))
+
+
+def _branches(text: str) -> set[str]:
+    """What lets a command skip a part, or outlast its failure."""
+    script, _ = read_script(text, 0, portable=False)
+    return set(script.outline) & {"||", "&", "!", "if", "case", "while", "until"}

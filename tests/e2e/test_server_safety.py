@@ -1,0 +1,208 @@
+"""A green mark on a server is true, and an approval is for what it showed. `old` has the first release's agent."""
+
+import json
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from bot.playground.samples import sample_server
+from runners.remote.far.supervisor import digest
+from runners.servers.signing import Signer
+from runners.teams.settings import Server
+from tests.support.bot import eventually, server_settings, world
+from tests.support.copilot import approve, plan, report, run
+from tests.support.model import Hold, call, say
+from tests.support.released import enroll_released
+
+pytestmark = pytest.mark.docker
+UNTIL_GO = "echo pids $PPID $$; until [ -e /tmp/t/go ]; do sleep 0.1; done"
+
+
+@pytest.fixture(scope="module")
+async def running_bot(tmp_path_factory, server):
+    async with world(tmp_path_factory.mktemp("bot")) as bot:
+        bot.settings.pop("database_url", None)  # one test restores SQLite's file
+        bot.team["servers"] = {name: server_settings(server) for name in ("web1", "old", "moving")}
+        bot.team["servers"]["alias"] = server_settings(server, host="localhost")  # so it has a lock of its own
+        nodes = {mode: {"type": "ops", "server": "web1", "mode": mode} for mode in ("ask", "plan", "auto")}
+        bot.team["workflows"] = {mode: {"start": mode, "nodes": {mode: node}} for mode, node in nodes.items()}
+        await enroll_released("old", Server(**server_settings(server)), bot.folder / "data")
+        await bot.start()
+        yield bot
+
+
+async def under_way(bot, server, *steps):
+    """A plan whose first step has started, and waits for the test."""
+    thread = await bot.ask(f"/ops {server} plan do it", plan(*steps), say("Finished."))
+    thread.plan = await approve(thread)
+    await eventually(lambda: bot.rows("select 1 from commands where thread_id = ? and output != ''", thread.id))
+    return thread
+
+
+def undeliver(bot, sh, thread, server):
+    """Leaves the server as it would be if the thread's command had never arrived."""
+    [(order_id, signer, output)] = bot.rows(
+        "select order_id, signer, output from commands where thread_id = ?", thread.id
+    )
+    entry = digest(json.dumps([signer, f"shop/{server}", order_id]))
+    sh(f"kill -9 {output.removeprefix('pids').strip()}; rm /home/deploy/.aval/journal/{entry}.claim")
+
+
+async def test_a_failed_dump_stops_the_plan_and_no_idle_command_makes_it_done(bot, sh):
+    steps = plan("pg_dump shop | gzip >/tmp/t/backup.gz", "touch /tmp/t/migrated")
+    thread = await bot.ask("/ops old plan migrate", steps, call("retry_step", command="ls"), say("No backup."))
+    card = await approve(thread)
+    await bot.developer.click(await thread.sees("step 1 would then count as done", button="Deny"), "Deny")
+    await thread.sees("No backup.")
+    await eventually(lambda: "1. Step 1 · failed" in card.shown and "2. Step 2 · skipped" in card.shown)
+    assert sh("ls /tmp/t") == "backup.gz" and "pg_dump failed with exit status 127" in thread.script.heard
+
+
+async def test_a_person_can_accept_a_repair_that_hides_the_failure(bot, sh):
+    hiding = call("retry_step", command="mkdir /tmp/t || true")
+    thread = await bot.ask("/ops web1 plan do it", plan("mkdir /tmp/t"), hiding, say("It was there."))
+    card = await approve(thread)
+    await bot.developer.click(await thread.sees("without changing anything", button="Run"), "Run")
+    await thread.sees("It was there.")
+    await eventually(lambda: "done, 1 repair, by another command" in card.shown)
+
+
+async def test_auto_fails_with_any_part_and_its_audit_names_all_who_instructed(bot, sh):
+    hold = Hold(run("uptime"))
+    thread = await bot.ask("/ops web1 auto do it", hold, run("mkdir /tmp/t/no/such; mkdir /tmp/t/next"), say("No."))
+    await hold.reached.wait()
+    await thread.reply("make a folder instead", by=bot.member)
+    await eventually(lambda: bot.rows("select 1 from inputs where author = 'UMEMBER' and thread_id = ?", thread.id))
+    hold.release.set()
+    await thread.sees("$ mkdir", "exit status 1")
+    await thread.sees("No.")
+    sent = [
+        json.loads(row) for (row,) in bot.rows("select details from audit where action = 'command.sent' order by id")
+    ]
+    named = [entry["instructed_by"] for entry in sent if entry["thread"] == thread.id]
+    assert named == [["UDEVELOPER"], ["UDEVELOPER", "UMEMBER"]] and sh("ls /tmp/t") == ""
+    await bot.owner.command("/aval audit command")
+    await bot.whisper(bot.owner, "instructed by @Member")
+
+
+async def test_a_member_cannot_approve_destruction_and_those_who_can_are_called(bot, sh):
+    thread = await bot.ask("/ops web1 auto clean", run("rm -rf /tmp/t"), say("Gone."), by=bot.member)
+    question = await thread.sees("rm -rf", button="Run")
+    assert set(question.mentions) == {"UDEVELOPER", "UADMIN", "UOWNER"}
+    await bot.member.click(question, "Run")
+    await bot.whisper(bot.member, "needs a developer")
+    assert sh("ls -d /tmp/t") == "/tmp/t"
+    await bot.developer.click(question, "Run")
+    await thread.sees("Gone.")
+
+
+async def test_a_file_that_gets_no_copy_is_not_edited_until_a_person_accepts_that(bot, sh):
+    sh("cd /tmp/t; truncate -s 60M big; mkdir d; echo old | tee d/hostname $(seq 21); chown -R deploy .")
+    steps = "cp /etc/hostname /tmp/t/d", "echo new >/tmp/t/big", "sed -i p /tmp/t/*"
+    many = "sed -i s/old/new/ " + " ".join(f"/tmp/t/{number}" for number in range(1, 22))
+    thread = await bot.ask("/ops old plan edit", plan(*steps[:2], many, steps[2]), say("Two were done."))
+    card = await approve(thread)
+    question = await thread.sees("It cannot be undone", "/tmp/t/big", "larger than 50 MB", button="Run")
+    assert sh("wc -c </tmp/t/big; cat /home/deploy/.aval/copies/*/*-hostname") == f"{60 * 2**20}\nold"
+    await bot.developer.click(question, "Run")
+    await bot.developer.click(await thread.sees("It cannot be undone", "first 20", button="Deny"), "Deny")
+    await thread.sees("Two were done.")
+    await eventually(lambda: "2 of 4 steps done" in card.shown)
+    assert sh("cat /tmp/t/big /tmp/t/1") == "new\nold"
+    assert "No copy is kept of `/tmp/t/*`" in bot.rows("select reason from steps where command = ?", steps[2])[0][0]
+
+
+@pytest.mark.parametrize(
+    ("mode", "steps", "ending"),
+    [
+        ("ask", [run("uptime"), say("It is up."), report("fine")], "success at"),
+        ("ask", [run("false"), report("problem")], "reported a problem"),
+        ("ask", [run("false"), say("It is down."), say("As I said.")], "gave no verdict"),
+        ("ask", [report("fine")], "ran no command"),
+        ("auto", [run("mkdir -p /tmp/t"), call("give_up", reason="Stuck.")], "reported a problem"),
+        ("plan", [plan("false"), report("problem")], "reported a problem"),
+    ],
+)
+async def test_a_node_succeeds_only_by_a_verdict_which_is_asked_for_once(bot, mode, steps, ending):
+    flow = await bot.ask(f"/aval run {mode} Is the shop up?", *steps)
+    if mode == "plan":
+        await approve(flow)
+    await flow.sees(ending)
+    [(verdict, account)] = bot.rows("select verdict, account from visits where workflow_id = ?", flow.id)
+    assert verdict == ("success" if ending == "success at" else "failure") and not flow.script.steps
+    assert all(step.content[0].get("text", "") in account for step in steps)
+
+
+async def test_an_approval_ends_when_the_name_is_pointed_at_another_machine(bot, sh, tmp_path):
+    command = await bot.ask("/ops moving auto clean", run("rm -r /etc/shop"), say("Not run."))
+    question = await command.sees("deploy@127.0.0.1", button="Run")
+    waiting = await bot.ask("/ops moving plan do it", plan("touch /tmp/waiting"), say("Void."))
+    await waiting.sees("deploy@127.0.0.1", button="Approve plan")
+    running = await under_way(bot, "moving", f"touch /tmp/running; {UNTIL_GO}", "touch /tmp/second")
+    await bot.stop(signal.SIGKILL)
+    with sample_server(tmp_path) as other:
+        bot.team["servers"]["moving"] = server_settings(other)
+        await bot.start()
+        await bot.developer.click(question, "Run")
+        await approve(waiting)
+        await command.sees("did not run", f"is now deploy@127.0.0.1:{other.port}")
+        await waiting.sees("approval is void")
+        await running.sees("on the machine that it was sent to")
+        await running.sees("approval is void")
+        for thread, last_words in ((command, "Not run."), (waiting, "Void."), (running, "Finished.")):
+            await thread.sees(last_words)
+        assert other.container.exec_run("sh -c 'ls /tmp; ls -d /etc/shop'").output == b"/etc/shop\n"
+    sh("touch /tmp/t/go")
+
+
+async def test_what_never_arrived_before_a_kill_and_a_reboot_runs_once_and_a_lost_read_runs_again(bot, sh):
+    change = await under_way(bot, "old", f"{UNTIL_GO}; echo one >>/tmp/t/log", "echo two >>/tmp/t/log")
+    read = await under_way(bot, "web1", f"{UNTIL_GO}; echo seen-$((6*7))")
+    await bot.stop(signal.SIGKILL)
+    undeliver(bot, sh, change, "old")
+    [(pids,)] = bot.rows("select substr(output, 5) from commands where thread_id = ?", read.id)
+    sh(f"kill -9 {pids.strip()}; rm -rf /dev/shm/*; touch /tmp/t/go")
+    bot.rows("update commands set start_by = datetime('now', '-1 minute') where state = 'sent'")
+    await bot.start()
+    for thread in (change, read):
+        await thread.sees("Finished.")
+        assert not any("in part" in message.shown for message in thread.messages)
+    assert sh("cat /tmp/t/log") == "one\ntwo" and "seen-42" in read.script.heard
+
+
+async def test_a_restored_database_asks_before_a_step_that_the_journal_may_have(bot, sh):
+    steps = f"echo one >>/tmp/t/log; {UNTIL_GO}", "echo two >>/tmp/t/log", "echo three >>/tmp/t/log"
+    thread = await under_way(bot, "old", *steps)
+    file = bot.folder / "data" / "aval.sqlite"
+    with closing(sqlite3.connect(":memory:")) as backup, closing(sqlite3.connect(file)) as database:
+        database.backup(backup)
+        sh("touch /tmp/t/go")
+        await thread.sees("Finished.")
+        await bot.stop(signal.SIGKILL)
+        backup.backup(database)
+    await bot.start()
+    await thread.sees("ahead of Aval's database", "2 changes")
+    thread.script.then(say("Left alone."))
+    await bot.developer.click(await thread.sees("echo two", "may have run already", button="Deny"), "Deny")
+    await thread.sees("Left alone.")
+    assert sh("cat /tmp/t/log") == "one\ntwo\nthree"
+
+
+async def test_a_worker_with_another_key_is_told_and_runs_nothing_twice(bot, sh):
+    """The last of this module, since the enrolled server does not obey the new key."""
+    new = await under_way(bot, "web1", f"echo new >>/tmp/t/log; {UNTIL_GO}")
+    older = await under_way(bot, "alias", f"echo older >>/tmp/t/log; {UNTIL_GO}")
+    await bot.stop(signal.SIGKILL)
+    bot.rows("update commands set signer = null, address = null where thread_id = ?", older.id)  # as before an upgrade
+    first_key = Signer(bot.folder / "data").public
+    bot.rows("insert into heartbeats values ('first', datetime('now', '+1 minute'), '{}', ?)", first_key)
+    (bot.folder / "data" / "signing_key").unlink()
+    sh("touch /tmp/t/go")
+    await bot.start()
+    assert "signing_key differs from that of first" in bot.log
+    for thread in (new, older):
+        await thread.sees("Finished.")
+        await eventually(lambda thread=thread: "1 of 1 step done" in thread.plan.shown)
+    assert sh("cat /tmp/t/log") == "new\nolder"
