@@ -11,16 +11,14 @@ from storage.models import Evidence, Json, now
 KEEP = timedelta(days=30)
 
 
-async def find(session: AsyncSession, key: str) -> Json | None:
-    return await session.scalar(select(Evidence.result).where(Evidence.key == key))
+async def find(session: AsyncSession, key: str, within: timedelta = KEEP) -> Json | None:
+    query = select(Evidence.result).where(Evidence.key == key, Evidence.created_at > now() - within)
+    return await session.scalar(query)
 
 
 async def keep(session: AsyncSession, key: str, result: Json) -> None:
-    await insert_new(session, Evidence, key=key, result=result)
-
-
-async def forget(session: AsyncSession, key: str) -> None:
     await session.execute(delete(Evidence).where(Evidence.key == key))
+    await insert_new(session, Evidence, key=key, result=result)
 
 
 async def prune(session: AsyncSession) -> None:

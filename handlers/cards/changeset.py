@@ -197,7 +197,7 @@ def _buttons(changeset: Changeset, has_previous: bool) -> list[Json]:
     ways_on = []
     if found.keys() & {"moved", "unreadable", "elsewhere"}:
         ways_on.append(b.button("Rebase and re-check", "rebase", changeset.id, "primary"))
-    if not changeset.report or changeset.report["level"] < TESTED:
+    if not changeset.report or changeset.report["level"] < TESTED or changeset.report["already_failing"]:
         style = None if changeset.report or ways_on else "primary"
         ways_on.append(b.button("Re-run checks", "recheck", changeset.id, style))
     others = [b.button("Abandon", "abandon", changeset.id), b.button("Edit", "edit", changeset.id), *reading]

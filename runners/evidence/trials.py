@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from datetime import timedelta
 
 from runners.coding.workspace import Workspace
 from runners.errors import Problem
@@ -17,8 +18,9 @@ from runners.evidence.subject import Progress
 from runners.sandbox.engine import PRIVATE
 from storage import evidence
 
-FORMAT = 2
+FORMAT = 3
 """Part of every key. Raise it when outcomes are read or stored differently."""
+FAILURES_KEPT = timedelta(minutes=10)
 OUTPUT_CAP, REPORTS_CAP = 8_000_000, 50_000_000
 REPORTS = f"{PRIVATE}/reports"
 # Every pytest is given the same path. It is a pipe, so that no run's report replaces another's.
@@ -53,8 +55,6 @@ class Trials:
     async def run(self, tree: str, steps: Sequence[Step], what: str, settings: Settings | None = None) -> Outcomes:
         """`settings` are files that replace the tree's own once it is installed."""
         keys = {step: self._key(tree, step, settings) for step in self.site.plan.steps}
-        if self.site.subject.retry_failures and tree == self.site.delta.new.tree:
-            await self._forget_failures([keys[step] for step in steps])
         outcomes = {step: known for step in steps if (known := await self._recall(keys[step]))}
         if unknown := [step for step in steps if step not in outcomes]:
             fresh = await self._try(tree, self._in_order(unknown, bool(settings)), what, settings or {})
@@ -127,27 +127,26 @@ class Trials:
         services = self.site.project.services
         return digest(FORMAT, self.site.key, services, installs, tree, step.level, shell.script(step), settings or {})
 
-    async def _forget_failures(self, keys: Sequence[str]) -> None:
-        """Only those of earlier climbs."""
-        for key in keys:
-            if key not in self._known and (kept := await self._recall(key)) and not kept.ok:
-                del self._known[key]
-                if db := self.site.bench.db:
-                    async with db.write() as session:
-                        await evidence.forget(session, key)
+    def _key_of_failure(self, key: str) -> str:
+        """A failure may have been an outage. So it is kept only briefly, and excuses no other change."""
+        return digest(key, self.site.delta.new.tree)
 
     async def _recall(self, key: str) -> Outcome | None:
         if key not in self._known and (db := self.site.bench.db):
             async with db.read() as session:
-                if result := await evidence.find(session, key):
-                    self._known[key] = Outcome.model_validate(result)
+                result = await evidence.find(session, key)
+                if not (result or self.site.subject.retry_failures):
+                    result = await evidence.find(session, self._key_of_failure(key), within=FAILURES_KEPT)
+            if result:
+                self._known[key] = Outcome.model_validate(result)
         return self._known.get(key)
 
     async def _remember(self, key: str, outcome: Outcome, keep: bool) -> None:
         self._known[key] = outcome
         if keep and outcome.will_recur and (db := self.site.bench.db):
             async with db.write() as session:
-                await evidence.keep(session, key, outcome.model_dump(mode="json"))
+                stored_key = key if outcome.ok else self._key_of_failure(key)
+                await evidence.keep(session, stored_key, outcome.model_dump(mode="json"))
 
 
 def hindered(problem: Problem) -> Outcome:

@@ -83,7 +83,7 @@ class Attempt:
         if not before.has_finished or await self._not_installed(before, upgraded):
             outcome = await self._install(tests_follow=False)
             outcome.notes.append(f"The base's version of {some(upgraded)} does not install, so no upgrade was tried.")
-            outcome.will_recur &= not before.result.ended_by and before.result.status != KILLED
+            outcome.will_recur = False  # this pass rests on a failure of the base, which may not last
             return outcome
         self.base_installs = True
         added = [name for name in self.names if name not in upgraded]
