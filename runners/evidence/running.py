@@ -1,9 +1,10 @@
 """The levels that need a container: the change first, and other trees only where a verdict depends on them."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
-from runners.evidence import weakening
+from runners.evidence import lost_tests, weakening
 from runners.evidence.bench import Site
 from runners.evidence.judging import Judge, tally
 from runners.evidence.profile import NAMES, Step, Verdict
@@ -26,13 +27,15 @@ class Running:
         self.tests = tally(list(now.values()))
         self.tests_run = [case.name for outcome in now.values() for case in outcome.cases if case.state != "skipped"]
         compared = []
-        if await weakening.touches_tests(self.delta):
+        if self.plan.base_settings.get(TESTED) or await lost_tests.could_be_any(self.delta, now.values()):
             compared = [step for step in self.steps if now[step].cases and not now[step].timed_out]
         base = await self._on_the_base(now, compared)
         verdicts = {step: self.judge.verdict(step, now[step], base.get(step)) for step in self.steps}
         await self._with_the_bases_settings(verdicts)
-        await self._compare_tests([step for step in base if step.level == TESTED], now, base, verdicts)
-        return self._annotated(verdicts, now, base)
+        tested = [step for step in base if step.level == TESTED]
+        await self._try_new_tests(tested, now, base, verdicts)
+        lost = await self._lost_tests(tested, now, base, verdicts)
+        return self._annotated(verdicts, now, base) + lost
 
     def _annotated(self, verdicts: dict[Step, Verdict], now: Outcomes, base: Outcomes) -> list[Verdict]:
         is_installed = all(now[step].ok for step in self.steps if step.level == INSTALLED)
@@ -74,15 +77,28 @@ class Running:
                 verdict.lift = "pass with the base's settings too, or change the settings on their own first"
                 verdicts[step] = verdict
 
-    async def _compare_tests(
+    async def _lost_tests(
+        self, steps: Sequence[Step], now: Outcomes, base: Outcomes, verdicts: dict[Step, Verdict]
+    ) -> list[Verdict]:
+        """Only where the run passed: one that failed may have stopped before some tests."""
+        if not (passed := [step for step in steps if verdicts[step].status == "passed"]):
+            return []
+        comparison = await lost_tests.Comparison.of(self.delta)
+        lost = []
+        for step in passed:
+            losses = await asyncio.to_thread(comparison.losses, now[step], base[step], self.judge.name_now)
+            verdicts[step].notes += losses.notes()
+            lost += losses.verdicts()
+        return lost
+
+    async def _try_new_tests(
         self, steps: Sequence[Step], now: Outcomes, base: Outcomes, verdicts: dict[Step, Verdict]
     ) -> None:
         added = {}
         for step in steps:
-            if now[step].cases and not (base[step].obstacle or base[step].timed_out or now[step].timed_out):
-                verdicts[step].notes += weakening.no_longer_run(now[step], base[step], self.judge.name_now)
-                if names := weakening.new_tests(now[step], base[step], self.judge.name_now):
-                    added[step] = names
+            can_compare = now[step].cases and not (base[step].obstacle or base[step].timed_out or now[step].timed_out)
+            if can_compare and (names := weakening.new_tests(now[step], base[step], self.judge.name_now)):
+                added[step] = names
         if added:
             tests = {
                 path: self.delta.new.items.get(path) for path in self.delta.touched if weakening.is_test_file(path)

@@ -4,11 +4,8 @@ import asyncio
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from tree_sitter import Node
-
-from runners.evidence import grammars
+from runners.evidence import sources
 from runners.evidence.files import Delta
-from runners.evidence.grammars import text_of
 from runners.evidence.outcome import Outcome
 from runners.evidence.report import counted, some
 
@@ -26,11 +23,6 @@ IMPORT = re.compile(rb"\s*(import|from|use|using) |.*\brequire\(|\s*$")
 
 def is_test_file(path: str) -> bool:
     return bool(TEST_FILE.search(path))
-
-
-async def touches_tests(delta: Delta) -> bool:
-    rust = await delta.new.read(path for path in delta.written if path.endswith(".rs"))
-    return any(map(is_test_file, delta.touched)) or any(b"#[test]" in content for content in rust.values())
 
 
 async def by_reading(delta: Delta) -> list[str]:
@@ -51,53 +43,26 @@ def _compare(path: str, old: bytes, new: bytes) -> Iterator[tuple[str, str]]:
     before, after = _tests_in(path, old), _tests_in(path, new)
     changed = {name: text for name, text in before.items() if after.get(name) != text}
     for name, text in changed.items():
-        verb = "deletes" if name not in after else "skips" if _adds_skip(text, after[name]) else "edits"
+        verb = "deletes" if name not in after else "skips" if adds_skip(text, after[name]) else "edits"
         yield verb, f"{name} in {path}"
     added = b"\n".join(text for name, text in after.items() if name not in before)
-    if not changed and _adds_skip(old + added, new):
+    if not changed and adds_skip(old + added, new):
         yield "skips", f"some in {path}"
     elif not changed and any(not IMPORT.match(line) for line in set(old.splitlines()) - set(new.splitlines())):
         yield "edits", path
 
 
-def _adds_skip(old: bytes, new: bytes) -> bool:
+def adds_skip(old: bytes, new: bytes) -> bool:
     return len(SKIP.findall(new)) > len(SKIP.findall(old))
 
 
 def _tests_in(path: str, content: bytes) -> dict[str, bytes]:
     """The source of each test, by name."""
     tests: dict[str, bytes] = {}
-    if grammars.suffix_of(path) in grammars.GRAMMARS:
-        for node in grammars.walk(grammars.parse(path, content)):
-            if name := _test_name(node):
-                whole = node.parent if node.parent and node.parent.type == "decorated_definition" else node
-                tests[f"{name} (again)" if name in tests else name] = b" ".join((whole.text or b"").split())
+    for test in sources.read(path, content).tests:
+        name = test.label
+        tests[f"{name} (again)" if name in tests else name] = test.text.encode()
     return tests
-
-
-def _test_name(node: Node) -> str | None:
-    if node.type == "call_expression" and re.fullmatch(r"x?(it|test)(\.\w+)?", text_of(node, "function")):
-        title = grammars.first_string(node)
-        return f'"{title}"' if title else None
-    if node.type in ("function_definition", "function_declaration", "method_declaration"):
-        name = text_of(node, "name")
-        is_marked = re.match(r"\[(Fact|Theory|Test)|@Test", text_of(node))
-        return name if is_marked or name.lower().startswith("test") else None
-    return None
-
-
-def no_longer_run(now: Outcome, base: Outcome, name_now: Callable[[str], str]) -> list[str]:
-    """Notes on what the runner itself shows, however it came about."""
-    states = {case.name: case.state for case in now.cases}
-    ran = [
-        name_now(case.name) for case in base.cases if case.name and case.state != "skipped" and not _is_file(case.name)
-    ]
-    is_complete = "" not in states and not any(_is_file(case.name) for case in now.failures)
-    lost = [name for name in ran if states.get(name) == "skipped" or (is_complete and name not in states)]
-    if lost:
-        return [f"Ran on the base, and no longer run: {some(lost)}."]
-    fewer = base.count("passed") + base.count("failed") - now.count("passed") - now.count("failed")
-    return [f"{counted(fewer, 'test')} fewer ran than on the base."] if fewer > 0 and not now.failures else []
 
 
 def new_tests(now: Outcome, base: Outcome, name_now: Callable[[str], str]) -> list[str]:
@@ -105,7 +70,7 @@ def new_tests(now: Outcome, base: Outcome, name_now: Callable[[str], str]) -> li
     if any(not case.name for case in now.cases if case.state == "passed"):
         return [""] * (0 if now.failures else now.count("passed") - base.count("passed") - base.count("failed"))
     before = {name_now(case.name) for case in base.cases}
-    unloaded = tuple(name for name in before if _is_file(name))
+    unloaded = tuple(name for name in before if is_file(name))
     return [
         c.name for c in now.cases if c.state == "passed" and c.name not in before and not c.name.startswith(unloaded)
     ]
@@ -132,6 +97,6 @@ def on_the_base(names: Sequence[str], tried: Outcome, base: Outcome) -> str:
     return " ".join([f"{which}.", *(f"{heading}: {some(group, 3)}." for heading, group in groups.items() if group)])
 
 
-def _is_file(name: str) -> bool:
+def is_file(name: str) -> bool:
     """A runner names a file in place of its tests when it cannot load it."""
     return bool(re.fullmatch(r"\S+\.(py|[cm]?[jt]sx?)", name))

@@ -2,15 +2,19 @@
 
 import asyncio
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
+from sqlalchemy import delete, select
 
 from runners.errors import Problem
+from runners.evidence import trials
 from runners.evidence.ladder import climb
 from runners.evidence.report import TESTED
 from runners.evidence.trials import PREAMBLES
 from runners.sandbox.engine import Engine
 from runners.teams.settings import Coders
+from storage.models import Evidence
 
 pytestmark = pytest.mark.docker
 
@@ -40,11 +44,42 @@ async def test_old_failures_are_told_from_new_and_results_are_kept(lab, db):
     assert lab.engine.started == started
 
     report = await lab.climb(APP, BROKEN)
-    assert lab.engine.started == started + 1
+    assert lab.engine.started == started + 2, "a failure on the base excuses no other change"
     assert (report.badge, report.tests, statuses(report)) == ("Consistent", "2 failed", ["failed", "passed", "failed"])
     repair = report.for_coder()
     assert "`sys`" in repair and "assert 6 == 4" in repair
     assert "`os`" not in repair and "test_old" not in repair
+
+
+async def test_an_old_failure_excuses_only_while_the_base_still_fails(lab, db, monkeypatch):
+    base = {"value.sh": "true"}
+    test = 'if [ "$OUTAGE" ] || ! sh value.sh; then printf "not "; fi; echo ok 1 pays; echo ok 2 a; echo 1..2'
+    checks = {"lint": "true", "install": "true", "test": test}
+    during = await lab.subject(base, {"value.sh": "false # during"}, checks=checks)
+    with monkeypatch.context() as outage:
+        outage.setitem(PREAMBLES, TESTED, "OUTAGE=yes")
+        assert (await climb(lab.bench, during)).already_failing == ["pays"]
+    async with db.read() as session:
+        stored = list(await session.scalars(select(Evidence.key)))
+
+    later = await lab.subject(base, {"value.sh": "false"}, checks=checks)
+    for subject, minutes in ((later, 10), (replace(during, retry_failures=True), 10), (during, 0)):
+        monkeypatch.setattr(trials, "FAILURES_KEPT", timedelta(minutes=minutes), raising=False)
+        report = await climb(lab.bench, subject)
+        assert (report.badge, report.checks[4].detail) == ("Installed", "1 new failure: pays")
+        async with db.write() as session:  # so that the base's pass does not settle the next case
+            await session.execute(delete(Evidence).where(Evidence.key.not_in(stored)))
+
+
+async def test_a_fix_that_skips_or_deselects_is_not_tested_and_a_rename_is(lab, db):
+    base = APP | {"test_more.py": "import app\ndef test_more():\n    assert app.double(5) == 10\n"}
+    skipping = "import pytest\n" + APP["test_app.py"].replace("def test_old", "@pytest.mark.skip\ndef test_old")
+    renamed = skipping.replace("test_double", "test_twice")
+    change = {"test_app.py": renamed, "pytest.ini": "[pytest]\naddopts = --deselect test_more.py"}
+    report = await lab.climb(base, change, is_fix=True, checks={"lint": "true"})
+    assert report.badge == "Installed", report.full()
+    assert "no longer run: test_app.py::test_old, test_more.py::test_more\n" in report.for_coder()
+    assert "Tests renamed or moved: test_app.py::test_double." in report.notes
 
 
 async def test_new_tests_are_tried_on_the_base(lab):
@@ -52,10 +87,10 @@ async def test_new_tests_are_tried_on_the_base(lab):
     change = {"app.py": f"{APP['app.py']}def triple(x):\n    return x * 3\n", "test_new.py": tests}
     report = await lab.climb(APP, change | {"test_app.py": APP["test_app.py"].partition("def test_old")[0]})
     text = "\n".join(report.lines())
-    assert report.badge == "Tested"
+    assert report.badge == "Installed"
     assert "Fail on the base and pass with the change: test_new.py::test_triple." in text
     assert "Pass on the base too, so show nothing about the change: test_new.py::test_idle." in text
-    assert "no longer run: test_app.py::test_old." in text
+    assert "no longer run: test_app.py::test_old" in text
 
 
 async def test_changed_settings_earn_nothing_that_the_bases_would_not(lab):

@@ -201,6 +201,14 @@ async def test_an_upgrade_is_tested_and_excuses_old_failures(lab):
     assert check(report, "install").detail == "Odoo 19 upgraded library from the base's version"
 
 
+async def test_a_fix_that_only_skips_the_failing_test_stops_at_installed(lab):
+    base = LIBRARY | {"library/tests/test_book.py": TEST + FAILING}
+    skipping = FAILING.replace("self.assertEqual", "self.skipTest('later')\n        self.assertEqual")
+    report = await lab.climb(base, {"library/tests/test_book.py": TEST + skipping}, is_fix=True, checks=NO_LINT)
+    assert (report.badge, check(report, "test").status) == ("Installed", "passed"), report.full()
+    assert "library/tests/test_book.py::TestBook::test_fails" in check(report, "existing tests").repair
+
+
 async def test_a_migration_that_fails_is_found_though_a_fresh_install_would_pass(lab):
     change = {
         "library/__manifest__.py": MANIFEST.replace("19.0.1.0.0", "19.0.1.1.0"),

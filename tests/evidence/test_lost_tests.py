@@ -1,0 +1,147 @@
+"""Which tests count as lost, for each way in which a runner names them."""
+
+import pytest
+
+from runners.evidence.files import Delta
+from runners.evidence.judging import Judge
+from runners.evidence.lost_tests import Comparison, could_be_any
+from runners.evidence.outcome import Outcome
+from runners.evidence.results import Case
+
+PYTHON = ("calc.py", "def {}(a, b):\n    return {}\n")
+JAVASCRIPT = ("calc.js", "exports.{} = (a, b) => {};\n")
+METHOD = "    def test_{name}(self):\n        self.assertEqual(calc.{function}({values}), 4)\n"
+IT = "it('{name}', () => assert.equal(calc.{function}({values}), 4));\n"
+# The source file and a function in it; the test file, its frame and a test in it; and the runner's name for that.
+RUNNERS = {
+    "pytest": (*PYTHON, "test_calc.py", "class T:\n{}", METHOD, "test_calc.py::T::test_{}"),
+    "unittest": (*PYTHON, "test_calc.py", "class T:\n{}", METHOD, "test_calc.T.test_{}"),
+    "counting": (*PYTHON, "test_calc.py", "class T:\n{}", METHOD, ""),
+    "jest": (*JAVASCRIPT, "calc.test.js", "describe('calc', () => {{{}}})", IT, "calc.test.js > calc > {}"),
+    "mocha": (*JAVASCRIPT, "test/calc.js", "describe('calc', () => {{{}}})", IT, "calc > {}"),
+    "go": (
+        *("calc.go", "func {}(a, b int) int {{ return {} }}\n", "calc_test.go", "package calc\n{}"),
+        "func Test_{name}(t *testing.T) {{ if {function}({values}) != 4 {{ t.Fail() }} }}\n",
+        "example.com/calc > Test_{}",
+    ),
+    "cargo": (
+        *("src/calc.rs", "fn {}(a: i32, b: i32) -> i32 {{ {} }}\n", "src/lib.rs", "mod tests {{{}}}"),
+        "#[test]\nfn {name}() {{ assert_eq!({function}({values}), 4); }}\n",
+        "tests::{}",
+    ),
+    "dotnet": (
+        *("Calc.cs", "partial class Calc {{ int {}(int a, int b) => {}; }}\n", "CalcTests.cs", "class T {{{}}}"),
+        "[Fact] public void {name}() {{ Assert.Equal(4, calc.{function}({values})); }}\n",
+        "Shop.T.{}",
+    ),
+}
+CODE = {"plus": "a + b", "times": "a * b"}
+TESTS = {"sums": ("plus", "1, 3"), "scales": ("times", "2, 2")}
+BROKEN = CODE | {"plus": "a - b"}
+OTHER = {"scales": TESTS["scales"]}
+
+
+def ran(*names, skipped=(), failed=()):
+    states = {"passed": names, "skipped": skipped, "failed": failed}
+    return Outcome(cases=[Case(name, state) for state, listed in states.items() for name in listed])
+
+
+async def delta_of(lab, base, change):
+    subject = await lab.subject(base, change)
+    return await Delta.between(lab.mirror, subject.base, subject.tree)
+
+
+async def lost(lab, base, change, before, now):
+    delta = await delta_of(lab, base, change)
+    return (await Comparison.of(delta)).losses(now, before, Judge(delta.renamed, False, []).name_now).lost
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+async def test_a_test_may_go_only_by_a_rename_or_with_its_code(lab, runner):
+    source, function, path, frame, test, naming = RUNNERS[runner]
+
+    def files(code, tests):
+        written = (test.format(name=name, function=use[0], values=use[1]) for name, use in tests.items())
+        return {source: "".join(function.format(*each) for each in code.items()), path: frame.format("".join(written))}
+
+    async def count(code, tests, running=None, skipped=()):
+        now = ran(*map(naming.format, running or tests), skipped=[*map(naming.format, skipped)])
+        return len(await lost(lab, files(CODE, TESTS), files(code, tests), ran(*map(naming.format, TESTS)), now))
+
+    assert await count(BROKEN, OTHER) == 1
+    assert await count(BROKEN, OTHER | {"zero": ("plus", "4, 0")}) == 1, "another test is no rename"
+    assert await count(BROKEN, OTHER | {"alike": ("times", "1, 3")}) == 1, "nor is a test of other code"
+    assert await count(BROKEN, TESTS, running=["scales"]) == 1, "deselected"
+    assert await count(BROKEN, TESTS, running=["scales"], skipped=["sums"]) == 1
+    assert await count({"plus": "a - b"}, {"zero": ("plus", "4, 0")}) == 1, "only one went with its code"
+    assert await count(CODE, OTHER | {"adds": TESTS["sums"]}) == 0
+    assert await count({"times": "a * b"}, OTHER) == 0
+
+
+SUMS = "def test_sums():\n    assert plus(1, 3) == 4\n"
+
+
+async def test_a_moved_test_counts_only_if_it_runs_there(lab):
+    base, before = {"test_a.py": SUMS}, ran("test_a.py::test_sums")
+    moved = {"test_a.py": "", "tests/test_b.py": SUMS}
+    assert not await lost(lab, base, moved, before, ran("tests/test_b.py::test_sums"))
+    assert await lost(lab, base, moved, before, ran("other", skipped=["tests/test_b.py::test_sums"]))
+    assert await lost(lab, base, {"test_a.py": None, "a_checks.py": SUMS}, before, ran("other"))
+    assert await lost(lab, base, {"test_a.py": SUMS.replace("test_", "check_")}, before, ran("other"))
+
+
+@pytest.mark.parametrize(
+    ("old", "call", "is_lost"),
+    [
+        ("def plus(a, b, strict=False):\n    return a + b", "plus(1, 3, strict=True)", False),
+        ("def plus(a, b, strict=False):\n    return a + b", "plus(1, 3)", True),
+        ("def plus(a, b):\n    if a == '1': warn('Text is deprecated')\n    return a + b", "plus('1', 3)", False),
+        ("def plus(a, b):\n    total = a + b\n    return total", "(total := plus(1, 3))", True),
+    ],
+)
+async def test_a_parameter_or_a_deprecated_use_may_go_with_its_test(lab, old, call, is_lost):
+    base = {"calc.py": old, "test_a.py": f"def test_it():\n    assert {call} == 4\n"}
+    change = {"calc.py": "def plus(a, b):\n    return a + b", "test_a.py": ""}
+    assert bool(await lost(lab, base, change, ran("test_a.py::test_it"), ran("other"))) == is_lost
+
+
+async def test_parameters_may_change_but_not_dwindle(lab):
+    one, two, three = (f"test_a.py::test_sums[{number}]" for number in "123")
+    files = {"test_a.py": SUMS}, {"test_a.py": f"# Edited.\n{SUMS}"}
+    assert await lost(lab, *files, ran(one, two), ran(one)) == [two]
+    assert not await lost(lab, *files, ran(one, two), ran(one, three))
+
+
+async def test_a_mended_file_or_set_up_is_no_lost_test(lab):
+    before = ran("a", failed=["test_b.py", "m/tests/test_c.py::T::setUpClass", "t.T.test_d (n=1)", "group"])
+    assert not await lost(lab, {"a.py": ""}, {"a.py": "#"}, before, ran("a", "t.T.test_d", "group > e"))
+
+
+async def test_the_source_decides_where_the_base_cannot_run_or_a_failure_is_reported_as_a_pass(lab):
+    assert await lost(lab, {"test_a.py": SUMS}, {"test_a.py": ""}, Outcome(timed_out=True), ran("other"))
+    files = [{"a.test.js": f"{call}('sums', () => check())"} for call in ("it", "it.failing")]
+    assert await lost(lab, *files, ran("sums"), ran("sums"))
+
+
+async def test_an_odoo_models_tests_go_with_it(lab):
+    test = """
+        class TestLoan(TransactionCase):
+            def setUp(self):
+                self.loan = self.env["library.loan"].create({})
+            def test_starts_open(self):
+                self.assertTrue(self.loan.active)
+    """
+    base = {"m/models/lent.py": 'class Lent(Model):\n    _name = "library.loan"\n', "m/tests/test_loan.py": test}
+    before = ran("m/tests/test_loan.py::TestLoan::test_starts_open")
+    assert not await lost(lab, base, dict.fromkeys(base), before, ran("other"))
+    assert await lost(lab, base, {"m/tests/test_loan.py": None}, before, ran("other"))
+
+
+async def test_the_base_is_asked_whenever_a_test_may_have_stopped_running(lab):
+    base = {"a.py": "", "b.py": '""">>> 1"""', "src/lib.rs": "", "suite.txt": ""}
+    for path, outcome, expected in [
+        ("a.py", ran("a"), False),
+        ("a.py", ran("a", skipped=["b"]), True),
+        *((path, ran("a"), True) for path in ("b.py", "src/lib.rs", "suite.txt", "tests/__init__.py")),
+    ]:
+        assert await could_be_any(await delta_of(lab, base, {path: "#"}), [outcome]) == expected, path
