@@ -9,7 +9,7 @@ sent    -> cleared | refused | withdrawn (it did not start, or it only reads)
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, outbox, runs
@@ -17,8 +17,8 @@ from storage.models import Command, Input, Run, RunState, ServerLock, Step, Thre
 from storage.models import CommandState as State
 from storage.outbox import CardKind, Urgency
 
-UNRECORDED = "unrecorded:"
-"""Starts the key of a row that stands for changes which only the server's journal knows of."""
+MISMATCH = "mismatch:"
+"""Starts the key of a row that stands for changes on which the database and the server's journal disagree."""
 _BY_KEY = select(Command).where(Command.key == bindparam("key"))
 _LAST_LIKE = (
     select(Command)
@@ -27,10 +27,15 @@ _LAST_LIKE = (
     .order_by(Command.created_at.desc())
     .limit(1)
 )
-_LAST_NUMBER = select(func.max(Command.number)).where(Command.thread_id == bindparam("thread"))
-_LAST_UNRECORDED = (
+_LAST_CHANGE = (
     select(Command)
-    .where(Command.thread_id == bindparam("thread"), Command.key.startswith(UNRECORDED))
+    .where(Command.thread_id == bindparam("thread"), Command.number.is_not(None))
+    .order_by(Command.number.desc())
+    .limit(1)
+)
+_LAST_MISMATCH = (
+    select(Command)
+    .where(Command.thread_id == bindparam("thread"), Command.key.startswith(MISMATCH))
     .order_by(Command.created_at.desc())
     .limit(1)
 )
@@ -46,12 +51,17 @@ async def last_like(session: AsyncSession, thread_id: str, text: str) -> Command
     return await session.scalar(_LAST_LIKE, {"thread": thread_id, "text": text})
 
 
-async def last_number(session: AsyncSession, thread_id: str) -> int:
-    return await session.scalar(_LAST_NUMBER, {"thread": thread_id}) or 0
+async def last_change(session: AsyncSession, thread_id: str) -> Command | None:
+    return await session.scalar(_LAST_CHANGE, {"thread": thread_id})
 
 
-async def last_unrecorded(session: AsyncSession, thread_id: str) -> Command | None:
-    return await session.scalar(_LAST_UNRECORDED, {"thread": thread_id})
+async def next_number(session: AsyncSession, thread_id: str) -> int:
+    last = await last_change(session, thread_id)
+    return last.number + 1 if last and last.number else 1
+
+
+async def last_mismatch(session: AsyncSession, thread_id: str) -> Command | None:
+    return await session.scalar(_LAST_MISMATCH, {"thread": thread_id})
 
 
 async def instructors(session: AsyncSession, thread_id: str) -> list[str]:

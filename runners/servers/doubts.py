@@ -24,9 +24,9 @@ async def doubts_about(
         doubts.append("Its last try timed out or has no known outcome, so it may have taken effect already.")
     if plan and plan.expires_at <= now():
         doubts.append("The plan's approval has expired.")
-    unrecorded = await commands.last_unrecorded(session, command.thread_id)
-    if unrecorded and not (plan and plan.created_at > unrecorded.created_at):
-        doubts.append("The server's journal is ahead of Aval's database, so it may have run already.")
+    mismatch = await commands.last_mismatch(session, command.thread_id)
+    if mismatch and not (plan and plan.created_at > mismatch.created_at):
+        doubts.append(mismatch.reason)
     return doubts
 
 

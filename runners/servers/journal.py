@@ -1,13 +1,16 @@
-"""Holds the database against a server's journal, which is ahead of it after a restore from a backup.
+"""Holds the database against a server's journal. Either may have been restored from a backup.
 
-A thread's changes are numbered, and their ids in the journal follow from the numbers. So the id of the next change
-must be unknown there.
+A thread's changes are numbered, and their ids in the journal follow from the numbers. So the journal must know the id
+of the last change, and not that of the next.
 """
 
+from datetime import timedelta
+
 from runners.active import ActiveRun
+from runners.remote.far.journal import KEEP_SECONDS
 from runners.servers.link import Link, OutcomeUnknown
 from storage import commands, heartbeats, outbox, threads
-from storage.models import Command
+from storage.models import Command, now
 from storage.models import CommandState as State
 
 MAX_GAP = 1
@@ -27,18 +30,44 @@ async def signer_of(active: ActiveRun, link: Link, sent_id: str) -> str:
 
 
 async def compare(active: ActiveRun, link: Link) -> None:
-    """If the server has made changes for this thread that the database lacks, records that and says so."""
+    """If the two disagree on this thread's changes, records that and says so."""
     thread = active.thread
-    signers = await _signers(active, link)
     async with active.services.db.read() as session:
-        recorded = await commands.last_number(session, thread.id)
-    last = number = recorded
-    while number <= last + MAX_GAP:
+        last_change = await commands.last_change(session, thread.id)
+        first_free = await commands.next_number(session, thread.id)
+    taken = await _taken_from(active, link, first_free)
+    if taken:
+        count = "1 change" if len(taken) == 1 else f"{len(taken)} changes"
+        found = (
+            f"The journal on `{thread.target}` is ahead of Aval's database, as after a restore from a backup: "
+            f"it has {count} of this thread that Aval has no record of."
+        )
+        await _record(active, link, taken[-1], found, "The server's journal is ahead, so it may have run already.")
+    elif last_change and await _is_forgotten(link, last_change):
+        found = f"The journal on `{thread.target}` lacks this thread's last change, as after a rollback to a snapshot."
+        await _record(active, link, first_free, found, "The server may have lost the changes that came before it.")
+
+
+async def _taken_from(active: ActiveRun, link: Link, number: int) -> list[int]:
+    signers = await _signers(active, link)
+    taken = []
+    gap = 0
+    while gap <= MAX_GAP:
+        gap += 1
+        if any([await link.knows(order_id(active.thread.id, number), signer) for signer in signers]):
+            taken.append(number)
+            gap = 0
         number += 1
-        if any([await link.knows(order_id(thread.id, number), signer) for signer in signers]):
-            last = number
-    if last > recorded:
-        await _record(active, link, last, last - recorded)
+    return taken
+
+
+async def _is_forgotten(link: Link, change: Command) -> bool:
+    """Whether the very journal that recorded the change no longer has it, before it was due to be pruned."""
+    if change.state != State.DONE or change.journal != link.journal:
+        return False
+    assert change.order_id and change.signer and change.start_by
+    is_kept = change.start_by > now() - timedelta(seconds=KEEP_SECONDS)
+    return is_kept and not await link.knows(change.order_id, change.signer)
 
 
 async def _signers(active: ActiveRun, link: Link) -> list[str]:
@@ -46,33 +75,29 @@ async def _signers(active: ActiveRun, link: Link) -> list[str]:
         return list(dict.fromkeys([link.signer.public, *await heartbeats.signers(session)]))
 
 
-async def _record(active: ActiveRun, link: Link, last: int, count: int) -> None:
+async def _record(active: ActiveRun, link: Link, number: int, found: str, doubt: str) -> None:
+    """`doubt` goes on the card of each further change."""
     thread, run = active.thread, active.run
-    changes = "1 change" if count == 1 else f"{count} changes"
-    found = (
-        f"The journal on `{thread.target}` is ahead of Aval's database, as after a restore from a backup: "
-        f"it has {changes} of this thread that Aval has no record of."
-    )
-    unrecorded = Command(
-        key=commands.UNRECORDED + order_id(thread.id, last),
+    mismatch = Command(
+        key=commands.MISMATCH + order_id(thread.id, number),
         thread_id=thread.id,
         run_id=run.id,
-        text=f"# {changes} that Aval has no record of",
+        text="# changes on which the journal and Aval's database disagree",
         level="risky",
-        reason="",
+        reason=doubt,
         purpose="",
         timeout=0,
         state=State.UNKNOWN,
         address=link.address,
-        number=last,
+        number=number,
     )
     async with active.write() as session:
         for command in await commands.of_run(session, run.id):
             if command.asked and command.state in (State.WAITING, State.CLEARED):
-                await commands.ask_again(session, command, "It may have run already, so Aval asks again.")
-        session.add(unrecorded)
+                await commands.ask_again(session, command, f"{doubt} Aval asks again.")
+        session.add(mismatch)
         await session.flush()
-        await commands.move(session, unrecorded, State.UNKNOWN, found)
+        await commands.move(session, mismatch, State.UNKNOWN, found)
         advice = "Each further change asks first. Reply to have the copilot look at what is done, and plan the rest."
         outbox.notice(session, thread.id, f"{found} {advice}", to=run.requested_by)
-        threads.note(session, thread.id, f"{found} Look at what is done before you repeat anything.")
+        threads.note(session, thread.id, f"{found} Look at what is done before you change anything.")

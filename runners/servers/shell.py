@@ -67,7 +67,9 @@ class Shell:
 
     async def run(self, wish: Wish, *, is_tool_call: bool = True) -> Command:
         """Takes the wish as far as it may go, and gives its record. Raises Waiting if it needs a person."""
-        if not self._has_compared and self.rate(wish.text, wish.at_least).level != Level.READ:
+        is_change = self.rate(wish.text, wish.at_least).level != Level.READ
+        script = strict(wish.text) if is_change else wish.text
+        if is_change and not self._has_compared:
             await journal.compare(self._active, self.link)
             self._has_compared = True
         has_queued = False
@@ -80,7 +82,7 @@ class Shell:
                 if command.state == State.CLEARED and has_queued:
                     await self._yield_to_replies(session, command, is_tool_call)
                 if command.state == State.CLEARED:
-                    await self._clear_for_sending(session, command, wish)
+                    await self._clear_for_sending(session, command, wish, script)
                 if command.state == State.WAITING:
                     await self._yield_to_replies(session, command, is_tool_call)
                 if command.state == State.WAITING:
@@ -118,7 +120,7 @@ class Shell:
         await session.flush()
         return command
 
-    async def _clear_for_sending(self, session: AsyncSession, command: Command, wish: Wish) -> None:
+    async def _clear_for_sending(self, session: AsyncSession, command: Command, wish: Wish, script: str) -> None:
         """Judges the command by today's rating, mode, permissions and time, in the transaction that marks it sent."""
         thread = await session.get_one(Thread, command.thread_id)
         command.instructed_by = command.instructed_by or await commands.instructors(session, thread.id)
@@ -153,17 +155,16 @@ class Shell:
                 await commands.move(session, command, State.REFUSED, f"Its approval no longer holds. {denied.cause}")
                 return
         if rating.level == Level.READ or await self._take_lock(session, thread):
-            await self._mark_sent(session, command)
+            await self._mark_sent(session, command, script)
 
-    async def _mark_sent(self, session: AsyncSession, command: Command) -> None:
+    async def _mark_sent(self, session: AsyncSession, command: Command, script: str) -> None:
         """Stores the whole order, so that any worker can send the very same one again."""
         if command.level == "read":
             command.order_id = new_id()
-            command.script = command.text
         else:
-            command.number = await commands.last_number(session, command.thread_id) + 1
+            command.number = await commands.next_number(session, command.thread_id)
             command.order_id = journal.order_id(command.thread_id, command.number)
-            command.script = strict(command.text)
+        command.script = script
         command.journal = self.link.journal
         command.signer = self.link.signer.public
         command.start_by = min(filter(None, (command.expires_at, now() + SIGNATURE_LIFE)))

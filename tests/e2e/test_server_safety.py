@@ -41,13 +41,13 @@ async def under_way(bot, server, *steps):
     return thread
 
 
-def undeliver(bot, sh, thread, server):
-    """Leaves the server as it would be if the thread's command had never arrived."""
-    [(order_id, signer, output)] = bot.rows(
-        "select order_id, signer, output from commands where thread_id = ?", thread.id
+def forget(bot, sh, thread, server):
+    """Leaves the journal as it would be if the thread's first change had never arrived."""
+    [(order_id, signer)] = bot.rows(
+        "select order_id, signer from commands where thread_id = ? and number = 1", thread.id
     )
     entry = digest(json.dumps([signer, f"shop/{server}", order_id]))
-    sh(f"kill -9 {output.removeprefix('pids').strip()}; rm /home/deploy/.aval/journal/{entry}.claim")
+    sh(f"rm /home/deploy/.aval/journal/{entry}.*")
 
 
 async def test_a_failed_dump_stops_the_plan_and_no_idle_command_makes_it_done(bot, sh):
@@ -161,9 +161,11 @@ async def test_what_never_arrived_before_a_kill_and_a_reboot_runs_once_and_a_los
     change = await under_way(bot, "old", f"{UNTIL_GO}; echo one >>/tmp/t/log", "echo two >>/tmp/t/log")
     read = await under_way(bot, "web1", f"{UNTIL_GO}; echo seen-$((6*7))")
     await bot.stop(signal.SIGKILL)
-    undeliver(bot, sh, change, "old")
-    [(pids,)] = bot.rows("select substr(output, 5) from commands where thread_id = ?", read.id)
-    sh(f"kill -9 {pids.strip()}; rm -rf /dev/shm/*; touch /tmp/t/go")
+    for thread in (change, read):
+        [(pids,)] = bot.rows("select substr(output, 5) from commands where thread_id = ?", thread.id)
+        sh(f"kill -9 {pids}")
+    forget(bot, sh, change, "old")
+    sh("rm -rf /dev/shm/*; touch /tmp/t/go")
     bot.rows("update commands set start_by = datetime('now', '-1 minute') where state = 'sent'")
     await bot.start()
     for thread in (change, read):
@@ -188,6 +190,28 @@ async def test_a_restored_database_asks_before_a_step_that_the_journal_may_have(
     await bot.developer.click(await thread.sees("echo two", "may have run already", button="Deny"), "Deny")
     await thread.sees("Left alone.")
     assert sh("cat /tmp/t/log") == "one\ntwo\nthree"
+
+
+async def test_a_server_that_was_rolled_back_asks_again_on_a_new_card(bot, sh):
+    thread = await bot.ask("/ops web1 plan do it", plan("cp -r /tmp/t /tmp/saved", "rm -r /tmp/t"), say("Kept."))
+    await approve(thread)
+    question = await thread.sees(button="Run")
+    forget(bot, sh, thread, "web1")
+    await bot.developer.click(question, "Run")
+    again = await thread.sees("may have lost the changes", button="Deny")
+    await bot.developer.click(again, "Deny")
+    await thread.sees("Kept.")
+    assert again is not question and sh("ls -d /tmp/t") == "/tmp/t"
+
+
+async def test_a_conversation_with_older_tools_is_opened_anew(bot):
+    flow = await bot.ask("/aval run plan Do it", plan("true"), report("fine"))
+    await flow.sees(button="Approve plan")
+    older = "replace(content, 'State your verdict', 'Older words')"
+    bot.rows(f"update entries set content = {older} where role = 'opening'")
+    await approve(flow)
+    await flow.sees("ended in success")
+    assert "Your tools changed" in flow.script.heard
 
 
 async def test_a_worker_with_another_key_is_told_and_runs_nothing_twice(bot, sh):

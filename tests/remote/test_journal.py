@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runners.servers import link as link_module
-from runners.servers.link import Link, NotRun, OutcomeUnknown
+from runners.servers.link import Link, NotRun, OutcomeUnknown, OutOfReach
 from tests.remote.kit import JOURNALS, Host, Proxy, begin, gate, order, run, scratch
 
 pytestmark = pytest.mark.docker
@@ -77,7 +77,7 @@ async def test_a_server_that_stays_away_leaves_the_outcome_unknown(
         running = await begin(fragile, sent)
         proxy.down = True
         proxy.cut()
-        with pytest.raises(OutcomeUnknown, match="cannot be reached"):
+        with pytest.raises(OutOfReach, match="cannot be reached"):
             await running
         assert not await fragile.stop(sent.id)
     assert await link.stop(sent.id)
