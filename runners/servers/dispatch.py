@@ -39,7 +39,7 @@ async def dispatch(active: ActiveRun, link: Link, command: Command, may_resend: 
         elif command.level == "read" and may_resend and _is_still_wanted(active, command):
             await commands.move(session, command, State.CLEARED, "Its result was lost, so it is run again.")
         else:
-            await commands.move(session, command, State.UNKNOWN, outcome.cause)
+            await commands.move(session, command, State.UNKNOWN, f"{outcome.cause} {command.copies or ''}".strip())
             if command.level != "read":
                 _warn(active, session, command)
         thread = await session.get_one(Thread, command.thread_id)

@@ -54,7 +54,7 @@ CLICKS = {
     "approve_plan": ("{plan}", USERS),
     "plan_record": ("{plan}", READERS),
     "deny_command": ("{command}", USERS),
-    "run_command": ("{command}", USERS),
+    "run_command": ("{command}", COMMITTERS),  # it is a destructive one
     "deny_call": ("{call}", USERS),
     "allow_call": ("{call}", COMMITTERS),
     "run_record": ("{budget}", READERS),

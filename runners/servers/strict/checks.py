@@ -20,6 +20,7 @@ from runners.servers.strict.statements import Block, Node, Pipeline, Unreadable,
 
 _TESTS = frozenset({"[", "[[", "test", "(("})
 _QUESTIONS = _TESTS | {"grep", "egrep", "fgrep", "pgrep", "cmp", "command", "which", "type", "id", "getent"}
+_LEAVE_LOOP = frozenset({"break", "continue"})
 _STATUS_IS_A_VALUE = frozenset({"((", "let", "read"})
 _RUN_MORE_SCRIPT = frozenset({"eval", "source", "."})
 _STOPS_READING = re.compile(r"\b(head|read)\b|grep\b.*\s(-\w*[qml]|--(quiet|silent|max))|\bsed\b.*q|awk\b.*exit", re.S)
@@ -118,7 +119,7 @@ class _Checks:
     def _hides_a_status(self, pipeline: Pipeline, on_failure: OnFailure) -> bool:
         last = pipeline.parts[-1]
         if on_failure == OnFailure.NOTHING:  # only `dump | gzip >file || exit` gains: a mere question keeps its answer
-            return len(pipeline.parts) > 1 and _program(last) not in _QUESTIONS and not self._only_reads(pipeline)
+            return len(pipeline.parts) > 1 and not _asks(last) and not self._only_reads(pipeline)
         return len(pipeline.parts) > 1 or last.kind == "(" or any(map(_substitutions, last.simples))
 
     def _unwatched(self, pipeline: Pipeline, on_failure: OnFailure) -> None:
@@ -177,8 +178,11 @@ class _Checks:
                 self._block(body, on_failure)
 
     def _loop_body(self, body: Block, on_failure: OnFailure) -> None:
-        """It ends in `:`, since a last `[ -f x ] && ...` that says no would give the loop its status."""
-        if not body or body[0].is_negated or body[-1].then == "&":
+        """It ends in `:`, since a last `[ -f x ] && ...` that says no would give the loop its status.
+
+        After a last `try && break` that status is the truth: no try worked.
+        """
+        if not body or body[0].is_negated or body[-1].then == "&" or _program(body[-1].parts[0]) == "break":
             self._block(body, on_failure)
             return
         self._insert(body[0].start, "{ ")
@@ -213,8 +217,13 @@ class _Checks:
 def _is_tested(chain: Block) -> bool:
     """Whether the status of the first pipeline in a chain of `&&` and `||` only picks the way on."""
     first = chain[0]
-    is_question = first.then == "&&" and _program(first.parts[-1]) in _QUESTIONS
+    is_question = first.then == "&&" and (_asks(first.parts[-1]) or _program(chain[-1].parts[0]) in _LEAVE_LOOP)
     return first.is_negated or is_question or any(pipeline.then == "||" for pipeline in chain)
+
+
+def _asks(node: Node) -> bool:
+    is_about_unit = _program(node) == "systemctl" and any(word.startswith("is-") for word in node.words)
+    return is_about_unit or _program(node) in _QUESTIONS
 
 
 def _check(on_failure: OnFailure, node: Node | None = None) -> str:

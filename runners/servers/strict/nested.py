@@ -9,6 +9,8 @@ from runners.servers.risk import runs_as_script
 from runners.servers.risk.syntax import QUOTED, Arithmetic, Parameter, Simple, Substitution, Word
 
 _MARKER = "aval_marker"
+_MAX_TRIES = 4
+"""Each rates the command again. A wrapper may have a `-c` of its own, as `ionice` does."""
 _COMMAND_OPTION = re.compile(r"-[a-z]*c|--command")
 # These read the script as more than text, keep it for later, or hand it to a shell that may be of any kind.
 _MEDDLERS = re.compile(
@@ -37,14 +39,14 @@ class Nested:
 
 def nested_script(simple: Simple) -> Nested | None:
     sources = [word.source for word in simple.words]
-    for number, word in enumerate(simple.words[1:], 1):
-        head = " ".join(sources[:number])
-        if _COMMAND_OPTION.fullmatch(sources[number - 1]) and _hands_over(head, _MARKER):
-            return _read(word, shlex.quote, '"{}"')
-    for redirect in simple.redirects:
-        if redirect.operator in ("<<", "<<-") and _hands_over(" ".join(sources), f"<<< {_MARKER}"):
-            is_literal = redirect.target.parts == [QUOTED + redirect.target.source]
-            return _read(redirect.target, str if is_literal else _escaped, "{}")
+    after_option = [number for number in range(1, len(sources)) if _COMMAND_OPTION.fullmatch(sources[number - 1])]
+    for number in after_option[:_MAX_TRIES]:
+        if _hands_over(" ".join(sources[:number]), _MARKER):
+            return _read(simple.words[number], shlex.quote, '"{}"')
+    documents = [redirect.target for redirect in simple.redirects if redirect.operator in ("<<", "<<-")]
+    if len(documents) == 1 and _hands_over(" ".join(sources), f"<<< {_MARKER}"):
+        is_literal = documents[0].parts == [QUOTED + documents[0].source]
+        return _read(documents[0], str if is_literal else _escaped, "{}")
     return None
 
 
