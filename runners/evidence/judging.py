@@ -8,13 +8,14 @@ from fnmatch import fnmatchcase
 from runners.evidence import shell
 from runners.evidence.findings import new_among
 from runners.evidence.outcome import Outcome
-from runners.evidence.profile import Step, Verdict
+from runners.evidence.profile import NAMES, Step, Verdict
 from runners.evidence.report import INSTALLED, LINTED, counted, some
 from runners.evidence.results import Case
 
 SHOWN_FAILURES, SHOWN_FINDINGS = 8, 100
 FAIL_FAST = re.compile(r"--bail\b|--failfast|(?<!no)-fail-fast|\bmocha\b.* -b\b|\bunittest\b.* -f\b")
 PREPARATION = re.compile(r"\s*(cd|export|source|set|\.) |\s*$")
+RUNS_TESTS = re.compile(r"(?!.*\b(install|build)\b).*(test|spec|check|\b(jest|mocha|ava|tape?|tox|nox)\b)")
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class Judge:
             return Verdict(LINTED, "failed", detail, listing, listing, "mend the new findings")
         if not (base and now.findings) or now.status != base.status or now.stopped_early:
             return self._failed(step, now, base)
+        if _parts_that_stop_others(step):
+            return _stopped_chain(step, now)
         old = counted(len(now.findings), "finding")
         notes = [f"The base already had the {old} from {step}."]
         detail = f"no new finding from {step}; {old} already on the base"
@@ -145,6 +148,9 @@ def _excuse(verdict: Verdict, old: Sequence[Case], step: Step, now: Outcome, bas
         verdict.detail = "no test passed, here or on the base"
     elif now.stopped_early or FAIL_FAST.search(f"{step.command} {step.script}"):
         verdict.detail = "the run stops at a failure that the base has too, so later tests did not run"
+    elif any(map(RUNS_TESTS.match, _parts_that_stop_others(step))):
+        verdict.detail = "a failure that the base has too may have kept the parts after `&&` from running"
+        verdict.status, verdict.lift = "not_checked", _unchain(step)
     elif base and now.status != base.status and now.status > max(1, len(old)):
         verdict.detail, verdict.repair = f"{step} ended with status {now.status}", now.output
     else:
@@ -168,6 +174,22 @@ def _timed_out(step: Step, now: Outcome, base: Outcome | None) -> Verdict:
 def _errors(outcome: Outcome) -> set[str]:
     """The lines of the output, without what differs from run to run."""
     return {re.sub(r"/tmp/\S+|\b[\da-f]{7,}\b|\d+", "", line).strip() for line in outcome.output.splitlines()}
+
+
+def _parts_that_stop_others(step: Step) -> list[str]:
+    """Those before an `&&`. A label without a script stands for a command of Aval's own making."""
+    command = step.script or ("" if step.label else step.command)
+    parts = [re.split(r"[;\n]", part)[-1] for part in command.split("&&")[:-1]]
+    return [part for part in parts if not PREPARATION.match(part)]
+
+
+def _stopped_chain(step: Step, now: Outcome) -> Verdict:
+    detail = f"findings that the base has too may have kept the parts of {step} after `&&` from running"
+    return Verdict(step.level, "not_checked", detail, now.output, lift=_unchain(step))
+
+
+def _unchain(step: Step) -> str:
+    return f"set `checks.{NAMES[step.level]}` in aval.toml to its parts with `;` between them, so that each runs"
 
 
 def _cut_short(step: Step) -> list[str]:

@@ -96,6 +96,18 @@ def test_an_old_failure_is_excused_only_by_name_and_beside_passing_tests():
         assert (verdict.status, verdict.repair) == ("failed", ""), outcome
 
 
+def test_an_old_failure_that_may_stop_a_chain_earns_nothing():
+    old, finding = tap("ok 1 a", "not ok 2 b"), seen(LINTED, "a.py:1:1: F401")
+    for level, outcome, command, status in [
+        (TESTED, old, "jest && mocha", "not_checked"),
+        (TESTED, old, "jest; mocha", "passed"),
+        (TESTED, old, "cd tests && pip install .[test] && eslint . && pytest", "passed"),
+        (LINTED, finding, "ruff check . && mypy .", "not_checked"),
+        (LINTED, finding, "cd src && ruff check .; mypy .", "passed"),
+    ]:
+        assert judged(level, outcome, outcome, command).status == status, command
+
+
 def test_a_hang_is_the_changes_fault_only_if_the_base_finishes():
     hung = seen(TESTED, "", 137, ended_by="deadline")
     assert judged(TESTED, hung, tap("ok 1 a", status=0)).status == "failed"
