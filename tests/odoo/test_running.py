@@ -177,6 +177,7 @@ async def test_tests_that_fail_or_never_run_stop_at_installed_each_with_its_reas
     assert all(each in report.for_coder() for each in told), report.for_coder()
     assert any("'_sql_constraints' is no longer supported" in note for note in report.notes), report.full()
     assert "assets and JavaScript were not run (desk/static/src/desk.js)" in report.not_checked
+    assert any(each.startswith("installing without the other changed modules") for each in report.not_checked)
 
 
 async def test_a_missing_dependency_stops_at_linted(lab):

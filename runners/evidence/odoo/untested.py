@@ -10,7 +10,7 @@ from runners.evidence.files import Delta
 from runners.evidence.generic.parsers import Invalid
 from runners.evidence.odoo.modules import Module
 from runners.evidence.odoo.reading.syntax import python
-from runners.evidence.odoo.work import Work
+from runners.evidence.odoo.work import Work, graph, needed
 from runners.evidence.profile import Gap
 from runners.evidence.report import TESTED, some
 
@@ -59,10 +59,12 @@ def left_out(work: Work, delta: Delta) -> list[str]:
     static = tuple(f"{module.folder}/static/" for module in work.touched)
     assets = [path for path in delta.touched if path.startswith(static) and "/static/description/" not in path]
     dependents = work.dependents
+    apart = [name for name in work.names if set(work.names) - needed([name], graph(work.new))]
     return [
         *(["demo data, which Odoo no longer loads by default"] if has_demo else []),
         *([f"assets and JavaScript were not run ({some(assets, 3)})"] if assets else []),
         *([f"modules that depend on the changed ones ({some(dependents, 3)})"] if dependents else []),
+        *([f"installing without the other changed modules ({some(apart, 3)})"] if apart else []),
     ]
 
 
