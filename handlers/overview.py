@@ -43,7 +43,7 @@ POWERS = {
     Permission.AI_DIAGNOSTICS: "let a coder read a live environment",
 }
 AUDIT_WORDS = {
-    "approvals": "changeset.approved,plan.approved,command.cleared",
+    "approvals": "changeset.approved,plan.approved,command.cleared,call.approved",
     "abandons": "changeset.abandoned",
     "commits": "changeset.committed",
     "overrides": "changeset.overridden",
