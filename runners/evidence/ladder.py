@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from runners.errors import Problem
-from runners.evidence import weakening
+from runners.evidence import lost_tests, weakening
 from runners.evidence.bench import Site, profile_of
 from runners.evidence.files import Delta
 from runners.evidence.odoo.profile import OdooPlan
@@ -25,7 +25,8 @@ async def climb(bench: Bench, subject: Subject, report_progress: Progress = quie
     profile = profile_of(subject, delta.old.items)
     verdicts = await profile.read(delta, up_to)
     plan = await profile.plan(subject.project, delta)
-    report = Report(base=subject.base, tree=subject.tree, level=0, notes=await weakening.by_reading(delta))
+    notes = await weakening.by_reading(delta, await lost_tests.renamed_in_the_source(delta))
+    report = Report(base=subject.base, tree=subject.tree, level=0, notes=notes)
 
     gaps: list[Gap] = []
     if steps := [step for step in plan.steps if step.level <= up_to]:

@@ -40,6 +40,13 @@ async def could_be_any(delta: Delta, outcomes: Iterable[Outcome]) -> bool:
     return has_doctests or any(outcome.count("skipped") for outcome in outcomes)
 
 
+async def renamed_in_the_source(delta: Delta) -> list[str]:
+    if not any(is_test_file(path) and path in delta.old for path in delta.touched):
+        return []
+    comparison = await Comparison.of(delta)
+    return (await asyncio.to_thread(comparison.by_reading)).renamed
+
+
 @dataclass(frozen=True)
 class Test:
     name: str
@@ -115,10 +122,13 @@ class Comparison:
 
     def losses(self, now: Outcome, base: Outcome, name_now: Callable[[str], str]) -> Losses:
         if base.obstacle or base.timed_out:
-            return self._sorted_out(*self._as_written())
+            return self.by_reading()
         if all(case.name for case in (*base.cases, *now.cases) if case.state == "passed"):
             return self._sorted_out(*self._as_run(now, base, name_now))
         return self._as_counted(now, base)
+
+    def by_reading(self) -> Losses:
+        return self._sorted_out(*self._as_written())
 
     def _as_run(self, now: Outcome, base: Outcome, name_now: Callable[[str], str]) -> tuple[list[Test], list[Test]]:
         """The tests that no longer run under their names, and those that run under new ones."""

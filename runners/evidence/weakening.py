@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from runners.evidence import sources
 from runners.evidence.files import Delta
@@ -25,8 +25,8 @@ def is_test_file(path: str) -> bool:
     return bool(TEST_FILE.search(path))
 
 
-async def by_reading(delta: Delta) -> list[str]:
-    """Notes that hold whether or not the tests can run."""
+async def by_reading(delta: Delta, renamed: Collection[str]) -> list[str]:
+    """Notes that hold whether or not the tests can run. A test that is `renamed` is not called deleted."""
     was = {path: old for path, old in delta.written.items() if is_test_file(old) and old in delta.old}
     new, old = await delta.new.read(was), await delta.old.read(was.values())
     pairs = {path: (old.get(was[path], b""), content) for path, content in new.items()}
@@ -35,7 +35,7 @@ async def by_reading(delta: Delta) -> list[str]:
     return [
         f"The change {verb} existing tests: {some(names)}."
         for verb in ("deletes", "skips", "edits")
-        if (names := [name for done, name in found if done == verb])
+        if (names := [name for done, name in found if done == verb and name not in renamed])
     ]
 
 

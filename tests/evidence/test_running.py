@@ -80,6 +80,7 @@ async def test_a_fix_that_skips_or_deselects_is_not_tested_and_a_rename_is(lab, 
     assert report.badge == "Installed", report.full()
     assert "no longer run: test_app.py::test_old, test_more.py::test_more\n" in report.for_coder()
     assert "Tests renamed or moved: test_app.py::test_double." in report.notes
+    assert "deletes" not in report.full()
 
 
 async def test_new_tests_are_tried_on_the_base(lab):
