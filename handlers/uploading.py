@@ -16,6 +16,7 @@ from slack_sdk.errors import SlackApiError
 from handlers.cards.blocks import File
 from handlers.chat import Chat
 from handlers.directory import SLACK_ERRORS, code_of, may_pass
+from runners import outbound
 from storage.models import Card, Json, Thread
 
 SNIPPET_BYTES = 1_000_000
@@ -60,7 +61,9 @@ async def _upload(chat: Chat, file: File) -> str:
             filename=file.name, length=len(file.content), snippet_type=snippet_type
         )
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(60)) as http:
-        await http.post(place["upload_url"], data=file.content, proxy=chat.client.proxy, raise_for_status=True)
+        await http.post(
+            place["upload_url"], data=file.content, proxy=chat.client.proxy, ssl=outbound.tls(), raise_for_status=True
+        )
     return str(place["file_id"])
 
 
