@@ -45,6 +45,11 @@ http_access deny !CONNECT !is_http
 """
 # First of all, and with no lookup (-n): even a question to a name server can carry data out.
 ONLY_KNOWN_NAMES = "http_access deny !usual_name !listed_name !listed_address for_its_name"
+# Where its container has no IPv6, Squid skips the rules for such addresses, though a company's proxy may reach them.
+NO_IPV6_ADDRESSES = """
+acl is_ipv6_address dstdom_regex -n :
+http_access deny is_ipv6_address !listed_address for_its_name
+"""
 # `dst` matches if any one of a name's addresses does.
 BY_ADDRESS = """
 http_access deny never_address as_never
@@ -74,6 +79,8 @@ def settings(
     ]
     if is_restricted:
         lines.append(ONLY_KNOWN_NAMES)
+    if "http" in proxies or "https" in proxies:
+        lines.append(NO_IPV6_ADDRESSES)
     return "\n".join([*lines, BY_ADDRESS, *_by_way_of(proxies, ca_file), ""])
 
 

@@ -165,11 +165,11 @@ async def test_containers_use_the_companys_proxy_and_never_see_its_password(lab,
     url = "http://aval:p%40ss%20word%231@company-proxy.test:8080"
     connect(
         {"HTTPS_PROXY": url, "HTTP_PROXY": url, "NO_PROXY": ".direct.test"},
-        allow_hosts=["direct.test", "unresolved.test"],
+        network="internet",
     )
     subject = await lab.subject(BASE, {}, setup="env > ~/env", setup_secrets=["HTTPS_PROXY"], secrets=["HTTP_PROXY"])
     async with prepared(lab.bench, subject) as workspace:
-        hosts = ["pypi.org", "unresolved.test", "direct.test", "elsewhere.test", "docs.python.org"]
+        hosts = ["pypi.org", "unresolved.test", "direct.test", "docs.python.org", "[2001:db8::10]"]
         assert await reachable(workspace, hosts, "https") == hosts[:3]
         assert {line for line in internet.seen() if "proxied" in line} == {f"proxied {host}:443" for host in hosts[:2]}
         inside = await workspace.bash(
