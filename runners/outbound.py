@@ -49,8 +49,9 @@ def adopt(env: Mapping[str, str], ca_bundle: Path | None, folder: Path) -> None:
         if written := env.get(name) or env.get(name.upper()):
             os.environ[name] = os.environ[name.upper()] = _proxy_url(name.upper(), written)
     direct = (env.get("no_proxy") or env.get("NO_PROXY") or "").replace(",", " ").split()
-    # A star counts only where it stands alone.
-    os.environ["no_proxy"] = os.environ["NO_PROXY"] = "*" if "*" in direct else ",".join([*direct, *LOOPBACK])
+    if os.environ.keys() & PROXY_VARIABLES:
+        # A star counts only where it stands alone.
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = "*" if "*" in direct else ",".join([*direct, *LOOPBACK])
     if ca_bundle:
         _trust(ca_bundle, folder / "certificates.pem")
 

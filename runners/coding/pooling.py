@@ -59,7 +59,7 @@ async def _tell_of_refusals(active: ActiveRun, site: Site, workspace: Workspace)
         return
     text = site.masked(refusals.in_words(refused))
     if active.holds_live_data:  # which the name of a host may spell out
-        text = f"Aval refused the coder a connection: {refusals.REMEDY}."
+        text = f"Aval's proxy did not connect the coder to a host: {refusals.remedy(refused)}."
     async with active.services.db.write() as session:
         outbox.notice(session, active.thread.id, text)
 

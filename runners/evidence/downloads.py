@@ -1,4 +1,4 @@
-"""What an outcome says when the proxy refused its command a host, or a certificate was not trusted."""
+"""What an outcome says when the proxy did not connect its command to a host, or a certificate was not trusted."""
 
 from collections.abc import Callable
 
@@ -19,8 +19,9 @@ def explain(outcome: Outcome, refused: refusals.Refused, masked: Callable[[str],
         # A tool may also try its maker's telemetry, and then fail for a fault in the files.
         is_the_cause = NETWORK.search(outcome.output) or any(host in outcome.output for host in refused)
         if has_no_results and is_the_cause:
-            outcome.obstacle = masked(f"Aval refused it {refusals.listing(refused)}; see `allow_hosts`")
-            outcome.remedy = refusals.REMEDY
+            outcome.obstacle = masked(f"it could not connect to {refusals.listing(refused)}")
+            outcome.remedy = refusals.remedy(refused)
+            outcome.obstacle += f"; {outcome.remedy}"  # a report gives only the remedy for its lowest level
     elif has_no_results and outbound.UNTRUSTED.search(outcome.output):
         outcome.will_recur = False
         outcome.obstacle = "it did not trust the TLS certificate of a host; see `ca_bundle`"

@@ -124,7 +124,7 @@ class Engine:
         options["environment"] = ENVIRONMENT | dict(env or {})
         if "network_mode" not in options:
             # Without a network, Docker leaves the container's own name out of /etc/hosts, and some programs look it up.
-            options["name"] = options["hostname"] = new_name()
+            options["hostname"] = options.setdefault("name", new_name())
             options["extra_hosts"] = dict.fromkeys([*aliases, options["hostname"]], "127.0.0.1")
         declared = volumes.declared_by(found) - {*WRITABLE, EXTRA}
         async with volumes.bounded(self, image, team, declared) as mounts:

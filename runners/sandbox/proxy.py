@@ -18,13 +18,14 @@ from runners import outbound
 from runners.errors import Problem
 from runners.recent import Recent
 from runners.sandbox import far, squid, volumes
-from runners.sandbox.engine import Container, Engine, Neighbourhood
+from runners.sandbox.engine import USER, Container, Engine, Neighbourhood, new_name
 from runners.sandbox.hosts import Network
 from runners.sandbox.refusals import RefusalLog
 
 IMAGE = "aval-proxy"
 SHARED, SHARED_MB = "/var/aval-network", 16
 SOCKET, CA_FILE = f"{SHARED}/proxy.sock", f"{SHARED}/certificates.pem"
+PROXY_CA_FILE = "/tmp/certificates.pem"  # not the shared one, which the coder can write
 PORT = 31280  # not Squid's usual one, which a project may want for itself
 START_SECONDS = 60
 # Yarn, Maven and Gradle read none of the usual variables.
@@ -49,21 +50,25 @@ async def behind_proxy(
         [*engine.limits.allow_hosts, *allowed],
         await _docker_hosts.get(engine, lambda: _addresses_of_the_host(engine, team)),
         getproxies_environment(),
-        "/tmp/certificates.pem",
+        PROXY_CA_FILE,
     )
+    hostname = new_name()
+    variables = _variables([hostname, *aliases])
     own = await engine.variables_of(image)
-    variables = _variables(aliases) | {name: f"{own.get(name, '')} {value}".strip() for name, value in JAVA.items()}
-    mount = volumes.in_memory(engine.labels_of(team), SHARED, SHARED_MB, "uid=1000,gid=1000,mode=755")
-    async with engine.container(image, team, {**env, **variables}, aliases, mounts=[mount]) as container:
+    java = {name: f"{own.get(name, '')} {value}".strip() for name, value in JAVA.items()}
+    mount = volumes.in_memory(engine.labels_of(team), SHARED, SHARED_MB, f"uid={USER},gid={USER},mode=755")
+    async with engine.container(
+        image, team, {**env, **variables, **java}, aliases, name=hostname, mounts=[mount]
+    ) as container:
         volume = container.volumes[SHARED]
         async with engine.container(IMAGE, team, network_mode="bridge", mounts=[Mount(SHARED, volume)]) as proxy:
             await _connect(container, proxy, settings, [own[name] for name in outbound.CA_VARIABLES if name in own])
-            shared = Neighbourhood(_variables(aliases), [Mount(SHARED, volume, read_only=True, no_copy=True)])
+            shared = Neighbourhood(variables, [Mount(SHARED, volume, read_only=True, no_copy=True)])
             yield replace(container, neighbourhood=shared, refusals=RefusalLog(proxy.executor))
 
 
-def _variables(aliases: Collection[str]) -> dict[str, str]:
-    direct = ",".join([*outbound.LOOPBACK, "0.0.0.0", ".localhost", *aliases])
+def _variables(own_names: Collection[str]) -> dict[str, str]:
+    direct = ",".join([*outbound.LOOPBACK, "0.0.0.0", ".localhost", *own_names])
     return {
         **dict.fromkeys(URL_VARIABLES, f"http://127.0.0.1:{PORT}"),
         **dict.fromkeys(outbound.NO_PROXY_VARIABLES, direct),
@@ -73,7 +78,7 @@ def _variables(aliases: Collection[str]) -> dict[str, str]:
 
 async def _connect(container: Container, proxy: Container, settings: str, own_ca_files: Sequence[str]) -> None:
     certificates = await asyncio.to_thread(outbound.certificates)
-    await proxy.executor.run("cat > /tmp/certificates.pem", stdin=certificates)
+    await proxy.executor.run(f"cat > {PROXY_CA_FILE}", stdin=certificates)
     # On its input, since they may hold the password of a company's proxy, which `docker inspect` must not show.
     command = far.command("run_proxy", str(squid.PORT), SOCKET)
     started = await proxy.executor.run(command, stdin=settings.encode(), timeout=START_SECONDS)

@@ -1,4 +1,4 @@
-"""The hosts that the proxy refused a container, and what is said of them."""
+"""The hosts that the proxy refused a container or could not reach, and what is said of them."""
 
 import re
 from collections.abc import Mapping
@@ -7,21 +7,22 @@ from runners.remote.client import Executor
 from runners.sandbox import squid
 
 Refused = Mapping[str, str]
-"""Why each host was refused: a key of REASONS."""
+"""Why each host was not reached: a key of REASONS."""
 
 MOST_SHOWN = 8
 READ_AT_ONCE = 200_000
 REASONS = {
-    "name": "not an allowed host",
-    "private": "a private address",
-    "never": "loopback, link-local or a metadata service, which no setting admits",
+    "name": "refused: not an allowed host",
+    "private": "refused: a private address",
+    "never": "refused: loopback, link-local or a metadata service, which no setting admits",
+    "unreachable": "allowed, but out of reach",
 }
 REMEDY = "an admin can admit a host with `allow_hosts` in aval.toml, under `[coders]` or for the project"
 FOR_AN_AGENT = (
     "Your only way out is the proxy in HTTPS_PROXY. If it answers 403, Aval does not allow that host: do without it, "
     f"or say which host you need. Only {REMEDY}."
 )
-LINE = re.compile(rf"^({'|'.join(REASONS)}) ([\w.:\[\]-]{{1,100}})", re.ASCII | re.MULTILINE)
+LINE = re.compile(rf"^({'|'.join(REASONS)}|[45]\d\d) ([\w.:\[\]-]{{1,100}})", re.ASCII | re.MULTILINE)
 # Squid logs a refusal just after it has sent it. It does one thing at a time, so it is done once it answers again.
 CATCH_UP = (
     f"exec 3<> /dev/tcp/127.0.0.1/{squid.PORT} && printf 'TRACE http://aval/ HTTP/1.0\\r\\n\\r\\n' >&3 && read <&3"
@@ -39,7 +40,7 @@ class RefusalLog:
         script = f"({CATCH_UP}) 2> /dev/null; tail -c +{self._bytes_read + 1} {squid.LOG} | head -c {READ_AT_ONCE}"
         read = await self._proxy.run(script, timeout=20, cap=READ_AT_ONCE)
         self._bytes_read += len(read.output)
-        new = {host: why for why, host in LINE.findall(read.text)}
+        new = {host: "unreachable" if why.isdecimal() else why for why, host in LINE.findall(read.text)}
         self.so_far |= new
         return new
 
@@ -55,11 +56,18 @@ def listing(refused: Refused) -> str:
     return "; ".join(groups)
 
 
+def remedy(refused: Refused) -> str:
+    """A clause, as in a check's report."""
+    if {"name", "private"} & set(refused.values()):
+        return REMEDY
+    if "unreachable" in refused.values():
+        return "try again, or have an admin check the Docker host's network and any `HTTPS_PROXY`"
+    return "do without it"
+
+
 def in_words(refused: Refused) -> str:
     """Empty if nothing was refused."""
     if not refused:
         return ""
-    cause = f"Aval refused connections to {listing(refused)}."
-    if set(refused.values()) == {"never"}:
-        return cause
-    return f"{cause} {REMEDY[0].upper()}{REMEDY[1:]}."
+    clause = remedy(refused)
+    return f"Aval's proxy did not connect to {listing(refused)}. {clause[0].upper()}{clause[1:]}."

@@ -35,6 +35,11 @@ acl as_never annotate_transaction why=never
 acl is_refused note why
 logformat refusal %{{why}}note %>rd
 access_log stdio:{LOG} logformat=refusal is_refused
+# Every tunnel is logged, since no rule can ask for the status of one.
+acl has_failed http_status 407 502-504
+logformat status %>Hs %>rd
+access_log stdio:{LOG} logformat=status CONNECT !is_refused
+access_log stdio:{LOG} logformat=status !CONNECT has_failed
 
 # A company's proxy could answer TRACE with the request that it got, password and all.
 acl is_trace method TRACE

@@ -86,7 +86,7 @@ async def test_by_default_a_coder_reaches_the_allowed_names_and_nothing_else(lab
             set -e; cd /tmp; python3 -m greeting
             npm install --silent greeting && node -e 'require("greeting")'
             git clone -q https://git.shop.test/lib.git && git -C lib log --format=%s
-            curl -fsS -o /dev/null http://web:8000/allowed; cat ~/said
+            curl -fsS -o /dev/null http://web:8000/allowed; curl -fsS -o /dev/null http://$HOSTNAME:8000/; cat ~/said
         """)
         assert tools.text.startswith("from pip\nfrom npm\nfrom git\nAval refused the connection to for-the-setup.test")
         assert await reachable(workspace, ["mirror.test", "go.dev", "10.77.1.10"]) == [
@@ -155,6 +155,10 @@ async def test_internet_admits_any_public_host_and_no_private_one(lab, internet,
         admitted = ["elsewhere.test", "six.test", PUBLIC, "mirror.test"]
         assert await reachable(workspace, admitted) == admitted
 
+        for scheme in ("http", "https"):
+            assert await reachable(workspace, ["unresolved.test"], scheme) == []
+            assert await workspace.container.refused() == {"unresolved.test": "unreachable"}
+
         [its_proxy] = [each for each in containers_of(lab.bench.engine) if each.id != workspace.container.id]
         its_proxy.kill()
         with pytest.raises(ChannelLost):  # after which the task goes on in another container
@@ -181,13 +185,21 @@ async def test_containers_use_the_companys_proxy_and_never_see_its_password(lab,
         assert [secret for secret in outbound.proxy_secrets({"HTTP_PROXY": url}) if secret in shown] == []
 
 
-async def test_a_check_that_was_refused_a_host_says_so_and_is_not_kept(lab, internet, connect, db):
-    connect()
-    checks = {"install": "curl -fsS https://pypi.org/ -o /dev/null", "test": "git ls-remote https://elsewhere.test/x"}
+@pytest.mark.parametrize(
+    ("env", "host", "key"),
+    [
+        ({}, "elsewhere.test", "`allow_hosts`"),
+        ({"HTTPS_PROXY": "company-proxy.test:8080"}, "git.shop.test", "`HTTPS_PROXY`"),
+    ],
+    ids=["by Aval", "by a proxy that wants a password"],
+)
+async def test_a_check_that_was_refused_a_host_says_so_and_is_not_kept(lab, internet, connect, db, env, host, key):
+    connect(env | {"NO_PROXY": "pypi.org"}, allow_hosts=["git.shop.test"])
+    checks = {"install": "curl -fsS https://pypi.org/ -o /dev/null", "test": f"git ls-remote https://{host}/x"}
     for _ in range(2):
         report = await lab.climb({}, BASE, checks=checks)
         assert (report.checks[3].status, report.checks[4].status) == ("passed", "not_checked")
-        assert "`elsewhere.test`" in report.checks[4].detail and "`allow_hosts`" in "\n".join(report.lines())
+        assert f"`{host}`" in report.checks[4].detail and key in report.checks[4].detail
         assert f"reached {PUBLIC}" in internet.seen()  # both times, since the test runs again after its install
 
 
@@ -207,7 +219,7 @@ async def test_the_coder_and_the_thread_are_told_of_a_refused_host(new_bot):
     fetch = call("bash", command="curl -sS https://refused.invalid/")
     thread = await bot.ask("/coder web look", fetch, say("I could not."))
     await thread.sees("refused.invalid", "allow_hosts")
-    assert "`refused.invalid` (not an allowed host)" in thread.script.results[0]
+    assert "`refused.invalid` (refused: not an allowed host)" in thread.script.results[0]
 
     engine = Engine(Coders(), (bot.folder / "data" / "worker").read_text())
     await thread.reply("again", held := Hold(say("Lost.")))
