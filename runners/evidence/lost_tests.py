@@ -4,7 +4,7 @@ import asyncio
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from runners.evidence import grammars, sources
@@ -20,7 +20,8 @@ NAMES_KEPT = 0.6
 VALUES_KEPT = 0.75
 """The shares of its identifiers and of its literals that a test must keep, to be the same under another name."""
 PROSE = (".md", ".rst", ".adoc")
-NO_TEST = re.compile(r"(setUp|tearDown)(Class|Module)|_FailedTest|\"(before|after) (all|each)\" hook")
+FIXTURE = re.compile(r"(setUp|tearDown)(Class|Module)$")
+NO_TEST = re.compile(rf"{FIXTURE.pattern}|_FailedTest|\"(before|after) (all|each)\" hook")
 PARAMETERS = re.compile(r"\[.*\]$| ?\(.*\)$")
 EXPECTS_FAILURE = re.compile(r"(it|test)\.(failing|fails)\b")
 REPAIR = (
@@ -89,7 +90,7 @@ class Side:
 
     def definition_of(self, name: str, tree: Files) -> Definition | None:
         """By a runner's name for the test."""
-        path = re.split("::| > ", name)[0]
+        path = _first_part(name)
         for own_name in _own_names(name):
             found = [test for test in self._by_name.get(own_name, ()) if path not in tree or test.path == path]
             if found:
@@ -141,10 +142,20 @@ class Comparison:
             if name in running:
                 if _now_expects_failure(before, running[name]):
                     missing.append(Test(case.name, before, is_skipped=True))
-            elif name in skipped or case.state == "passed" or not _was_no_test(name, running):
+            elif name in skipped or case.state == "passed" or not self._is_mended(name, running):
                 missing.append(Test(case.name, before, name in skipped))
         known = {name_now(case.name) for case in base.cases}
         return missing, [Test(name, definition) for name, definition in running.items() if name not in known]
+
+    def _is_mended(self, name: str, running: Collection[str]) -> bool:
+        """A runner names a file, a set-up, a group or a subtest only when it fails. Then its tests must run now."""
+        if is_file(name) and not any(is_file(_first_part(other)) for other in running):
+            return name in self._delta.new  # this runner does not say which file a test is in
+        if is_file(name) or FIXTURE.search(name):
+            return any(other.startswith(FIXTURE.sub("", name)) for other in running)
+        if NO_TEST.search(name):
+            return True
+        return any(other.startswith((f"{name} > ", f"{name}/")) or name.startswith(f"{other} (") for other in running)
 
     def _as_written(self) -> tuple[list[Test], list[Test]]:
         """The same from the source, where no run names the tests."""
@@ -164,7 +175,7 @@ class Comparison:
         expected = len(base.cases) - base.count("skipped")
         expected -= sum(not _has_skip(test.definition) for test in missing)
         expected += sum(not test.is_skipped for test in added)
-        expected -= sum(_was_no_test(case.name, ()) for case in base.failures)
+        expected -= sum(is_file(case.name) or bool(NO_TEST.search(case.name)) for case in base.failures)
         if (fewer := expected - len(now.cases) + now.count("skipped")) > 0:
             losses.lost.append(f"{counted(fewer, 'test')} that the runner does not name")
         return losses
@@ -218,7 +229,7 @@ class Comparison:
         return not any(each.scope[: len(helper.scope)] == helper.scope for each in kept.tests)
 
     def _deleted_file_of(self, name: str) -> str:
-        path = re.split("::| > ", name)[0]
+        path = _first_part(name)
         if path in self._delta.removed and path not in self._delta.renamed:
             return self._old.contents.get(path, b"").decode(errors="replace")
         return ""
@@ -228,11 +239,9 @@ def _ran(outcome: Outcome) -> list[Case]:
     return [case for case in outcome.cases if case.name and case.state != "skipped"]
 
 
-def _was_no_test(name: str, running: Iterable[str]) -> bool:
-    """Whether a runner has this name only for a failure: of a whole file, a set-up, a group or a subtest."""
-    if is_file(name) or NO_TEST.search(name):
-        return True
-    return any(other.startswith((f"{name} > ", f"{name}/")) or name.startswith(f"{other} (") for other in running)
+def _first_part(name: str) -> str:
+    """The test's file, if the runner gives it."""
+    return re.split("::| > ", name)[0]
 
 
 def _own_names(name: str) -> list[str]:

@@ -112,9 +112,12 @@ async def test_parameters_may_change_but_not_dwindle(lab):
     assert not await lost(lab, *files, ran(one, two), ran(one, three))
 
 
-async def test_a_mended_file_or_set_up_is_no_lost_test(lab):
-    before = ran("a", failed=["test_b.py", "m/tests/test_c.py::T::setUpClass", "t.T.test_d (n=1)", "group"])
-    assert not await lost(lab, {"a.py": ""}, {"a.py": "#"}, before, ran("a", "t.T.test_d", "group > e"))
+async def test_a_file_or_set_up_that_failed_is_mended_only_if_its_tests_now_run(lab):
+    other, files = "test_a.py::test_a", ({"a.py": ""}, {"a.py": "#"})
+    failed = ["test_b.py", "m/tests/test_c.py::T::setUpClass", "t.T.test_d (n=1)", "group"]
+    mended = ["test_b.py::test_b", "m/tests/test_c.py::T::test_c", "t.T.test_d", "group > e"]
+    assert not await lost(lab, *files, ran(other, failed=failed), ran(other, *mended))
+    assert await lost(lab, *files, ran(other, failed=failed), ran(other, skipped=mended)) == failed
 
 
 async def test_the_source_decides_where_the_base_cannot_run_or_a_failure_is_reported_as_a_pass(lab):
