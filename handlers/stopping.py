@@ -30,10 +30,12 @@ async def stop_all(chat: Chat, key: str, newest: Thread, person: Person) -> None
                 refusal = problem
                 if await runs.live(session, thread.id):
                     going_on.append(f"`{thread.target}`")
+        if refusal and going_on:
+            refusal = access.Denied(f"The work on {' and '.join(going_on)} goes on. {refusal.cause}", refusal.next_step)
+        if not has_stopped_any:  # inside the transaction, so the message counts as handled only once it is answered
+            raise refusal or controls.NothingRunning()
     if refusal and going_on:
-        raise access.Denied(f"The work on {' and '.join(going_on)} goes on. {refusal.cause}", refusal.next_step)
-    if not has_stopped_any:
-        raise refusal or controls.NothingRunning()
+        raise refusal
 
 
 async def _stop(chat: Chat, session: AsyncSession, thread: Thread, person: Person) -> None:
