@@ -34,7 +34,7 @@ async def running_bot(tmp_path_factory, server):
 
 
 async def test_an_unknown_project_is_named_and_the_request_is_kept(bot):
-    script = bot.model.script(say("Read it."))
+    script = bot.model.script(say("Looked."), say("Read it."))
     await bot.developer.command(f"/coder wbe fix the typo {script.marker}")
     picker = await bot.slack.wait_for("no project named wbe")
     assert picker.visible_to == "UDEVELOPER" and not script.requests
@@ -45,7 +45,7 @@ async def test_an_unknown_project_is_named_and_the_request_is_kept(bot):
 
 
 async def test_the_project_can_be_named_in_any_case_or_be_the_channels_default(bot):
-    named = await bot.ask("/coder WEB generate a thing", say("One."))
+    named = await bot.ask("/coder WEB generate a thing", say("Looked."), say("One."))
     default = await bot.ask("/coder what is here?", say("Two."), channel="COPS")
     await named.sees("One.")
     await default.sees("Two.")
@@ -58,7 +58,7 @@ async def test_an_empty_request_offers_the_composer_with_readiness(bot):
     await bot.developer.click(await bot.slack.wait_for("The request is empty"), "Write the request")
     assert "main is at" in (await bot.developer.modal("Ready.")).text
     assert "Request" in await bot.developer.submit({"Request": "  "})
-    script = bot.model.script(say("Composed."))
+    script = bot.model.script(say("Looked."), say("Composed."))
     assert not await bot.developer.submit({"Request": f"a < b & c {script.marker}"})
     thread = await bot.conversation(script)
     await thread.sees("Composed.")

@@ -42,7 +42,8 @@ async def test_checkpoints_go_on_after_one_has_failed(monkeypatch):
         tries.put_nowait(None)
         raise GitFailed("No space left on device")
 
-    keeping = keeper.Keeper(SimpleNamespace(run=SimpleNamespace(id="r")), None, None, SimpleNamespace(collect=collect))
+    active = SimpleNamespace(run=SimpleNamespace(id="r"))
+    keeping = keeper.Keeper(active, None, SimpleNamespace(work=None), SimpleNamespace(collect=collect))
     async with keeping.keeping():
         for _ in range(2):
             keeping.touch()
