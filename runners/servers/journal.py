@@ -63,9 +63,9 @@ async def _taken_from(active: ActiveRun, link: Link, number: int) -> list[int]:
 
 async def _is_forgotten(link: Link, change: Command) -> bool:
     """Whether the very journal that recorded the change no longer has it, before it was due to be pruned."""
-    if change.state != State.DONE or change.journal != link.journal:
+    if change.state != State.DONE or change.journal != link.journal or not change.signer:
         return False
-    assert change.order_id and change.signer and change.start_by
+    assert change.order_id and change.start_by
     is_kept = change.start_by > now() - timedelta(seconds=KEEP_SECONDS)
     return is_kept and not await link.knows(change.order_id, change.signer)
 

@@ -200,7 +200,7 @@ async def test_a_plan_paused_by_an_error_waits_and_an_offer_to_undo_does_not_hid
     [(call("decline", reason="No."), "refusal"), (say("Done!"), "failure"), (Failure(402, "billing_error"), "failure")],
 )
 async def test_a_coder_without_a_changeset(bot, step, verdict):
-    flow = await start(bot, "ship Mend it", step)
+    flow = await start(bot, "ship Mend it", step, step)  # a coder that changed nothing is asked once more
     await flow.sees(f'"fix" ended in {verdict}')
     assert flow.visits == [("fix", verdict), ("tell", "success")]
 
