@@ -9,7 +9,7 @@ import pytest
 from runners.teams.settings import Settings
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 SERVER = {"host": "h", "user": "u", "key_file": "k", "host_key": "k"}
 EXAMPLES = [
     pytest.param(example, id=f"{page.stem}-{number}")
