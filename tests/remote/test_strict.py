@@ -95,6 +95,8 @@ WORKING = [
     "sudo -i bash -c 'echo a; echo b'",
     "n=1; sh <<EOF\nm=2; echo $n \\$m 'a\\b' | cat\nEOF",
     "IFS=:; echo a | cat; exec 3>file; echo b >&3",
+    "mkdir -p build || true\ncd build\ntouch here",
+    "cat >file <<EOF\na\nEOF\ntouch b\ntouch c",
 ]
 WORKING_IN_BASH = [
     "n=0; ((n++)); echo $n",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from runners.servers.risk.syntax import Script, Simple
 
 _CLOSERS = frozenset({"", "then", "elif", "else", "fi", "do", "done", "}", ")", ";;", ";&", ";;&", "esac"})
-_TIMED = re.compile(r"(?:\btime[ \t]+)?$")
+_TIMED = re.compile(r"(?:\btime[ \t]+)?\Z")
 
 
 class Unreadable(Exception):
