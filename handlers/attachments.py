@@ -16,8 +16,7 @@ from handlers.directory import SLACK_ERRORS
 from runners import outbound
 from runners.agent.inputs import IMAGE_TYPES, clipped
 from runners.errors import Problem
-from runners.evidence.grammars import GRAMMARS, suffix_of
-from runners.teams.masking import Masker
+from runners.teams.masking import Masker, is_code
 from storage import blobs
 from storage.models import Json
 
@@ -96,7 +95,9 @@ def _attachment(name: str, content: bytes, masker: Masker) -> Attachment:
     kind = _type_of(content)
     if kind in IMAGE_TYPES:
         return Attachment(name, kind, content, content)
-    masked = masker.mask(content.decode(errors="surrogateescape"), source_code=suffix_of(name) in GRAMMARS)
+    text = content.decode(errors="surrogateescape")
+    # A wrong guess would spoil a patch or a source file for use. What the model reads of it is masked again.
+    masked = masker.mask_the_sure(text) if is_code(name) and not name.endswith(".txt") else masker.mask(text)
     return Attachment(name, kind, content, masked.encode(errors="surrogateescape"))
 
 

@@ -3,10 +3,10 @@
 from slack_bolt.async_app import AsyncApp
 
 from handlers.cards import blocks as b
-from handlers.cards.veil import Veil
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
 from handlers.review import changeset_of
+from runners.coding.veil import Veil
 from storage import snapshots
 from storage.outbox import CardKind
 
@@ -23,7 +23,8 @@ async def _view_diff(click: Interaction) -> None:
     changeset, _ = await changeset_of(click, None)
     async with click.chat.db.read() as session:
         diff = (await snapshots.diff(session, changeset.snapshot_id))[: 8 * PREVIEW_CHARACTERS]
-    start = Veil(diff, click.chat.services.masker).over_diff(diff).decode(errors="replace")
+    veil = Veil(diff, changeset.snapshot.repeated_secrets, click.chat.services.masker)
+    start = veil.over_diff(diff).decode(errors="replace")
     text = b.visible(start.replace("\r\n", "\n"))
     files = [
         b.option(file["path"], f"{changeset.id} {number}")

@@ -9,9 +9,9 @@ from handlers.cards.blocks import Drawn, File
 from handlers.cards.changeset import details
 from handlers.cards.scene import Scene
 from handlers.cards.servers import outcome_of
-from handlers.cards.veil import Veil
+from runners.coding.veil import Veil
 from storage import changesets, commands, snapshots
-from storage.models import Changeset, Json, Plan
+from storage.models import Changeset, Json, Plan, Snapshot
 
 MASKED = ", with secrets masked"
 
@@ -19,8 +19,9 @@ MASKED = ", with secrets masked"
 async def diff(scene: Scene) -> Drawn:
     version = f"v{scene.card.details['version']}"
     title = f"Diff of {version}" + (", after repairs" if scene.card.details["repaired"] else "")
-    exact = await snapshots.diff(scene.session, scene.card.subject)
-    content = await asyncio.to_thread(lambda: Veil(exact, scene.masker).over_diff(exact))
+    snapshot = await scene.session.get_one(Snapshot, scene.card.subject)
+    veil = await _veil(scene, snapshot)
+    content = await asyncio.to_thread(veil.over_diff, await snapshots.diff(scene.session, snapshot.id))
     return Drawn(file=File(f"{version}.diff", title, content, "diff"))
 
 
@@ -29,7 +30,7 @@ async def download(scene: Scene) -> Drawn:
     what, version, files = scene.card.details["what"], f"v{changeset.version}", changeset.snapshot.files
     if what == "details":
         return Drawn(file=File(f"{version}-details.txt", f"Details of {version}", details(changeset), "text"))
-    veil = await asyncio.to_thread(Veil, await snapshots.diff(scene.session, changeset.snapshot_id), scene.masker)
+    veil = await _veil(scene, changeset.snapshot)
     if what == "changes":
         changes = await changesets.since_previous(scene.session, changeset.id)
         if not changes:  # Slack takes no empty file
@@ -40,7 +41,7 @@ async def download(scene: Scene) -> Drawn:
     if what == "zip":
         return await asyncio.to_thread(_zip, version, files, exact, veil)
     file = files[int(what)]
-    return await asyncio.to_thread(_one_file, version, b.sendable(file["path"]), exact[file["oid"]], veil)
+    return await asyncio.to_thread(_one_file, version, file, exact[file["oid"]], veil)
 
 
 async def record(scene: Scene) -> Drawn:
@@ -53,22 +54,39 @@ async def record(scene: Scene) -> Drawn:
     return Drawn(file=File("commands.txt", "Commands and their output", (text or "Nothing ran.").encode(), "text"))
 
 
-def _one_file(version: str, path: str, exact: bytes, veil: Veil) -> Drawn:
-    if not exact:
-        return Drawn("That file is empty.", [b.rich(b.paragraph(b.span(path, code=True), b.span(" is empty.")))])
-    content = veil.over_file(exact)
+async def _veil(scene: Scene, snapshot: Snapshot) -> Veil:
+    diff = await snapshots.diff(scene.session, snapshot.id)
+    return await asyncio.to_thread(Veil, diff, snapshot.repeated_secrets, scene.masker)
+
+
+def _one_file(version: str, file: Json, exact: bytes, veil: Veil) -> Drawn:
+    path = b.sendable(file["path"])
+    if not exact or _is_moved_binary(file, exact):
+        why = "is only moved, and is binary, so Aval cannot mask it." if exact else "is empty."
+        return Drawn(f"That file {why}", [b.rich(b.paragraph(b.span(path, code=True), b.span(f" {why}")))])
+    content = veil.over_file(path, exact)
     title = f"{path} in {version}" + (MASKED if content != exact else "")
     return Drawn(file=File(path.rpartition("/")[2], title, content))
 
 
-def _zip(version: str, files: list[Json], exact: dict[str, bytes], veil: Veil) -> Drawn:
-    contents = {oid: veil.over_file(content) for oid, content in exact.items()}
+def _zip(version: str, files: list[Json], contents: dict[str, bytes], veil: Veil) -> Drawn:
+    remarks = set()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for file in files:
-            if file["oid"] in contents:
-                member = zipfile.ZipInfo(b.sendable(file["path"]))
-                member.external_attr = int(file["mode"], 8) << 16
-                archive.writestr(member, contents[file["oid"]], zipfile.ZIP_DEFLATED)
-    title = f"Files of {version}" + (MASKED if contents != exact else "")
-    return Drawn(file=File(f"{version}.zip", title, buffer.getvalue()))
+        for file in (file for file in files if file["oid"] in contents):
+            exact = contents[file["oid"]]
+            if _is_moved_binary(file, exact):
+                remarks.add(", without the binaries that are only moved")
+                continue
+            content = veil.over_file(file["path"], exact)
+            if content != exact:
+                remarks.add(MASKED)
+            member = zipfile.ZipInfo(b.sendable(file["path"]))
+            member.external_attr = int(file["mode"], 8) << 16
+            archive.writestr(member, content, zipfile.ZIP_DEFLATED)
+    return Drawn(file=File(f"{version}.zip", f"Files of {version}{''.join(sorted(remarks))}", buffer.getvalue()))
+
+
+def _is_moved_binary(file: Json, content: bytes) -> bool:
+    """It is the base's, and the diff shows none of it."""
+    return file["status"] == "R" and b"\0" in content

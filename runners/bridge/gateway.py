@@ -13,7 +13,6 @@ from runners.bridge.errands import Errands
 from runners.bridge.record import Record
 from runners.bridge.requests import admitted
 from runners.errors import Problem
-from runners.teams.masking import PLACEHOLDER
 from storage import runs
 from storage.models import Json
 
@@ -80,12 +79,7 @@ class Gateway:
 
     def _screened(self, body: bytes) -> Json:
         """Only what is surely a secret is hidden: the agent's own tools edit files by what the model has read."""
-
-        def hidden(text: str) -> str:
-            for secret in set(self._active.services.masker.secrets_in(text)):
-                text = text.replace(secret, PLACEHOLDER)
-            return text
-
+        hidden = self._active.services.masker.mask_the_sure
         asked = admitted(body)
         told = [
             block for message in asked["messages"] if message["role"] != "assistant" for block in message["content"]

@@ -8,7 +8,7 @@ from runners.coding.mirror import SUBMODULE, Mirror
 from runners.coding.odoo_prompts import odoo_briefing
 from runners.evidence.files import Files
 from runners.evidence.odoo.modules import is_odoo
-from runners.teams.masking import Masker
+from runners.teams.masking import Masker, is_code
 from runners.teams.settings import Project
 
 SYSTEM = """\
@@ -31,10 +31,11 @@ async def briefing(
 ) -> str:
     """The task, the repository's own instructions and, unless it is to generate, the code that it needs first."""
 
-    async def shown(oid: str) -> str:
+    async def shown(path: str) -> str:
+        oid = files[path].oid
         content = (await mirror.read([oid]))[oid]
         text = "(binary)" if b"\0" in content else content.decode(errors="replace").replace("\r\n", "\n")
-        return clipped(masker.mask(text, source_code=True), MAX_CHARACTERS)
+        return clipped(masker.mask(text, source_code=is_code(path)), MAX_CHARACTERS)
 
     parts = [TASKS[mode]]
     files = await mirror.items(tree)
@@ -49,7 +50,7 @@ async def briefing(
         more = f"\n... and {len(files) - len(listed):,} more" if len(files) > len(listed) else ""
         parts.append("Files:\n" + "\n".join(listed) + more)
         for path in _named_in(request, [path for path, item in files.items() if item.mode != SUBMODULE]):
-            parts.append(f'<file path="{path}">\n{await shown(files[path].oid)}</file>')
+            parts.append(f'<file path="{path}">\n{await shown(path)}</file>')
     return "\n\n".join(parts).encode(errors="replace").decode()
 
 

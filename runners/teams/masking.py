@@ -40,6 +40,9 @@ _IN_CONTEXT = re.compile(
     r"|(?i:authorization: *(?:bearer|basic|token) +)(?P<header>[\w.~+/=-]{8,})"
     r"|:(?P<hash>\$(?:1|2[aby]|5|6|y|apr1)\$[\w./$]{20,})"
 )
+_NOT_CODE = re.compile(
+    r"(?i)\.(conf|cnf|cfg|ini|env|properties|ya?ml|log)(\.(?!(py|[cm]?[jt]s|rb|php)$)\w+)?$|(^|/)(\.\w+rc|credentials)$"
+)
 
 
 class Masker:
@@ -56,10 +59,27 @@ class Masker:
         text = _IN_CONTEXT.sub(_hide_value, text)
         return _hide_assigned(text, source_code)
 
+    def mask_the_sure(self, text: str) -> str:
+        """For text that must stay usable as it is, such as a patch: no guess is made."""
+        for secret in set(self.secrets_in(text)):
+            text = text.replace(secret, PLACEHOLDER)
+        return text
+
+    def hidden_in(self, text: str, *, source_code: bool = False) -> set[str]:
+        """What `mask` would take out."""
+        in_context = (found[str(found.lastgroup)] for found in _IN_CONTEXT.finditer(text))
+        assigned = (text[start:end] for start, end in secret_spans(text, source_code))
+        return {*self.secrets_in(text), *assigned, *(value for value in in_context if not is_reference(value))}
+
     def secrets_in(self, text: str) -> Iterator[str]:
         """Only what is surely a secret: enough to refuse a file for."""
         yield from (value for value in self._values if value in text)
         yield from (found[0] for found in _UNMISTAKABLE.finditer(text))
+
+
+def is_code(path: str) -> bool:
+    """False for settings and logs, where a bare word after `password =` is the password."""
+    return not _NOT_CODE.search(path)
 
 
 def _hide_whole(found: re.Match[str]) -> str:

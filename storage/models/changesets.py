@@ -16,7 +16,7 @@ class Snapshot(Base):
 
     id: Mapped[Id]
     repo: Mapped[str | None]
-    """The origin's address when the base was read. None in the rows of schema 0006 and before."""
+    """The origin's address when the base was read. A row of schema 0006 gets it at the next start."""
     branch: Mapped[str]
     """The origin's branch that the base was read from."""
     base: Mapped[str]
@@ -29,6 +29,8 @@ class Snapshot(Base):
     files: Mapped[list[Json]]
     diff: Mapped[bytes] = mapped_column(deferred=True)
     refused: Mapped[list[Json]]
+    repeated_secrets: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    """Secrets of the base that the change writes again, and that its diff must not show."""
     created_at: Mapped[Created]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from handlers.cards.veil import Veil
+from runners.coding.veil import Veil
 from runners.teams.masking import PLACEHOLDER, Masker
 
 BODY = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQAAAAAAAAABAAAAMwAAAAtzc2gtZW"
@@ -8,12 +8,14 @@ KEY = ["-----BEGIN OPENSSH PRIVATE KEY-----", BODY, BODY[::-1], "-----END OPENSS
 
 
 def diff_of(*lines):
-    return "".join(f"{line}\n" for line in ("--- a/f", "+++ b/f", "@@ -1 +1 @@", *lines)).encode()
+    return "".join(
+        f"{line}\n" for line in ("diff --git a/f.py b/f.py", "--- a/f.py", "+++ b/f.py", "@@ -1 +1 @@", *lines)
+    ).encode()
 
 
 def shown(*lines):
     diff = diff_of(*lines)
-    return Veil(diff, Masker()).over_diff(diff)
+    return Veil(diff, [], Masker()).over_diff(diff)
 
 
 @pytest.mark.parametrize("mark", "- ")
@@ -34,11 +36,33 @@ def test_a_secret_of_the_base_stays_masked_in_a_line_that_is_rewritten():
 
 
 def test_a_line_of_the_base_that_a_later_version_puts_back_stays_masked():
-    veil = Veil(diff_of("-port = 1", "+port = 2"), Masker())
+    veil = Veil(diff_of("-port = 1", "+port = 2"), [], Masker())
     assert veil.over_diff(diff_of("+password = Xy7-old")) == diff_of(f"+password = {PLACEHOLDER}")
 
 
 def test_a_file_keeps_all_its_other_bytes():
-    veil = Veil(diff_of("+token = dummy-1234"), Masker())
+    veil = Veil(diff_of("+token = dummy-1234"), [], Masker())
     content = "\xef\xbb\xbfcaf\xe9\r\npassword = {}\r\ntoken = dummy-1234"
-    assert veil.over_file(content.format("Xy7-old").encode("latin-1")) == content.format(PLACEHOLDER).encode("latin-1")
+    assert veil.over_file("a.py", content.format("Xy7-old").encode("latin-1")) == content.format(PLACEHOLDER).encode(
+        "latin-1"
+    )
+
+
+def test_a_secret_of_the_base_is_masked_wherever_it_goes_and_new_code_beside_it_is_not():
+    old, new = '-PASSWORD = "{}"', '+x = get("PW", "{}"); token = "print(12345)"; exec(token)'
+    assert shown(old.format("Zq9-old-3"), new.format("Zq9-old-3")) == diff_of(
+        old.format(PLACEHOLDER), new.format(PLACEHOLDER)
+    )
+
+
+def test_a_password_that_is_also_a_word_is_masked_only_where_it_is_the_password():
+    lines = '-password = "{0}"', "+import odoo", '+db_password = "{0}"'
+    assert shown(*(line.format("odoo") for line in lines)) == diff_of(*(line.format(PLACEHOLDER) for line in lines))
+
+
+@pytest.mark.parametrize(
+    ("path", "is_masked"), [("odoo.conf", True), (".env.local", True), ("a.yml", True), ("a.conf.js", False)]
+)
+def test_a_bare_word_is_a_password_in_settings_and_a_name_in_code(path, is_masked):
+    content = Veil(b"", [], Masker()).over_file(path, b"db_password = CorrectHorseBattery\n")
+    assert (b"Horse" not in content) == is_masked

@@ -13,3 +13,4 @@ def upgrade() -> None:
 
     with op.batch_alter_table("snapshots", schema=None) as batch_op:
         batch_op.add_column(sa.Column("repo", sa.String(), nullable=True))
+        batch_op.add_column(sa.Column("repeated_secrets", sa.JSON(), server_default="[]", nullable=False))
