@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from runners.active import ActiveRun
 from runners.agent.tools import Ending, Tool, ToolResult, Toolset
-from runners.coding import checking, ignored, offers, outside, prompts, tools
+from runners.coding import checking, offers, outside, prompts, tools
 from runners.coding.diagnostics import tools as live_tools
 from runners.coding.diagnostics.reader import CAN_READ, CANNOT_READ, Reader
 from runners.coding.files import Files
@@ -105,7 +105,6 @@ class Coder:
     async def _bash(self, command: str) -> ToolResult:
         self._active.report(f"Running `{command.strip()}`")
         await self._place_new_attachments()
-        self.keeper.written.update(ignored.redirected_to(command))
         minutes = self._active.services.settings.coders.command_minutes
         result = await self._active.unless_stopped(self._workspace.bash(command, timeout=minutes * 60))
         text = self._masker.mask(result.text, source_code=True)

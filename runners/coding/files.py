@@ -11,7 +11,7 @@ from runners.coding.workspace import MAX_FILE_BYTES, Change, Workspace
 from runners.errors import Problem
 from runners.evidence.odoo.modules import MANIFEST
 from runners.sandbox.engine import WORKSPACE
-from runners.teams.masking import Masker
+from runners.teams.masking import Masker, is_code
 
 PAGE_CHARACTERS = 40_000
 
@@ -25,7 +25,7 @@ class Files:
         content = await self._content(path)
         if b"\0" in content:
             raise Problem(f"{path} is a binary file of {len(content):,} bytes.")
-        text = self._masker.mask(content.decode(errors="replace").replace("\r\n", "\n"), source_code=True)
+        text = self._masker.mask(content.decode(errors="replace").replace("\r\n", "\n"), source_code=is_code(path))
         rest = "\n".join(text.split("\n")[from_line - 1 :])
         if len(rest) <= PAGE_CHARACTERS:
             return rest
@@ -78,7 +78,6 @@ class Files:
         if not result.ok:
             raise Problem(f"{path} cannot be written: {result.text}")
         if await self._workspace.is_ignored(path):
-            self._keeper.written.add(path)
             self._keeper.known_to_be_ignored.add(path)
             return f"Wrote {path}, but it will not be part of the changeset: {ignored.REASON}."
         return f"Wrote {path}."

@@ -1,11 +1,11 @@
 """New files that git ignores never reach a changeset. Those that look like source are named; build output is not."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePosixPath
 
 from runners.coding.paths import spec
-from storage.models import Json
+from storage.models import Entry, Json
 
 REASON = "git ignores it. If it belongs in the change, move it or add an exception to .gitignore"
 MAX_NAMED = 50
@@ -16,37 +16,43 @@ USUALLY_BUILT = spec("""
     coverage/ coverage.* htmlcov/ junit*.xml test-results/ testresults/ reports/ logs/ tmp/ temp/ cache/ cmake-build-*/
     *.lock *-lock.* *.d *.d.ts *_pb2*.py *.pb.* _version.py
 """)
+COMPILED_FROM = {".js": (".ts", ".tsx", ".jsx", ".coffee", ".js"), ".mjs": (".ts", ".mts"), ".cjs": (".ts", ".cts")}
+COMPILED_FROM |= {".css": (".scss", ".sass", ".less"), ".html": (".md", ".rst"), ".c": (".pyx",)}
 _REDIRECT = re.compile(r"""(?:>|\btee(?: -a)?)\s*["']?([^\s"';|&<>()]+)""")
 
 
-def redirected_to(command: str) -> list[str]:
-    """The files that a shell command seems to write text into."""
-    return _REDIRECT.findall(command)
+def written_by(steps: Iterable[Entry]) -> Iterator[str]:
+    """The files that a coder's calls seem to write, whichever coding tool made them."""
+    for block in (block for step in steps for block in step.content if block["type"] == "tool_use"):
+        given = block["input"]
+        yield from _REDIRECT.findall(str(given.get("command", "")))
+        if "content" in given:
+            yield str(given.get("path") or given.get("file_path"))
 
 
-def left_out(ignored: Iterable[str], written: Collection[str], tracked: Collection[str]) -> list[Json]:
-    """`written` is what the coder named as it wrote, by any path. `tracked` is the files that git has."""
-    by_hand = {PurePosixPath(path).name for path in written}
+def left_out(
+    ignored: Iterable[str], ignored_folders: Collection[str], own: Iterable[str], tracked: Iterable[str]
+) -> list[Json]:
+    """`own` is what the coder wrote or moved, by any path. `tracked` is the files that git has."""
+    own_names = {PurePosixPath(path).name for path in own}
     known = [PurePosixPath(path) for path in tracked]
-    stems = {_stem(path) for path in known} - {"__init__"}
+    names = {path.name for path in known}
     folders = {path.parent for path in known}
 
     def is_source(path: PurePosixPath) -> bool:
         if NEVER_SOURCE.match_file(str(path).lower()):
             return False
-        if path.name in by_hand:
+        if path.name in own_names:
             return True
+        if str(path.parent) not in ignored_folders:  # a rule for the file itself was meant for just such a file
+            return False
         # A folder such as build/ that holds tracked files is no output folder here.
         judged = path.name if path.parent in folders else str(path)
-        is_compiled_twin = _stem(path) in stems  # lib/cart.js, of src/cart.ts
-        return not USUALLY_BUILT.match_file(judged.lower()) and not is_compiled_twin
+        is_compiled = any(path.stem + suffix in names for suffix in COMPILED_FROM.get(path.suffix, ()))
+        return not USUALLY_BUILT.match_file(judged.lower()) and not is_compiled
 
     sources = [path for path in ignored if is_source(PurePosixPath(path))]
     named = [{"path": path, "reason": REASON} for path in sources[:MAX_NAMED]]
     if len(sources) > MAX_NAMED:
         named.append({"path": f"{len(sources) - MAX_NAMED:,} more files", "reason": "git ignores them too"})
     return named
-
-
-def _stem(path: PurePosixPath) -> str:
-    return path.name.partition(".")[0]

@@ -8,14 +8,16 @@ from collections.abc import AsyncIterator
 from runners.active import ActiveRun, Displaced
 from runners.coding import ignored
 from runners.coding.repository import Captured, Repository, Start
-from runners.coding.workspace import Workspace
+from runners.coding.workspace import Collected, Workspace
 from runners.errors import Problem
-from storage import changesets, snapshots, threads
+from storage import changesets, entries, snapshots, threads
 from storage.models import ChangesetState, Json, Thread
 
 log = logging.getLogger(__name__)
 
 PAUSE_SECONDS, LAST_SAVE_SECONDS = 2, 8
+STEPS = 100
+"""How far back to look for the calls that wrote an ignored file. A save follows each within seconds."""
 CONTAINER_LOST = "Your container was lost, and you are in a new one. Your last edits may be missing: check `git diff`."
 
 
@@ -28,7 +30,7 @@ class Keeper:
         self._ignored_earlier = [each["path"] for each in earlier if each["reason"] == ignored.REASON]
         self.known_to_be_ignored = set(self._ignored_earlier)
         """The coder need not be told of these again."""
-        self.written: set[str] = set()
+        self._written: set[str] = set()
         """Files that the coder wrote itself, which are no build's output."""
 
     def touch(self) -> None:
@@ -65,7 +67,7 @@ class Keeper:
             if collected.left_out:
                 more = f"{collected.left_out:,} more files"
                 refused.append({"path": more, "reason": "that is more than Aval can keep"})
-            refused += await self._ignored(collected.ignored, tree)
+            refused += await self._ignored(collected, tree)
             last = self._saved and self._saved.snapshot
             if self._saved and last and last.tree == tree and last.refused == refused:
                 return self._saved
@@ -75,15 +77,19 @@ class Keeper:
             self._saved = captured
             return captured
 
-    async def _ignored(self, paths: list[str], tree: str) -> list[Json]:
+    async def _ignored(self, collected: Collected, tree: str) -> list[Json]:
         """Those of earlier turns too: they went with their container, and the change may still need them."""
-        if not paths and not self._ignored_earlier:
+        if not collected.ignored and not self._ignored_earlier:
             return []
-        mirror = self._repository.mirror
-        now = await mirror.items(tree)
-        names = {path.rpartition("/")[2] for path in now.keys() - (await mirror.items(self._start.base)).keys()}
-        still_missing = [path for path in self._ignored_earlier if path.rpartition("/")[2] not in names]
-        return ignored.left_out(dict.fromkeys([*still_missing, *paths]), {*self.written, *still_missing}, now)
+        async with self._active.services.db.read() as session:
+            self._written.update(ignored.written_by(await entries.latest_steps(session, self._active.thread.id, STEPS)))
+        before = await self._repository.mirror.items(self._start.base)
+        now = await self._repository.mirror.items(tree)
+        new_names = {path.rpartition("/")[2] for path in now.keys() - before.keys()}
+        still_missing = [path for path in self._ignored_earlier if path.rpartition("/")[2] not in new_names]
+        own = [*self._written, *still_missing, *(before.keys() - now.keys())]
+        paths = dict.fromkeys([*still_missing, *collected.ignored])
+        return ignored.left_out(paths, set(collected.ignored_folders), own, now)
 
     async def _store(self, captured: Captured) -> None:
         async with self._active.write() as session:

@@ -73,6 +73,7 @@ class _Collected(BaseModel):
     files: list[_File]
     left_out: int
     ignored: list[Any]
+    ignored_folders: list[Any]
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Collected:
     """How many more files differ than can be kept."""
     ignored: list[str]
     """New text files that the repository has git ignore."""
+    ignored_folders: list[str]
+    """Those of their folders that it ignores whole."""
 
 
 class Workspace:
@@ -164,4 +167,5 @@ class Workspace:
         except ValueError as error:
             raise Problem(f"The coder's files could not be read from its container: {result.text[-300:]}") from error
         changes = [Change(str(f.path), f.mode, f.content, f.too_large) for f in collected.files]
-        return Collected(changes, collected.left_out, [str(path) for path in collected.ignored])
+        ignored = [str(path) for path in collected.ignored]
+        return Collected(changes, collected.left_out, ignored, [str(path) for path in collected.ignored_folders])

@@ -6,6 +6,7 @@ from runners.coding import ignored
 from runners.coding.mirror import SYMLINK, Mirror
 from runners.coding.prompts import briefing
 from runners.teams.masking import Masker
+from storage.models import Entry
 from tests.support.repos import Repo
 
 RULES = "".join(f"Rule {number} is to be kept.\n" for number in range(4000))
@@ -38,18 +39,21 @@ async def test_a_link_that_leads_to_no_file_of_the_repository_is_not_followed(tm
 
 
 @pytest.mark.parametrize(
-    ("path", "command", "is_named"),
+    ("path", "call", "is_named"),
     [
-        ("web/lib/rates.txt", "python make_rates.py", True),
-        ("shop/lib/__init__.py", "", True),
-        ("build/tool.py", "cd build && cat >'tool.py' <<EOF", True),
-        ("tools/build/second.py", "", True),
-        ("lib/cart.js", "npx tsc", False),
-        ("lib/cart.js.map", "npx tsc", False),
-        ("dist/index.html", "npm run build", False),
-        ("test.log", "pytest > test.log 2>&1", False),
+        ("web/lib/rates.txt", {"command": "python make_rates.py"}, True),
+        ("lib/cart.ts", {}, True),
+        ("build/tool.py", {"command": "cd build && cat >'tool.py' <<EOF"}, True),
+        ("tools/build/second.py", {}, True),
+        ("db/0002.sql", {"file_path": "/workspace/db/0002.sql", "content": ""}, True),
+        ("lib/cart.js", {"command": "npx tsc"}, False),
+        ("lib/cart.js.map", {}, False),
+        ("dist/index.html", {"command": "npm run build"}, False),
+        ("config.h", {"command": "./configure && cat config.h"}, False),
+        ("test.log", {"command": "pytest > test.log 2>&1"}, False),
     ],
 )
-def test_ignored_source_is_told_from_output(path, command, is_named):
-    tracked = ["src/cart.ts", "shop/__init__.py", "tools/build/first.py"]
-    assert bool(ignored.left_out([path], ignored.redirected_to(command), tracked)) == is_named
+def test_ignored_source_is_told_from_output(path, call, is_named):
+    written = ignored.written_by([Entry(content=[{"type": "tool_use", "input": call}])])
+    folders = ["lib", "web/lib", "build", "tools/build", "dist"]
+    assert bool(ignored.left_out([path], folders, written, ["src/cart.ts", "tools/build/first.py"])) == is_named

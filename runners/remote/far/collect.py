@@ -15,12 +15,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+GIT_ENVIRONMENT = {"PATH": os.defpath + ":/usr/local/bin"}
+
 
 def listed(git_dir: str, *options: str) -> list[str]:
     command = ["git", f"--git-dir={git_dir}", "--work-tree=.", "ls-files", "-z", *options]
-    output = subprocess.run(
-        command, check=True, capture_output=True, env={"PATH": os.defpath + ":/usr/local/bin"}
-    ).stdout
+    output = subprocess.run(command, check=True, capture_output=True, env=GIT_ENVIRONMENT).stdout
     return [os.fsdecode(name) for name in output.split(b"\0")[:-1]]
 
 
@@ -63,6 +63,16 @@ def is_text(name: str) -> bool:
         return b"\0" not in file.read(8000)
 
 
+def ignored_folders(git_dir: str, names: list[str]) -> list[str]:
+    """Those of the files' folders that git ignores whole."""
+    if not (folders := {str(Path(name).parent) for name in names} - {"."}):
+        return []
+    command = ["git", f"--git-dir={git_dir}", "--work-tree=.", "check-ignore", "-z", "--stdin", "--no-index"]
+    asked = os.fsencode("".join(f"./{folder}\0" for folder in folders))
+    output = subprocess.run(command, input=asked, capture_output=True, env=GIT_ENVIRONMENT).stdout
+    return [os.fsdecode(name)[2:] for name in output.split(b"\0")[:-1]]
+
+
 def main(git_dir: str, max_files: int, max_file_bytes: int, max_bytes: int) -> None:
     submodules = {line.partition("\t")[2] for line in listed(git_dir, "--stage") if line.startswith("160000")}
     written_into = [name for name in submodules if any(Path(name).glob("*")) and not Path(name, ".git").exists()]
@@ -76,7 +86,8 @@ def main(git_dir: str, max_files: int, max_file_bytes: int, max_bytes: int) -> N
             break
         files.append(entry)
     ignored = new_and_ignored(git_dir, names, max_files)
-    json.dump({"files": files, "left_out": len(names) - len(files), "ignored": ignored}, sys.stdout)
+    found = {"files": files, "left_out": len(names) - len(files), "ignored": ignored}
+    json.dump({**found, "ignored_folders": ignored_folders(git_dir, ignored)}, sys.stdout)
 
 
 if __name__ == "__main__":
