@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 TRY_AGAIN = Problem("Aval could not finish that just now.", "Try again.")
 UNKNOWN = Problem("Aval has no record of this: its database may have been replaced.", "Start a new request.")
+SAYING_NO = ("stop", "deny_command", "deny_call", "reject_plan")
 
 
 class Interaction:
@@ -56,6 +57,8 @@ class Interaction:
         """Checks that the person may do this in that thread. None stands for reading."""
         self.thread = await self.chat.db.get(Thread, thread_id)
         access.require_in(self.chat.settings, self.thread, self.person, permission)
+        if permission and not ("actions" in self.body and self.action in SAYING_NO):
+            await self.chat.require_served(self.thread)  # or nobody would see what came of it
         return self.thread
 
     async def show(self, view: Json) -> Json:

@@ -37,13 +37,18 @@ async def abandoned_with_reason(session: AsyncSession, thread_id: str) -> Sequen
     return (await session.scalars(select(Changeset).where(is_abandoned, Changeset.reason != ""))).all()
 
 
-async def branches(session: AsyncSession, thread_id: str) -> set[str | None]:
-    """Those that the thread is known to have pushed to, or to have tried to."""
-    known = {(await session.get_one(Thread, thread_id)).branch}
-    rows = await session.execute(select(Changeset.branch, Changeset.pushes).where(Changeset.thread_id == thread_id))
-    for branch, pushes in rows:
-        known |= {branch, *(push["branch"] for push in pushes)}
+async def commits(session: AsyncSession, thread_id: str) -> set[str | None]:
+    """Those that the thread is known to have pushed, or to have tried to."""
+    known = set()
+    rows = await session.execute(select(Changeset.commit, Changeset.pushes).where(Changeset.thread_id == thread_id))
+    for commit, pushes in rows:
+        known |= {commit, *(push["commit"] for push in pushes)}
     return known
+
+
+async def last_on_each_branch(session: AsyncSession, thread_id: str) -> list[Changeset]:
+    query = select(Changeset).where(Changeset.thread_id == thread_id, Changeset.state == State.COMMITTED)
+    return list({each.branch: each for each in await session.scalars(query.order_by(Changeset.version))}.values())
 
 
 async def on_branch(session: AsyncSession, committed: Changeset) -> Sequence[Changeset]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import delete, exists, select
+from sqlalchemy import delete, exists, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from storage.models import Card, Changeset, Content, Snapshot, Thread
+from storage.models import Card, Changeset, Content, Kind, Snapshot, Thread
 
 
 async def add(session: AsyncSession, snapshot: Snapshot, contents: Mapping[str, bytes]) -> None:
@@ -23,6 +23,13 @@ async def set_work(session: AsyncSession, thread: Thread, snapshot_id: str | Non
             Card.thread_id == thread.id, Card.subject == before
         )
         await session.execute(delete(Snapshot).where(Snapshot.id == before, ~shown))
+
+
+async def fill_in_repo(session: AsyncSession, team: str, project: str, repo: str) -> None:
+    """Ties the snapshots that were stored without an address to the one that their project has now."""
+    theirs = (Thread.team == team) & (Thread.kind == Kind.CODER) & (Thread.target == project)
+    proposed = select(Changeset.snapshot_id).join(Thread, Thread.id == Changeset.thread_id).where(theirs)
+    await session.execute(update(Snapshot).where(Snapshot.repo.is_(None), Snapshot.id.in_(proposed)).values(repo=repo))
 
 
 async def contents(session: AsyncSession, snapshot_id: str) -> dict[str, bytes]:

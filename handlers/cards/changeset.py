@@ -167,7 +167,7 @@ def _refusal(changeset: Changeset, masker: Masker) -> list[Json]:
         return [markdown(f"⚠️ {changeset.reason}", 1200)] if changeset.reason else []
     rows = [[b.span("⛔ Not committed", bold=True)]]
     if "elsewhere" in found:
-        rows.append(b.with_code(f"The project's repository is now `{b.cut(masker.mask(found['elsewhere']), 200)}`."))
+        rows.append(b.with_code(f"The project's {b.cut(masker.mask(found['elsewhere']), 300)}."))
     if "unchecked" in found:
         rows.append([b.span("The files changed since they were checked.")])
     if "unreadable" in found:

@@ -88,11 +88,11 @@ class _Commit:
         changeset, snapshot, repository = self._changeset, self._changeset.snapshot, self._repository
         if push := await repository.arrived(changeset):
             return push
-        await self._look_for_unknown_commits()
+        project_branch = await self._look_at_the_origin()
         try:
             approver = await self._approver()
             await repository.restore(snapshot)
-            refusal = await self._pass_guards()
+            refusal = await self._pass_guards(project_branch)
             await self._check_paths()
         except (Problem, _Guarded):
             # "Not committed" would be false while the push of an earlier try can still arrive.
@@ -117,16 +117,18 @@ class _Commit:
             await changesets.intend_push(session, changeset, push, refusal)
         return await self._push(changeset, made, branch)
 
-    async def _look_for_unknown_commits(self) -> None:
-        """Finding some ends this changeset's review."""
+    async def _look_at_the_origin(self) -> str | None:
+        """Gives the project's branch. Finding commits there that the database lacks may end this review."""
+        branch = None
         with contextlib.suppress(Unreadable):  # the guards say so
-            await self._repository.read_base()
+            branch, _ = await self._repository.read_base()
         if not self._is_same_approval(await self._services.db.get(Changeset, self._changeset.id)):
             raise Displaced
+        return branch
 
-    async def _pass_guards(self) -> Json | None:
+    async def _pass_guards(self, project_branch: str | None) -> Json | None:
         """Gives the refusal that the approver chose to go past, if there is one."""
-        refusal = await guards.refusal(self._repository, self._changeset)
+        refusal = await guards.refusal(self._repository, self._changeset, project_branch)
         if refusal and not guards.is_overridden(refusal, self._changeset):
             raise _Guarded(refusal)
         return refusal

@@ -9,11 +9,13 @@ from storage.models import Changeset, Json, Snapshot
 MAX_COMMITS = 10
 
 
-async def refusal(repository: Repository, changeset: Changeset) -> Json | None:
+async def refusal(repository: Repository, changeset: Changeset, project_branch: str | None) -> Json | None:
     """Why the changeset should not be committed as it stands. Its fingerprint differs whenever the reasons do."""
     snapshot, report = changeset.snapshot, changeset.report or {}
     if repository.is_elsewhere(snapshot):
-        return {"elsewhere": repository.project.repo, "fingerprint": "elsewhere"}
+        return {"elsewhere": f"repository is now `{repository.project.repo}`", "fingerprint": "elsewhere"}
+    if project_branch and snapshot.branch != project_branch and not snapshot.branch.startswith("aval/"):
+        return {"elsewhere": f"branch is now `{project_branch}`", "fingerprint": "elsewhere"}
     found: Json = {}
     if (report.get("base"), report.get("tree")) != (snapshot.base, snapshot.tree):
         found["unchecked"] = True
@@ -29,13 +31,13 @@ async def refusal(repository: Repository, changeset: Changeset) -> Json | None:
 
 
 def is_overridden(found: Json, changeset: Changeset) -> bool:
-    """An approval is for the repository that its card showed, so nothing overrides a change of that."""
+    """An approval is for the repository and branch that its card showed, so nothing overrides a change of those."""
     return "elsewhere" not in found and found["fingerprint"] == changeset.override
 
 
 def in_words(found: Json) -> str:
     reasons = {
-        "elsewhere": "the project now has another repository",
+        "elsewhere": "the project now has another repository or branch",
         "unchecked": "its files changed since they were checked",
         "moved": "the base branch changed since the coder read it",
         "unreadable": "the base branch cannot be read",

@@ -40,13 +40,13 @@ class Origin:
     def __init__(self, source: ExtraRepo, mirror_folder: Path, env: Mapping[str, str]) -> None:
         self.source, self.mirror = source, Mirror(mirror_folder)
         self.token = env.get(source.token_env or "")
-        self.branches: list[str] = []
-        """As `base` last saw them."""
+        self.branches: dict[str, str] = {}
+        """Each branch's commit, as `base` last saw it."""
 
     async def base(self) -> tuple[str, str]:
         """The project's branch and its commit, fetched. The commit is "" if the repository has none yet."""
         head, branches = await self._look()
-        self.branches = list(branches)
+        self.branches = branches
         branch = self.source.branch or head or "main"
         if not branches:
             return branch, ""

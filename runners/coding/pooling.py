@@ -15,7 +15,7 @@ from runners.remote.channel import ChannelLost
 from runners.sandbox import refusals
 from runners.services import Services
 from runners.teams.settings import BUILTIN, Settings
-from storage import evidence, outbox, pools
+from storage import evidence, outbox, pools, snapshots
 
 BEAT_SECONDS, PRUNE_SECONDS = 10, 3600
 
@@ -78,6 +78,7 @@ class Caretaker:
             for name, team in settings.teams.items():
                 for project in team.projects:
                     await pools.assign(session, name, project, pool_of(settings, name, project))
+                    await snapshots.fill_in_repo(session, name, project, team.projects[project].repo)
         return self
 
     async def __aexit__(self, *_: object) -> None:

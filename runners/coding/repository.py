@@ -13,6 +13,7 @@ from runners.coding.mirror import SUBMODULE, Item
 from runners.coding.origin import Origin
 from runners.coding.paths import PathPolicy, deserves_a_look
 from runners.coding.unmerged import Unmerged
+from runners.coding.veil import repeated_secrets
 from runners.coding.workspace import Change
 from runners.errors import Problem
 from runners.evidence.files import Files
@@ -37,7 +38,7 @@ class Start:
     conflicts: list[str]
     work: Snapshot | None
     after: str | None
-    unmerged: Unmerged | None = None
+    unmerged: Sequence[Unmerged] = ()
 
 
 @dataclass(frozen=True)
@@ -130,9 +131,9 @@ class Repository:
 
     async def read_base(self) -> tuple[str, str]:
         """The project's branch and its commit. Takes up this thread's commits that only the origin knows of."""
-        base = await self.origin.base()
-        await adoption.adopt(self._db, self.origin, self._thread_id, self.origin.branches)
-        return base
+        branch, commit = await self.origin.base()
+        await adoption.adopt(self._db, self.origin, self._thread_id, commit)
+        return branch, commit
 
     async def start(self, work: Snapshot | None = None) -> Start:
         """Reads today's base, and carries the thread's work, or the given one, over to it."""
@@ -143,11 +144,11 @@ class Repository:
             if not work and thread.work_id:
                 work = await session.get(Snapshot, thread.work_id)
             committed = await changesets.latest(session, thread.id, ChangesetState.COMMITTED)
+            tips = await changesets.last_on_each_branch(session, thread.id)
         branch, base, fork = await self._base(thread.branch, *project_base)
         last_commit = committed.commit if committed else None
         start = Start(self.project.repo, branch, base, fork, await self.mirror.tree_of(base), [], None, last_commit)
-        if committed and committed.branch == thread.branch:
-            start = replace(start, unmerged=await self._unmerged(committed, base))
+        start = replace(start, unmerged=[found for tip in tips if (found := await self._unmerged(tip, base))])
         if not work or (committed and committed.snapshot_id == work.id):
             return start
 
@@ -179,12 +180,13 @@ class Repository:
                 return None
             merged, _ = await mirror.merge(snapshot.fork, base, snapshot.tree)
             paths = [each.path for each in await mirror.compare(base, merged)]
-            found = Unmerged(paths, await mirror.patch(base, merged, "--binary"))
+            found = Unmerged(committed, paths, await mirror.patch(base, merged, "--binary"))
         else:  # only the database still knows of it
             async with self._db.read() as session:
-                found = Unmerged([file["path"] for file in snapshot.files], await snapshots.diff(session, snapshot.id))
+                diff = await snapshots.diff(session, snapshot.id)
+            found = Unmerged(committed, [file["path"] for file in snapshot.files], diff)
         async with self._db.write() as session:
-            await found.tell_once(session, committed)
+            await found.tell_once(session, self.is_elsewhere(snapshot))
         return found
 
     async def restore(self, snapshot: Snapshot) -> None:
@@ -233,5 +235,7 @@ class Repository:
             id=new_id(), repo=on.repo, branch=on.branch, base=base, fork=on.fork, after=on.after, tree=tree, files=files
         )
         snapshot.diff, snapshot.refused = await self.mirror.patch(base, tree), refused
+        base_files = Files(self.mirror, base, await self.mirror.items(base))
+        snapshot.repeated_secrets = await repeated_secrets(snapshot.diff, base_files, self._masker)
         await self.mirror.keep(f"work/{self._thread_id}", base, tree)
         return Captured(snapshot, contents)

@@ -9,7 +9,7 @@ from runners.active import ActiveRun
 from runners.agent.loop import converse
 from runners.agent.tools import Toolset
 from runners.capabilities.toolset import Capabilities
-from runners.coding import checking, mcp_tools, offers, outside, unmerged
+from runners.coding import checking, mcp_tools, offers, outside
 from runners.coding.coder import ATTACHMENTS, Coder
 from runners.coding.diagnostics.reader import Reader
 from runners.coding.keeper import CONTAINER_LOST
@@ -83,8 +83,8 @@ async def _tell_of_changes(
     active: ActiveRun, repository: Repository, start: Start, workspace: Workspace, container_lost: bool
 ) -> None:
     so_far = await offers.change_so_far(active, repository, start)
-    if start.unmerged:
-        await workspace.write(unmerged.PATCH_FILE, start.unmerged.patch)
+    for unmerged in start.unmerged:
+        await workspace.write(unmerged.patch_file, unmerged.patch)
     async with active.write() as session:
         unread = await threads.unread(session, active.thread.id)
         notes = [CONTAINER_LOST] if container_lost else []

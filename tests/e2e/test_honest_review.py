@@ -46,17 +46,20 @@ def copy_database(source, target):
 
 
 async def test_no_download_shows_what_the_diff_masks(bot):
-    repo = bot.repo({"app.ini": f"password = {PASSWORD}\nport = 1\n"})
-    thread = await bot.ask(
-        f"/coder {repo.name} go", call("edit_file", path="app.ini", old="= 1", new="= 2\ntoken = dummy-1234"), propose()
-    )
+    secret = f"password = {PASSWORD}\n"
+    repo = bot.repo({"app.ini": f"{secret}port = 1\n", "b.conf": "passwd = Other-7", "w.ini": secret.encode("utf-16")})
+    editing = call("edit_file", path="app.ini", old="= 1", new="= 2\ntoken = dummy-1234")
+    thread = await bot.ask(f"/coder {repo.name} go", editing, bash("cp b.conf c.conf; mv w.ini v.ini"), propose())
     await bot.viewer.click(card := await thread.card(), "View diff")
     await bot.viewer.click(await bot.viewer.modal("Diff of v1"), "Download zip")
     await bot.viewer.close_modal()
     await bot.viewer.click(card, "View diff")
     await bot.viewer.choose(await bot.viewer.modal("Diff of v1"), "app.ini")
     expected = f"password = {PLACEHOLDER}\nport = 2\ntoken = dummy-1234\n".encode()
-    assert zipfile.ZipFile(io.BytesIO(await thread.file("v1.zip"))).read("app.ini") == expected
+    archive = zipfile.ZipFile(io.BytesIO(await thread.file("v1.zip")))
+    copy = f"passwd = {PLACEHOLDER}".encode()
+    assert {name: archive.read(name) for name in archive.namelist()} == {"app.ini": expected, "c.conf": copy}
+    assert b"+" + copy in await thread.file("v1.diff")
     assert await thread.file("app.ini") == expected
     await thread.sees("Files of v1, with secrets masked")
     await thread.commit()
@@ -69,7 +72,7 @@ async def test_an_attachment_is_stored_masked_and_a_reason_for_abandoning_is_an_
     await bot.developer.click(await thread.card(), "Abandon")
     await bot.developer.submit({"Reason": "Write THREE instead."})
     await thread.sees("abandoned v1")
-    files = {"trace.log": f"caf\xe9 sent {SHOP_KEY}\n".encode("latin-1")}
+    files = {"trace.log": f"caf\xe9 sent {SHOP_KEY}\n".encode("latin-1"), "fix.patch": b"+token = all.pop(i)\n"}
     count = bash("grep -c 0123456789ab /tmp/attachments/trace.log")
     await thread.reply("again", count, *edit_notes("three", "THREE"), by=bot.member, files=files)
     await bot.whisper(bot.member, "secret in trace.log was masked")
@@ -77,12 +80,13 @@ async def test_an_attachment_is_stored_masked_and_a_reason_for_abandoning_is_an_
     await bot.whisper(bot.developer, "second person")
     assert thread.script.results[-2].startswith("0\n")
     assert (f"caf\xe9 sent {PLACEHOLDER}\n".encode("latin-1"),) in bot.rows("select content from blobs")
+    assert (files["fix.patch"],) in bot.rows("select content from blobs")
     assert not any(SHOP_KEY.encode() in content for (content,) in bot.rows("select content from blobs"))
 
 
 async def test_ignored_source_is_named_on_every_version_and_build_output_is_not(bot):
     repo = bot.repo(NOTES | {".gitignore": "lib/\ndist/\n*.log\n"})
-    writing = bash("mkdir -p web/lib dist; echo 1 > web/lib/rates.txt; cp *.txt dist; date > run.log; echo 2 > new.txt")
+    writing = bash("mkdir -p web/lib dist; touch web/lib/rates.txt; cp *.txt dist; date > run.log; echo 2 > new.txt")
     thread = await bot.ask(f"/coder {repo.name} go", writing, propose(), propose())
     shown = (await thread.card()).shown
     assert "Left out: 1 file" in shown and "web/lib/rates.txt  git ignores it" in shown
@@ -118,11 +122,11 @@ async def test_the_work_of_a_deleted_branch_is_named_and_can_be_carried_over(bot
     await thread.commit()
     repo.git("update-ref", "-d", f"refs/heads/{repo.aval_branch()}")
     await thread.reply("is it live?", say("No."))
-    await thread.sees("v1 was not merged", "notes.txt", "carry it over")
+    await thread.sees("the base lacks v1", "notes.txt", "carry it over")
     await thread.sees("Answer", "No.")
-    await thread.reply("carry it over", bash("git apply /tmp/unmerged.patch"), propose())
+    await thread.reply("carry it over", bash("git apply /tmp/unmerged-v1.patch"), propose())
     await thread.commit(2)
-    assert "git apply /tmp/unmerged.patch" in thread.script.heard
+    assert "git apply /tmp/unmerged-v1.patch" in thread.script.heard
     assert repo.read(repo.aval_branch(), "notes.txt") == b"one\nTWO\nthree\n"
     assert sum("was not merged" in message.shown for message in thread.messages) == 1
 
@@ -155,9 +159,10 @@ async def test_stop_ends_every_conversation_in_the_slack_thread(bot):
 
 
 async def test_after_a_kill_and_a_new_configuration_nothing_is_doubled_denied_or_sent_elsewhere(bot):
-    """One restart serves five cases."""
+    """One restart serves all these cases."""
     slow, pushing, pushed_card = await shout(bot)
     moved, repointed, repointed_card = await shout(bot)
+    release, retargeted, retargeted_card = await shout(bot)
     channel = bot.slack.add_channel("CPARTNERS", "partners")
     channel.shared = True
     script = bot.model.script(say("For all to see."))
@@ -187,6 +192,8 @@ async def test_after_a_kill_and_a_new_configuration_nothing_is_doubled_denied_or
     fork = bot.repo({}, "fork")
     fork.git("fetch", str(moved.path), "main:main")
     bot.declare(moved.name, repo="origins/fork.git")
+    release.git("branch", "release", "main")
+    bot.declare(release.name, branch="release")
     bot.team["channels"] = ["CGENERAL", "#partners"]
     calls = len(bot.slack.calls)
     await bot.start()
@@ -204,6 +211,9 @@ async def test_after_a_kill_and_a_new_configuration_nothing_is_doubled_denied_or
     await repointed.commit(2)
     assert fork.aval_branches() and not moved.aval_branches()
 
+    await bot.developer.click(retargeted_card, "Approve")
+    await retargeted.sees("branch is now release", button="Rebase and re-check")
+
     await bot.developer.click(refusal, "Retry")
     await (await bot.conversation(script)).sees("For all to see.")
 
@@ -220,11 +230,14 @@ async def test_after_a_kill_and_a_new_configuration_nothing_is_doubled_denied_or
 async def test_after_a_restore_aval_takes_up_its_own_branches_and_answers_in_threads_it_lost(bot, tmp_path):
     database = bot.folder / "data" / "aval.sqlite"
     same_repo, same, _ = await shout(bot)
+    await same.commit()
+    await same.reply("more", *edit_notes("one", "ONE"))
+    await same.card(2)
     later_repo, later, later_card = await shout(bot)
     stale = later_card.copy()
     await eventually(lambda: not bot.rows(UNSENT, same.id, later.id))
     copy_database(database, tmp_path / "backup")
-    await same.commit()
+    await same.commit(2)
     await later.reply("more", *edit_notes("one", "ONE"))
     await later.commit(2)
     lost = await bot.ask(f"/coder {same_repo.name} what is here?", say("Notes."))
@@ -237,8 +250,8 @@ async def test_after_a_restore_aval_takes_up_its_own_branches_and_answers_in_thr
 
     first = same_repo.branches()[same_repo.aval_branch()]
     await same.reply("more", *edit_notes("three", "THREE"))
-    await same.sees("The origin is ahead", "v1 is there")
-    await same.commit(2)
+    await same.sees("The origin is ahead", "v2 is there")
+    await same.commit(3)
     assert same_repo.text("rev-parse", f"{same_repo.aval_branch()}^") == first
 
     before = later_repo.branches()
