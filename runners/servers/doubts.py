@@ -3,7 +3,6 @@
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.servers.modes import Origin
-from runners.servers.risk.outline import read_script
 from storage import commands
 from storage.models import Command, CommandState, Plan, Step, now
 
@@ -16,8 +15,8 @@ async def doubts_about(
     before = await commands.last_like(session, command.thread_id, command.text)
     if before and before.asked and not before.ran and origin != Origin.APPROVED_STEP and not command.uncopied:
         doubts.append("It was asked for before, and did not get to run.")
-    if step and command.is_attempt and _may_change_nothing(command, step):
-        doubts.append(f"It can succeed without changing anything, and step {step.number} would then count as done.")
+    if step and command.is_attempt and command.text != step.command:  # no text shows that it does the step's work
+        doubts.append(f"It replaces the approved command: step {step.number} would then count as done.")
     if command.level == "read":
         return doubts
     if before and (before.state == CommandState.UNKNOWN or before.ended_by == "deadline"):
@@ -28,16 +27,3 @@ async def doubts_about(
     if mismatch and not (plan and plan.created_at > mismatch.created_at):
         doubts.append(mismatch.reason)
     return doubts
-
-
-def _may_change_nothing(command: Command, step: Step) -> bool:
-    """Whether the command stands in for a step that changes something, and could succeed without any change."""
-    if step.level == "read" or command.text == step.command:
-        return False
-    return command.level == "read" or bool(_branches(command.text) - _branches(step.command))
-
-
-def _branches(text: str) -> set[str]:
-    """What lets a command skip a part, or outlast its failure."""
-    script, _ = read_script(text, 0, portable=False)
-    return set(script.outline) & {"||", "&", "!", "if", "case", "while", "until"}
