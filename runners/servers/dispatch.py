@@ -10,7 +10,7 @@ from runners.remote.result import Result
 from runners.servers import address, journal
 from runners.servers.copies import NoCopy, make_copies
 from runners.servers.link import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
-from runners.servers.risk import edited_files
+from runners.servers.risk import appended_files, edited_files
 from storage import commands, outbox
 from storage.models import Command, Thread
 from storage.models import CommandState as State
@@ -56,9 +56,11 @@ async def _prepare(active: ActiveRun, link: Link, command: Command) -> Order:
         raise OutcomeUnknown(f"{change} Look for its outcome on the machine that it was sent to.")
     approver = command.decided_by or active.run.requested_by
     order = Order(command.order_id, command.script, approver, command.timeout, command.journal, command.start_by)
-    files = edited_files(command.text) if command.level != "read" and command.copies is None else []
-    if files and not active.stop.is_set():
-        copies = await make_copies(link, order, files, command.uncopied or "")
+    edited = edited_files(command.text)
+    appended = appended_files(command.text)
+    is_due = command.level != "read" and command.copies is None
+    if is_due and (edited or appended) and not active.stop.is_set():
+        copies = await make_copies(link, order, edited, appended, command.uncopied or "")
         async with active.write() as session:  # first, so that no crash has them copied again after the edit
             (await session.get_one(Command, command.id)).copies = copies
     return replace(order, signer=command.signer or await journal.signer_of(active, link, order.id))

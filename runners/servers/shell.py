@@ -62,7 +62,8 @@ class Shell:
         if rating.level < at_least:
             rating = Rating(at_least, "The copilot itself marked it as dangerous.")
         if rating.level in (Level.RISKY, Level.DESTRUCTIVE) and (files := unnamed_edits(text)):
-            rating = Rating(rating.level, f"{rating.reason} No copy is kept of `{'`, `'.join(files[:5])}`.")
+            more = f" and {len(files) - 5} more" if files[5:] else ""
+            rating = Rating(rating.level, f"{rating.reason} No copy is kept of `{'`, `'.join(files[:5])}`{more}.")
         return rating
 
     async def run(self, wish: Wish, *, is_tool_call: bool = True) -> Command:

@@ -7,7 +7,7 @@ from runners.servers.risk.levels import Level, Rating, Rule
 from runners.servers.risk.limits import TooLarge
 from runners.servers.risk.survey import Survey
 
-__all__ = ["Level", "Rating", "Rule", "edited_files", "rate", "runs_as_script", "unnamed_edits"]
+__all__ = ["Level", "Rating", "Rule", "appended_files", "edited_files", "rate", "runs_as_script", "unnamed_edits"]
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,13 @@ def edited_files(command: str) -> list[str]:
     survey = Survey(command, ())
     _finish(survey)
     return list(dict.fromkeys(survey.notes.edited))
+
+
+def appended_files(command: str) -> list[str]:
+    """Likewise, those that it only adds to."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return [file for file in dict.fromkeys(survey.notes.appended) if file not in survey.notes.edited]
 
 
 def unnamed_edits(command: str) -> list[str]:

@@ -20,6 +20,8 @@ class Notes:
     edited: list[str] = field(default_factory=list)
     edited_unnamed: list[str] = field(default_factory=list)
     """Edited files whose path on the server cannot be told from the text."""
+    appended: list[str] = field(default_factory=list)
+    """Files that are added to, which loses nothing."""
     scripts: list[str] = field(default_factory=list)
     """Every text that a shell is given to run."""
     proviso: str = ""
@@ -117,8 +119,9 @@ class Call:
         if any(map(secrets.holds_secrets, self.resolve(path))):
             self.note(RISKY, f"reads all of {shown(path, 40)}, where secrets are kept")
 
-    def edit(self, path: str, level: Level = RISKY, what: str = "writes to") -> None:
+    def edit(self, path: str, level: Level = RISKY, what: str = "writes to", appends: bool = False) -> None:
         """The file is changed, or added to."""
+        notes = self.shell.notes
         for resolved in self.resolve(path):
             if paths.is_sink(resolved):
                 continue
@@ -128,19 +131,28 @@ class Call:
             if resolved.startswith(("/dev/", "/proc/", "/sys/")):
                 continue
             if resolved.startswith("/") and known(resolved) and not self.scope.elsewhere:
-                self.shell.notes.edited.append(resolved)
+                (notes.appended if appends else notes.edited).append(resolved)
             else:
-                self.shell.notes.edited_unnamed.append(shown(path, 40))
+                notes.edited_unnamed.append(shown(path, 40))
+
+    def append(self, path: str) -> None:
+        self.edit(path, appends=True)
 
     def may_edit_within(self, target: str, source: str) -> None:
         """If the target of a copy turns out to be a folder, it is the source's namesake in it that changes.
 
         The `/./` tells this guess from a path that the command names.
         """
+        notes = self.shell.notes
         name = source.rstrip("/").rpartition("/")[2]
         for resolved in self.resolve(target):
-            if resolved in self.shell.notes.edited and known(name) and name.strip("."):
-                self.shell.notes.edited.append(f"{resolved}/./{name}")
+            if resolved not in notes.edited:
+                continue
+            if known(name) and name.strip("."):
+                notes.edited.append(f"{resolved}/./{name}")
+            else:  # a glob, or all that a folder holds
+                notes.edited.append(f"{resolved}/./*")
+                notes.edited_unnamed.append(f"{shown(resolved, 40)}/*")
 
     def overwrite(self, path: str) -> None:
         """The file gets new content in place of the old."""

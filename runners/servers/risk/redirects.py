@@ -52,7 +52,9 @@ def _rate_file(call: Call, operator: str, target: str, argv: Sequence[str]) -> N
             call.note(RISKY, "exchanges data over a raw network connection")
     elif operator == "<":
         call.show(target)
-    elif operator in (">>", "&>>", "<>"):
+    elif operator in (">>", "&>>"):
+        call.append(target)
+    elif operator == "<>":
         call.edit(target)
     elif target == "/dev/fd/63":
         return

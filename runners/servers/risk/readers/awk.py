@@ -93,7 +93,7 @@ def _is_whole_string(tokens: list[str]) -> bool:
 
 def _redirect(call: Call, operator: str, after: list[str]) -> None:
     path = after[0].strip('"') if _is_whole_string(after) else DATA
-    (call.edit if operator == ">>" else call.overwrite)(path or DATA)
+    (call.append if operator == ">>" else call.overwrite)(path or DATA)
 
 
 def _command(call: Call, tokens: list[str], sets_environment: bool) -> None:

@@ -37,7 +37,7 @@ def tee(call: Call, arguments: Arguments) -> None:
         if path == "/dev/fd/63":  # a process substitution, which is rated by itself
             continue
         if arguments.has("-a", "--append"):
-            call.edit(path)
+            call.append(path)
         elif not call.stdin.strip() or any(map(paths.is_vital_file, call.resolve(path))):
             call.empty(path)
         else:
@@ -64,7 +64,8 @@ def copy(call: Call, arguments: Arguments) -> None:
             call.edit(target)
         else:
             call.overwrite(target)
-        if [source, target] == list(arguments.operands) and not arguments.has("-T", "--no-target-directory"):
+        is_bare = [source, target] == list(arguments.operands) and not arguments.has("-T", "--no-target-directory")
+        if is_bare or posixpath.basename(source.rstrip("/")) == ".":
             call.may_edit_within(target, source)
 
 
