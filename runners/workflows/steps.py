@@ -1,5 +1,7 @@
 """Takes a workflow from node to node. Ending one visit and beginning the next is a single transaction."""
 
+import hashlib
+
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.agent.inputs import clipped
@@ -113,7 +115,7 @@ class Steps:
         elif node.type == "review":
             visit.thread_id, visit.changeset_id = await self._up_for_review()
         else:
-            visit.thread_id = (await self._ask(node, visit.prompt)).id
+            visit.thread_id = (await self._ask(name, visit.prompt)).id
         if workflow.visits and (left := await runs.latest(self._session, workflow.visits[-1].thread_id)):
             await outbox.redraw(self._session, CardKind.RESULT, left.id)  # its Retry may now be out of date
         workflow.visits.append(visit)
@@ -125,9 +127,10 @@ class Steps:
         left = await changesets.latest(self._session, coded.thread_id, ChangesetState.REVIEW)
         return coded.thread_id, coded.changeset_id or (left.id if left else None)
 
-    async def _ask(self, node: Node, prompt: str) -> Thread:
+    async def _ask(self, name: str, prompt: str) -> Thread:
         """Coders of one project share a thread, and so a branch. Each visit to a server has its own."""
         session, workflow = self._session, self._workflow
+        node = self._definition.nodes[name]
         said, mode = Input(author=workflow.started_by, text=prompt), node.mode or MODES[node.type][0]
         for earlier in self._visits_to_coders():
             if self._definition.nodes[earlier.node].project == node.project:
@@ -136,6 +139,7 @@ class Steps:
                 await threads.say(session, thread, said)
                 return thread
         thread = Thread(team=workflow.team, kind=Kind(node.type), target=node.target, mode=mode, request=prompt)
+        thread.id = self._thread_id(name)
         thread.started_by, thread.channel = workflow.started_by, workflow.channel
         thread.pool = pool_of(self._settings, workflow.team, node.project) if node.project else None
         if workflow.visits:
@@ -146,6 +150,11 @@ class Steps:
             outbox.post(session, thread.id, CardKind.WORKFLOW, workflow.id)
         await threads.begin(session, thread, said)
         return thread
+
+    def _thread_id(self, name: str) -> str:
+        """The same again after a restore from a backup, so that a server's journal or a branch shows what was done."""
+        earlier = sum(visit.node == name for visit in self._workflow.visits)
+        return hashlib.sha256(f"{self._workflow.id} {name} {earlier}".encode()).hexdigest()[:16]
 
     async def _slack_thread(self) -> str | None:
         return (await self._session.get_one(Thread, self._workflow.visits[0].thread_id)).ts
