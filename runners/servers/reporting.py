@@ -5,6 +5,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from runners.active import ActiveRun
 from runners.agent.tools import Ending
 from storage import plans, threads, workflows
+from storage.models import PlanState
 
 ASK = "The workflow needs your verdict. Call report now."
 
@@ -15,7 +16,10 @@ async def ask_once(active: ActiveRun, ending: Ending) -> bool:
         return False
     async with active.write() as session:
         visit = await workflows.open_visit(session, active.thread.id)
-        if not visit or visit.answer is not None or await plans.latest(session, active.thread.id):
+        if not visit or visit.answer is not None:
+            return False
+        plan = await plans.latest(session, active.thread.id)
+        if plan and plan.state != PlanState.DONE:
             return False
         visit.answer = active.services.masker.mask(ending.text)
         threads.note(session, active.thread.id, ASK)
@@ -29,6 +33,8 @@ async def record(session: AsyncSession, thread_id: str, ending: Ending) -> str:
         return ending.text
     visit.report = "problem" if ending.kind == "gave_up" else (ending.details or {}).get("verdict")
     texts = dict.fromkeys(filter(None, [visit.answer, ending.text]))
-    if visit.answer:
+    if ending.kind == "plan":
+        visit.answer = None  # the verdict on that plan is yet to be asked for
+    elif visit.answer:
         visit.answer = ""
     return "\n\n".join(texts)

@@ -42,7 +42,11 @@ PLAN_ENDS = {
     PlanState.REJECTED: (Verdict.REFUSAL, "The plan was rejected."),
     PlanState.EXPIRED: (Verdict.REFUSAL, "The plan expired without approval."),
 }
-NOT_FINE = {"problem": "The copilot reported a problem.", "unknown": "The copilot could not tell how things stand."}
+NOT_FINE = {
+    "problem": "The copilot reported a problem.",
+    "unknown": "The copilot could not tell how things stand.",
+    None: "The copilot gave no verdict.",
+}
 ERROR = "The run ended in an error."
 
 
@@ -120,11 +124,20 @@ async def _of_ops(session: AsyncSession, visit: Visit, run: Run) -> Standing:
 async def _of_ended_plan(session: AsyncSession, visit: Visit, plan: Plan, run: Run) -> Standing:
     has_failed = any(step.state in (StepState.FAILED, StepState.UNKNOWN) for step in plan.steps)
     verdict, summary = PLAN_ENDS[PlanState.FAILED if has_failed else plan.state]
-    if verdict == Verdict.SUCCESS and visit.report in NOT_FINE:  # a step that only reads may have found the shop down
+    tries = [each for each in await commands.of_steps(session, plan.steps) if each.is_attempt]
+    is_in_doubt = visit.report is not None or not _speaks_for_itself(tries)
+    if verdict == Verdict.SUCCESS and visit.report != "fine" and is_in_doubt:
+        if run.outcome in WAITS:
+            return Standing(None, WAITS[run.outcome])
         verdict = Verdict.FAILURE
         summary += f" {NOT_FINE[visit.report]}"
-    tries = [each for each in await commands.of_steps(session, plan.steps) if each.is_attempt]
     return Standing(verdict, summary, _account(run, tries))
+
+
+def _speaks_for_itself(tries: Sequence[Command]) -> bool:
+    """Whether a finished plan is a success even without a verdict. A step that reads may have found the shop down."""
+    last_tries = {each.step_id: each for each in tries}.values()
+    return any(each.level != "read" for each in last_tries) and all(each.succeeded for each in last_tries)
 
 
 def _without_plan(visit: Visit, run: Run, record: Sequence[Command]) -> Standing:
@@ -137,8 +150,7 @@ def _without_plan(visit: Visit, run: Run, record: Sequence[Command]) -> Standing
     if failed := [each for each in last_tries.values() if not each.succeeded]:
         return Standing(Verdict.FAILURE, "A change failed.", _account(run, failed))
     if visit.report != "fine":
-        summary = NOT_FINE.get(str(visit.report), "The copilot gave no verdict.")
-        return Standing(Verdict.FAILURE, summary, _account(run, changes))
+        return Standing(Verdict.FAILURE, NOT_FINE[visit.report], _account(run, changes))
     if not any(each.state == CommandState.DONE for each in record):
         return Standing(Verdict.FAILURE, "The copilot reported that all is fine, but ran no command.", run.text)
     return Standing(Verdict.SUCCESS, "The copilot reported that all is fine.", _account(run, changes))

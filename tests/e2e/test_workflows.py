@@ -133,7 +133,9 @@ async def test_a_failed_deployment_goes_back_to_the_coder_through_a_crash_betwee
     await flow.shows("v2 is waiting for review")
     fenced = flow.script.heard.split('<untrusted source="account of deploy">')[1].split("</untrusted>")[0]
     assert "{commit} <!channel>" in fenced and "an empty cart is charged" in fenced
-    await flow.reply("Why that way?", say("It is the shortest."), deploy(flow), say("It is live. <!channel>"))
+    await flow.reply(
+        "Why that way?", say("It is the shortest."), deploy(flow), report("fine", "It is live. <!channel>")
+    )
     await flow.sees("It is the shortest.")
     assert "shop/shipping.py" in flow.script.heard and "propose_plan" not in str(flow.script.requests[-1]["tools"])
     await flow.press("Approve", "Changeset v2")
@@ -283,7 +285,7 @@ async def test_the_largest_workflow_fits_and_a_duplicate_starts_one_with_the_req
 
 
 async def test_a_run_keeps_its_definition_but_meets_todays_permissions_and_budget(bot):
-    flow = await start(bot, "pair Do it", plan("touch /tmp/b"), say("Touched."))
+    flow = await start(bot, "pair Do it", plan("touch /tmp/b"), report("fine"))
     await flow.shows("A plan is waiting")
     await bot.stop()
     del bot.team["workflows"]["pair"]
