@@ -14,6 +14,7 @@ READ_AT_ONCE = 200_000
 REASONS = {
     "name": "refused: not an allowed host",
     "private": "refused: a private address",
+    "unresolved": "refused: Aval's name server does not know it, so it may be a private host",
     "never": "refused: loopback, link-local or a metadata service, which no setting admits",
     "unreachable": "allowed, but out of reach",
 }
@@ -58,7 +59,7 @@ def listing(refused: Refused) -> str:
 
 def remedy(refused: Refused) -> str:
     """A clause, as in a check's report."""
-    if {"name", "private"} & set(refused.values()):
+    if {"name", "private", "unresolved"} & set(refused.values()):
         return REMEDY
     if "unreachable" in refused.values():
         return "try again, or have an admin check the Docker host's network and any `HTTPS_PROXY`"

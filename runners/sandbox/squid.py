@@ -32,6 +32,7 @@ error_directory /usr/share/squid/errors/templates
 acl for_its_name annotate_transaction why=name
 acl as_private annotate_transaction why=private
 acl as_never annotate_transaction why=never
+acl as_unresolved annotate_transaction why=unresolved
 acl is_refused note why
 logformat refusal %{{why}}note %>rd
 access_log stdio:{LOG} logformat=refusal is_refused
@@ -54,6 +55,11 @@ ONLY_KNOWN_NAMES = "http_access deny !usual_name !listed_name !listed_address fo
 NO_IPV6_ADDRESSES = """
 acl is_ipv6_address dstdom_regex -n :
 http_access deny is_ipv6_address !listed_address for_its_name
+"""
+# A name without an address passes every rule on addresses, and a company's proxy may know it as a private host.
+NO_UNRESOLVED_NAMES = """
+acl has_address dst all
+http_access deny !usual_name !listed_name !listed_address !has_address as_unresolved
 """
 # `dst` matches if any one of a name's addresses does.
 BY_ADDRESS = """
@@ -85,7 +91,7 @@ def settings(
     if is_restricted:
         lines.append(ONLY_KNOWN_NAMES)
     if "http" in proxies or "https" in proxies:
-        lines.append(NO_IPV6_ADDRESSES)
+        lines += [NO_IPV6_ADDRESSES, NO_UNRESOLVED_NAMES]
     return "\n".join([*lines, BY_ADDRESS, *_by_way_of(proxies, ca_file), ""])
 
 

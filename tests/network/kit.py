@@ -102,7 +102,7 @@ class Internet:
 
 @contextlib.asynccontextmanager
 async def internet(client):
-    authority, site = certificates([*ZONE, "unresolved.test"])
+    authority, site = certificates([*ZONE, "unresolved.test", "listed.test", "rubygems.org"])
     files = {
         "internet.py": Path(__file__).with_name("internet.py").read_bytes(),
         "site.pem": site,

@@ -12,7 +12,7 @@ from runners.capabilities import browser
 from runners.errors import Problem
 from runners.evidence.bench import prepared
 from runners.remote.channel import ChannelLost
-from runners.sandbox import proxy
+from runners.sandbox import proxy, refusals
 from runners.sandbox.engine import Engine
 from runners.teams.settings import Coders
 from tests.network.kit import DOCKER_HOST, PRIVATE, PUBLIC, RESOLVER, SealedEngine, containers_of, left_by, tar_of
@@ -170,12 +170,16 @@ async def test_containers_use_the_companys_proxy_and_never_see_its_password(lab,
     connect(
         {"HTTPS_PROXY": url, "HTTP_PROXY": url, "NO_PROXY": ".direct.test"},
         network="internet",
+        allow_hosts=["listed.test"],
     )
     subject = await lab.subject(BASE, {}, setup="env > ~/env", setup_secrets=["HTTPS_PROXY"], secrets=["HTTP_PROXY"])
     async with prepared(lab.bench, subject) as workspace:
-        hosts = ["pypi.org", "unresolved.test", "direct.test", "docs.python.org", "[2001:db8::10]"]
-        assert await reachable(workspace, hosts, "https") == hosts[:3]
-        assert {line for line in internet.seen() if "proxied" in line} == {f"proxied {host}:443" for host in hosts[:2]}
+        proxied = ["pypi.org", "elsewhere.test", "listed.test", "rubygems.org"]  # the last two have no address here
+        refused = ["unresolved.test", "docs.python.org", "[2001:db8::10]"]
+        assert await reachable(workspace, [*proxied, "direct.test", *refused], "https") == [*proxied, "direct.test"]
+        assert {line for line in internet.seen() if "proxied" in line} == {f"proxied {host}:443" for host in proxied}
+        said = refusals.in_words(await workspace.container.refused())
+        assert "`unresolved.test` (refused: Aval's name server does not know it" in said and "`allow_hosts`" in said
         inside = await workspace.bash(
             f"cat ~/env /proc/[0-9]*/environ; grep -r word {proxy.SHARED}; curl -s -X TRACE http://pypi.org/;"
             f"curl -s http://127.0.0.1:{proxy.PORT}/squid-internal-mgr/config"
