@@ -24,11 +24,16 @@ UNTIL_GO = "echo pids $PPID $$; until [ -e /tmp/t/go ]; do sleep 0.1; done"
 async def running_bot(tmp_path_factory, server):
     async with world(tmp_path_factory.mktemp("bot")) as bot:
         bot.settings.pop("database_url", None)  # one test restores SQLite's file
-        bot.team["servers"] = {name: server_settings(server) for name in ("web1", "old", "moving")}
-        bot.team["servers"]["alias"] = server_settings(server, host="localhost")  # so it has a lock of its own
+        bot.team["servers"] = {name: server_settings(server) for name in ("web1", "old")}
+        # Each spelling of the host has a lock of its own.
+        bot.team["servers"] |= {name: server_settings(server, host="localhost") for name in ("alias", "old-alias")}
+        bot.team["servers"]["moving"] = server_settings(server, host="127.1")
         nodes = {mode: {"type": "ops", "server": "web1", "mode": mode} for mode in ("ask", "plan", "auto")}
         bot.team["workflows"] = {mode: {"start": mode, "nodes": {mode: node}} for mode, node in nodes.items()}
-        await enroll_released("old", Server(**server_settings(server)), bot.folder / "data")
+        pair = {"one": nodes["plan"] | {"success": "two"}, "two": nodes["auto"] | {"server": "alias"}}
+        bot.team["workflows"]["pair"] = {"start": "one", "nodes": pair}
+        for name in ("old", "old-alias"):
+            await enroll_released(name, Server(**bot.team["servers"][name]), bot.folder / "data")
         await bot.start()
         yield bot
 
@@ -52,7 +57,8 @@ def forget(bot, sh, thread, server):
 
 async def test_a_failed_dump_stops_the_plan_and_no_idle_command_makes_it_done(bot, sh):
     steps = plan("pg_dump shop | gzip >/tmp/t/backup.gz", "touch /tmp/t/migrated")
-    thread = await bot.ask("/ops old plan migrate", steps, call("retry_step", command="ls"), say("No backup."))
+    idle = call("retry_step", command="mkdir -p /tmp/t")
+    thread = await bot.ask("/ops old plan migrate", steps, idle, say("No backup."))
     card = await approve(thread)
     await bot.developer.click(await thread.sees("step 1 would then count as done", button="Deny"), "Deny")
     await thread.sees("No backup.")
@@ -64,7 +70,7 @@ async def test_a_person_can_accept_a_repair_that_hides_the_failure(bot, sh):
     hiding = call("retry_step", command="mkdir /tmp/t || true")
     thread = await bot.ask("/ops web1 plan do it", plan("mkdir /tmp/t"), hiding, say("It was there."))
     card = await approve(thread)
-    await bot.developer.click(await thread.sees("without changing anything", button="Run"), "Run")
+    await bot.developer.click(await thread.sees("replaces the approved command", button="Run"), "Run")
     await thread.sees("It was there.")
     await eventually(lambda: "done, 1 repair, by another command" in card.shown)
 
@@ -114,6 +120,17 @@ async def test_a_file_that_gets_no_copy_is_not_edited_until_a_person_accepts_tha
     assert "No copy is kept of `/tmp/t/*`" in bot.rows("select reason from steps where command = ?", steps[2])[0][0]
 
 
+async def test_an_append_and_what_the_plan_said_gets_no_copy_do_not_ask_again(bot, sh):
+    sh("cd /tmp/t; truncate -s 60M big; mkdir src dst; echo old | tee small src/a.conf; chown -R deploy .")
+    steps = "cd /tmp/t; echo x >>big; echo x >>small; cp src/*.conf dst", "cp -a /tmp/t/src/. /tmp/t/dst/"
+    thread = await bot.ask("/ops old plan edit", plan(*steps), say("Done."))
+    card = await thread.sees(button="Approve plan")
+    assert card.shown.count("No copy is kept of /tmp/t/dst/*") == 2
+    await approve(thread)
+    await thread.sees("Done.")
+    assert sh("tail -c 2 /tmp/t/big; cat /tmp/t/dst/a.conf /home/deploy/.aval/copies/*/*-small") == "x\nold\nold"
+
+
 @pytest.mark.parametrize(
     ("mode", "steps", "ending"),
     [
@@ -123,6 +140,8 @@ async def test_a_file_that_gets_no_copy_is_not_edited_until_a_person_accepts_tha
         ("ask", [report("fine")], "ran no command"),
         ("auto", [run("mkdir -p /tmp/t"), call("give_up", reason="Stuck.")], "reported a problem"),
         ("plan", [plan("false"), report("problem")], "reported a problem"),
+        ("plan", [plan("ls /nonexistent"), say("The shop is DOWN."), say("As I said.")], "gave no verdict"),
+        ("plan", [say("I could."), plan("false"), say("It is up."), report("fine")], "success at"),
     ],
 )
 async def test_a_node_succeeds_only_by_a_verdict_which_is_asked_for_once(bot, mode, steps, ending):
@@ -132,64 +151,91 @@ async def test_a_node_succeeds_only_by_a_verdict_which_is_asked_for_once(bot, mo
     await flow.sees(ending)
     [(verdict, account)] = bot.rows("select verdict, account from visits where workflow_id = ?", flow.id)
     assert verdict == ("success" if ending == "success at" else "failure") and not flow.script.steps
-    assert all(step.content[0].get("text", "") in account for step in steps)
+    assert all(step.content[0].get("text", "") in account for step in steps[-2:])
 
 
-async def test_an_approval_ends_when_the_name_is_pointed_at_another_machine(bot, sh, tmp_path):
-    command = await bot.ask("/ops moving auto clean", run("rm -r /etc/shop"), say("Not run."))
-    question = await command.sees("deploy@127.0.0.1", button="Run")
-    waiting = await bot.ask("/ops moving plan do it", plan("touch /tmp/waiting"), say("Void."))
-    await waiting.sees("deploy@127.0.0.1", button="Approve plan")
-    running = await under_way(bot, "moving", f"touch /tmp/running; {UNTIL_GO}", "touch /tmp/second")
-    await bot.stop(signal.SIGKILL)
+async def test_what_a_kill_finds_under_way_goes_on_safely(bot, sh, tmp_path):
+    """Three stories share one restart. Each yields when it is ready for the kill, and again for the start."""
     with sample_server(tmp_path) as other:
-        bot.team["servers"]["moving"] = server_settings(other)
+        stories = [
+            an_approval_ends_when_the_name_is_pointed_at_another_machine(bot, other),
+            what_never_arrived_before_a_reboot_runs_once_and_a_lost_read_runs_again(bot, sh),
+            a_restored_database_asks_before_a_step_or_a_node_that_the_journal_may_have(bot, sh),
+        ]
+        for story in stories:
+            await anext(story)
+        await bot.stop(signal.SIGKILL)
+        for story in reversed(stories):  # the restore comes before any other edit of the database
+            await anext(story)
         await bot.start()
-        await bot.developer.click(question, "Run")
-        await approve(waiting)
-        await command.sees("did not run", f"is now deploy@127.0.0.1:{other.port}")
-        await waiting.sees("approval is void")
-        await running.sees("on the machine that it was sent to")
-        await running.sees("approval is void")
-        for thread, last_words in ((command, "Not run."), (waiting, "Void."), (running, "Finished.")):
-            await thread.sees(last_words)
-        assert other.container.exec_run("sh -c 'ls /tmp; ls -d /etc/shop'").output == b"/etc/shop\n"
-    sh("touch /tmp/t/go")
+        for story in stories:
+            await anext(story, None)
 
 
-async def test_what_never_arrived_before_a_kill_and_a_reboot_runs_once_and_a_lost_read_runs_again(bot, sh):
+async def an_approval_ends_when_the_name_is_pointed_at_another_machine(bot, other):
+    command = await bot.ask("/ops moving auto clean", run("rm -r /etc/shop"), say("Not run."))
+    question = await command.sees("deploy@127.1", button="Run")
+    waiting = await bot.ask("/ops moving plan do it", plan("touch /tmp/waiting"), say("Void."))
+    await waiting.sees("deploy@127.1", button="Approve plan")
+    running = await under_way(bot, "moving", f"touch /tmp/running; {UNTIL_GO}", "touch /tmp/second")
+    yield
+    bot.team["servers"]["moving"] = server_settings(other)
+    yield
+    await bot.developer.click(question, "Run")
+    await approve(waiting)
+    await command.sees("did not run", f"is now deploy@127.0.0.1:{other.port}")
+    await waiting.sees("approval is void")
+    await running.sees("on the machine that it was sent to")
+    await running.sees("approval is void")
+    for thread, last_words in ((command, "Not run."), (waiting, "Void."), (running, "Finished.")):
+        await thread.sees(last_words)
+    assert other.container.exec_run("sh -c 'ls /tmp; ls -d /etc/shop'").output == b"/etc/shop\n"
+
+
+async def what_never_arrived_before_a_reboot_runs_once_and_a_lost_read_runs_again(bot, sh):
     change = await under_way(bot, "old", f"{UNTIL_GO}; echo one >>/tmp/t/log", "echo two >>/tmp/t/log")
     read = await under_way(bot, "web1", f"{UNTIL_GO}; echo seen-$((6*7))")
-    await bot.stop(signal.SIGKILL)
+    yield
     for thread in (change, read):
         [(pids,)] = bot.rows("select substr(output, 5) from commands where thread_id = ?", thread.id)
         sh(f"kill -9 {pids}")
+        bot.rows("update commands set start_by = datetime('now', '-1 minute') where thread_id = ?", thread.id)
     forget(bot, sh, change, "old")
     sh("rm -rf /dev/shm/*; touch /tmp/t/go")
-    bot.rows("update commands set start_by = datetime('now', '-1 minute') where state = 'sent'")
-    await bot.start()
+    yield
     for thread in (change, read):
         await thread.sees("Finished.")
         assert not any("in part" in message.shown for message in thread.messages)
     assert sh("cat /tmp/t/log") == "one\ntwo" and "seen-42" in read.script.heard
 
 
-async def test_a_restored_database_asks_before_a_step_that_the_journal_may_have(bot, sh):
-    steps = f"echo one >>/tmp/t/log; {UNTIL_GO}", "echo two >>/tmp/t/log", "echo three >>/tmp/t/log"
-    thread = await under_way(bot, "old", *steps)
+async def a_restored_database_asks_before_a_step_or_a_node_that_the_journal_may_have(bot, sh):
+    until_saved = UNTIL_GO.replace("/go", "/saved")
+    steps = f"echo one >>/tmp/t/steps; {until_saved}", "echo two >>/tmp/t/steps", "echo three >>/tmp/t/steps"
+    thread = await under_way(bot, "old-alias", *steps)
+    rest = report("fine"), run("touch /tmp/t/node-$(date +%N)")
+    flow = await bot.ask("/aval run pair Do it", plan(until_saved), *rest, report("fine"))
+    await approve(flow)
+    await eventually(lambda: bot.rows("select 1 from commands where text = ? and output != ''", until_saved))
     file = bot.folder / "data" / "aval.sqlite"
     with closing(sqlite3.connect(":memory:")) as backup, closing(sqlite3.connect(file)) as database:
         database.backup(backup)
-        sh("touch /tmp/t/go")
+        sh("touch /tmp/t/saved")
         await thread.sees("Finished.")
-        await bot.stop(signal.SIGKILL)
+        await flow.sees("ended in success")
+        yield
         backup.backup(database)
-    await bot.start()
-    await thread.sees("ahead of Aval's database", "2 changes")
+    flow.script.then(*rest, report("unknown"))
     thread.script.then(say("Left alone."))
+    yield
+    await thread.sees("ahead of Aval's database", "2 changes")
     await bot.developer.click(await thread.sees("echo two", "may have run already", button="Deny"), "Deny")
     await thread.sees("Left alone.")
-    assert sh("cat /tmp/t/log") == "one\ntwo\nthree"
+    assert sh("cat /tmp/t/steps") == "one\ntwo\nthree"
+    await flow.sees("ahead of Aval's database", "1 change")
+    await bot.developer.click(await flow.sees("touch", "may have run already", button="Deny"), "Deny")
+    await flow.sees("ended in refusal")
+    assert sh("ls /tmp/t | grep -c node") == "1"
 
 
 async def test_a_server_that_was_rolled_back_asks_again_on_a_new_card(bot, sh):
