@@ -4,6 +4,9 @@ waiting  -> approved | denied | expired | withdrawn
 approved -> made | expired | withdrawn
 """
 
+import hashlib
+import json
+
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
@@ -57,5 +60,7 @@ async def move(session: AsyncSession, call: ToolCall, state: State, remark: str 
     await outbox.redraw(session, CardKind.TOOL_CALL, call.id)
     actor = call.decided_by or (await session.get_one(Run, call.run_id)).requested_by
     thread = await session.get_one(Thread, call.thread_id)
-    details = {"id": call.id, "tool": call.tool, "arguments": call.arguments, "remark": remark}
+    # The trail can never be edited, and arguments may hold a secret or be of any length.
+    digest = hashlib.sha256(json.dumps(call.arguments, sort_keys=True).encode()).hexdigest()
+    details = {"id": call.id, "tool": call.tool, "arguments_sha256": digest, "remark": remark}
     await audit.record_in(session, thread, actor, f"call.{state}", **details)

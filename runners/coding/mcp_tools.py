@@ -67,7 +67,8 @@ class McpTools:
             return
         wanted = [tool for tool in connection.listed if server.tools is None or tool.name in server.tools]
         if len(wanted) > MAX_TOOLS:
-            await self._warn(f"`{name}` has over {MAX_TOOLS} tools, so it is left out. Choose some with `tools`.")
+            advice = "Choose some with `tools`, which then run without asking."
+            await self._warn(f"`{name}` has over {MAX_TOOLS} tools, so it is left out. {advice}")
             return
         if unknown := set(server.tools or ()) - {tool.name for tool in wanted}:
             await self._warn(f"`{name}` has no tool `{min(unknown)}`, which its `tools` in aval.toml names.")
@@ -82,7 +83,8 @@ class McpTools:
         return Consent(
             question=f"Call `{listed.name[:200]}` on the MCP server `{name}`, with these arguments?",
             reason="Its server does not mark this tool read-only. Allow makes this one call. "
-            f"Tools that are named in `{key}` in aval.toml run without asking.",
+            f"If you set `{key}` in aval.toml, the tools that it names run without asking, "
+            "and the coder gets no other tool of this server.",
             place=hashlib.sha256(reached_by.encode()).hexdigest(),
         )
 

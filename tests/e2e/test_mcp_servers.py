@@ -117,6 +117,7 @@ async def test_a_tool_that_is_not_read_only_waits_for_a_second_person_and_is_cal
     )
     card = await thread.sees("close_ticket", "read-only", "teams.shop.mcp_servers.handbook.tools", button="Allow")
     assert b"long end" in await thread.file("arguments.json") and "⟨U+202E⟩" in card.shown
+    assert "run without asking, and the coder gets no other tool" in card.shown
     await eventually(lambda: not containers(bot))
     await bot.owner.command("/aval status")
     assert "A tool call is waiting" in (await bot.whisper(bot.owner, "Waiting for you")).shown.split("Running")[0]
@@ -137,6 +138,8 @@ async def test_a_tool_that_is_not_read_only_waits_for_a_second_person_and_is_cal
     trail = bot.rows("select actor, action from audit where action like 'call.%' order by id")[-4:]
     assert [action for _, action in trail] == ["call.approved", "call.made", "call.waiting", "call.denied"]
     assert trail[0][0] == bot.owner.id
+    recorded = [str(details) for (details,) in bot.rows("select details from audit where action like 'call.%'")]
+    assert all("arguments_sha256" in details and "long long" not in details for details in recorded)
 
 
 async def test_a_reply_the_deadline_and_stop_each_end_the_wait(bot):
