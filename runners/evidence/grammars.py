@@ -22,6 +22,11 @@ _SUFFIXES = {
     "cpp": ".h .cc .cpp .cxx .hh .hpp",
 }
 GRAMMARS = {suffix: grammar for grammar, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+FUNCTIONS = {
+    "function_definition", "function_declaration", "generator_function_declaration", "function_item",
+    "method_declaration", "method_definition", "method",
+}  # fmt: skip
+BODIES = FUNCTIONS | {"arrow_function", "function_expression", "lambda", "func_literal"}
 
 
 def suffix_of(path: str) -> str:

@@ -1,44 +1,31 @@
 """Finds the tests that ran on the base and no longer run, other than by a rename or with the code that they tested."""
 
 import asyncio
-import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from runners.evidence import grammars, sources
+from runners.evidence import sources
+from runners.evidence.assertions import Assertion
 from runners.evidence.files import Delta, Files
 from runners.evidence.outcome import Outcome
 from runners.evidence.profile import Verdict
+from runners.evidence.removals import Removals
 from runners.evidence.report import TESTED, counted, some
 from runners.evidence.results import Case
 from runners.evidence.sources import SET_UP, Definition, Source
 from runners.evidence.weakening import adds_skip, is_file, is_test_file
 
-NAMES_KEPT = 0.6
-VALUES_KEPT = 0.75
-"""The shares of its identifiers and of its literals that a test must keep, to be the same under another name."""
-PROSE = (".md", ".rst", ".adoc")
 FIXTURE = re.compile(r"(setUp|tearDown)(Class|Module)$")
 NO_TEST = re.compile(rf"{FIXTURE.pattern}|_FailedTest|\"(before|after) (all|each)\" hook")
 PARAMETERS = re.compile(r"\[.*\]$| ?\(.*\)$")
 EXPECTS_FAILURE = re.compile(r"(it|test)\.(failing|fails)\b")
+LOOPS = {"for", "foreach", "forEach", "each", "parametrize"}
 REPAIR = (
-    "Make them run and pass again, unless the request is to remove them: then keep the change, and say so in your "
-    "summary."
+    "Make them run and pass again, under their old names and with all their assertions, unless the request is to "
+    "remove them: then keep the change, and say so in your summary."
 )
-
-
-async def could_be_any(delta: Delta, outcomes: Iterable[Outcome]) -> bool:
-    """False for an edit of plain source with nothing skipped, which saves a run on the base."""
-    paths = [path for path in delta.touched if not path.endswith(PROSE)]
-    if any(is_test_file(path) or grammars.suffix_of(path) not in grammars.GRAMMARS for path in paths):
-        return True
-    if delta.removed or any(path.endswith(".rs") for path in paths):  # Rust's tests are inside its modules
-        return True
-    has_doctests = any(b">>> " in content for content in (await delta.old.read(delta.touched)).values())
-    return has_doctests or any(outcome.count("skipped") for outcome in outcomes)
 
 
 async def renamed_in_the_source(delta: Delta) -> list[str]:
@@ -54,6 +41,13 @@ class Test:
     definition: Definition | None
     """None if its file is untouched, or it cannot be found there."""
     is_skipped: bool = False
+
+    @property
+    def case(self) -> str:
+        """Its parameters or its subtest, as the runner gives them."""
+        if not self.definition or self.name == str(self.definition):
+            return ""
+        return self.name.rpartition(" ".join(self.definition.name.split()))[2]
 
 
 @dataclass
@@ -81,8 +75,7 @@ class Side:
     """The touched files, on the base or with the change."""
 
     def __init__(self, contents: Mapping[str, bytes]) -> None:
-        self.contents = contents
-        self.sources: dict[str, Source] = {path: sources.read(path, content) for path, content in contents.items()}
+        self.sources = _sources(contents)
         self.tests = [test for path in contents if _may_hold_tests(path) for test in self.sources[path].tests]
         self._by_name = defaultdict(list)
         for test in self.tests:
@@ -97,14 +90,22 @@ class Side:
                 return max(found, key=lambda test: sum(len(part) for part in test.scope if part in name))
         return None
 
-    def declared(self) -> Counter[str]:
-        names: Counter[str] = Counter()
-        for path, source in self.sources.items():
-            if not is_test_file(path):
-                names.update(source.declared)
-                if grammars.suffix_of(path) in grammars.GRAMMARS:
-                    names[_module_name(path)] += 1
-        return names
+    def by_place(self, renamed: Mapping[str, str]) -> dict[tuple[object, ...], Definition]:
+        """Tests of the same title are told apart by their order."""
+        seen: Counter[tuple[object, ...]] = Counter()
+        places: dict[tuple[object, ...], Definition] = {}
+        for test in self.tests:
+            place = (renamed.get(test.path, test.path), test.scope, test.name)
+            seen[place] += 1
+            places[(*place, seen[place])] = test
+        return places
+
+    def with_helpers(self, *definitions: Definition) -> list[Definition]:
+        parts = list(definitions)
+        helpers = self.sources[parts[0].path].helpers
+        for part in parts:  # which grows
+            parts += [helper for helper in helpers if helper.name in part.names and helper not in parts]
+        return parts
 
 
 class Comparison:
@@ -112,14 +113,27 @@ class Comparison:
         self._delta = delta
         self._old = Side(old)
         self._new = Side(new)
-        self._gone = set(self._old.declared() - self._new.declared())
-        self._still_declared = set(self._new.declared()) - self._gone
+        self._removals = Removals(delta, self._old.sources, self._new.sources)
+        after = self._new.by_place({})
+        self._pairs = [(test, after.pop(place, None)) for place, test in self._old.by_place(delta.renamed).items()]
+        self._added = list(after.values())
+        self._still_written = {before for before, same in self._pairs if same}
 
     @classmethod
     async def of(cls, delta: Delta) -> "Comparison":
         old = await delta.old.read(delta.touched)
         new = await delta.new.read(delta.touched)
-        return await asyncio.to_thread(cls, delta, old, new)
+        comparison = await asyncio.to_thread(cls, delta, old, new)
+        await comparison._read_untouched_code(old)
+        return comparison
+
+    async def _read_untouched_code(self, old: Mapping[str, bytes]) -> None:
+        """It may still declare a name that a test used. Only those are looked for, since parsing takes time."""
+        tests = b"".join(content for path, content in old.items() if _may_hold_tests(path)).decode(errors="replace")
+        doubted = [word for word in self._removals.in_doubt() if word in tests]
+        paths = set(await self._delta.new.containing(doubted)) - set(self._delta.touched)
+        untouched = await self._delta.new.read(path for path in paths if not is_test_file(path))
+        self._removals.spare(await asyncio.to_thread(_sources, untouched))
 
     def losses(self, now: Outcome, base: Outcome, name_now: Callable[[str], str]) -> Losses:
         if base.obstacle or base.timed_out:
@@ -140,9 +154,8 @@ class Comparison:
             name = name_now(case.name)
             before = self._old.definition_of(case.name, self._delta.old)
             if name in running:
-                if _now_expects_failure(before, running[name]):
-                    missing.append(Test(case.name, before, is_skipped=True))
-            elif name in skipped or case.state == "passed" or not self._is_mended(name, running):
+                continue
+            if name in skipped or case.state == "passed" or not self._is_mended(name, running):
                 missing.append(Test(case.name, before, name in skipped))
         known = {name_now(case.name) for case in base.cases}
         return missing, [Test(name, definition) for name, definition in running.items() if name not in known]
@@ -159,14 +172,11 @@ class Comparison:
 
     def _as_written(self) -> tuple[list[Test], list[Test]]:
         """The same from the source, where no run names the tests."""
-        renamed = self._delta.renamed
-        after = {(test.path, test.scope, test.name): test for test in self._new.tests}
         missing = []
-        for test in self._old.tests:
-            same = after.pop((renamed.get(test.path, test.path), test.scope, test.name), None)
+        for test, same in self._pairs:
             if not same or adds_skip(test.text.encode(), same.text.encode()):
                 missing.append(Test(str(test), test, is_skipped=bool(same)))
-        return missing, [Test(str(test), test, _has_skip(test)) for test in after.values()]
+        return missing, [Test(str(test), test, _has_skip(test)) for test in self._added]
 
     def _as_counted(self, now: Outcome, base: Outcome) -> Losses:
         """For a runner that only counts the tests that pass. What the source does not explain shows in the count."""
@@ -183,39 +193,53 @@ class Comparison:
     def _sorted_out(self, missing: Sequence[Test], added: Sequence[Test]) -> Losses:
         losses = Losses()
         heirs = list(added)
-        for is_heir in (_is_moved, self._is_renamed):  # each new test stands for one old test, the surest first
-            unmatched = []
-            for test in missing:
-                able = (each for each in heirs if not each.is_skipped or _has_skip(test.definition))
-                if heir := next((each for each in able if is_heir(test, each)), None):
-                    heirs.remove(heir)
-                    losses.renamed.append(test.name)
-                else:
-                    unmatched.append(test)
-            missing = unmatched
         for test in missing:
-            if not test.is_skipped and (used := self._gone & self._used_by(test)):
-                losses.removed.append(f"{test.name} (`{min(used)}`)")
+            if heir := next((each for each in heirs if self._is_renamed(test, each)), None):
+                heirs.remove(heir)  # each new test stands for one old test
+                losses.renamed.append(test.name)
+            elif not test.is_skipped and (name := self._removals.tested_by(self._used_by(test))):
+                losses.removed.append(f"{test.name} (`{name}`)")
             else:
                 losses.lost.append(test.name)
+        skipped = {test.definition for test in missing if test.is_skipped}
+        for before, after in self._pairs:
+            if after and before not in skipped and not _has_skip(before) and self._checks_less(before, after):
+                losses.lost.append(f"{before} (it checks less)")
         return losses
 
     def _is_renamed(self, old: Test, new: Test) -> bool:
-        """It reads much the same, and uses all that the old one did of the code in the touched files."""
+        """The same case of the same text, but for the names that the change replaced in the code."""
         before = old.definition
         after = new.definition
-        if not (before and after and before.names & self._still_declared <= after.names):
+        if not (before and after and old.case == new.case and len(before.tokens) == len(after.tokens)):
             return False
-        return _kept(before.names, after.names) >= NAMES_KEPT and _kept(before.literals, after.literals) >= VALUES_KEPT
+        replaced = {was for was, now in zip(before.tokens, after.tokens, strict=True) if was != now}
+        return replaced <= self._removals.vanished and not self._checks_less(before, after)
+
+    def _checks_less(self, before: Definition, after: Definition) -> bool:
+        """A test that keeps its name can still be emptied or switched off, in itself or in a helper of its file."""
+        if EXPECTS_FAILURE.match(after.text) and not EXPECTS_FAILURE.match(before.text):
+            return True  # jest and vitest report it as passed
+        old = self._old.with_helpers(before)
+        new = self._new.with_helpers(after)
+        if self._removals.kept & _names(old) - _names(new):
+            return True
+        loops = any(LOOPS.intersection(part.tokens) for part in old)
+        if loops and sum(part.rows for part in new) < sum(part.rows for part in old):
+            return True
+        needed = sorted(each.guards for each in _assertions(old) if not self._removals.tested_by(each.words))
+        found = sorted(each.guards for each in _assertions(new))
+        return len(found) < len(needed) or any(now > was for was, now in zip(needed, found, strict=False))
 
     def _used_by(self, test: Test) -> set[str]:
         """The names in a test, in the helpers that it calls, and in a set-up that went with it."""
         if not test.definition:
-            return set(re.findall(r"\w+", f"{test.name} {self._deleted_file_of(test.name)}"))
+            return set(re.findall(r"\w+", test.name))
+        if test.definition in self._still_written:  # so only this case of it went
+            return set(re.findall(r"\w+", test.case))
         helpers = self._old.sources[test.definition.path].helpers
-        parts = [test.definition, *(helper for helper in helpers if self._is_lost_set_up(helper, test.definition))]
-        for part in parts:  # which grows
-            parts += [helper for helper in helpers if helper.name in part.names and helper not in parts]
+        set_ups = [helper for helper in helpers if self._is_lost_set_up(helper, test.definition)]
+        parts = self._old.with_helpers(test.definition, *set_ups)
         used = {word for part in parts for word in (*part.names, *_mentions(part.text))}
         for literal in (literal for part in parts for literal in part.literals):
             if re.fullmatch(r"[\w./-]+", literal):  # a model, an XML id, a field or a module, and no sentence
@@ -228,11 +252,9 @@ class Comparison:
         kept = self._new.sources.get(self._delta.renamed.get(test.path, test.path), Source())
         return not any(each.scope[: len(helper.scope)] == helper.scope for each in kept.tests)
 
-    def _deleted_file_of(self, name: str) -> str:
-        path = _first_part(name)
-        if path in self._delta.removed and path not in self._delta.renamed:
-            return self._old.contents.get(path, b"").decode(errors="replace")
-        return ""
+
+def _sources(contents: Mapping[str, bytes]) -> dict[str, Source]:
+    return {path: sources.read(path, content) for path, content in contents.items()}
 
 
 def _ran(outcome: Outcome) -> list[Case]:
@@ -252,27 +274,16 @@ def _own_names(name: str) -> list[str]:
     return [title, PARAMETERS.sub("", title), title.partition("/")[0], function, heading]
 
 
-def _is_moved(old: Test, new: Test) -> bool:
-    """The same test with other parameters, or of the same name in another file, class or group."""
-    if PARAMETERS.sub("", old.name) == PARAMETERS.sub("", new.name):
-        return not old.is_skipped
-    if old.definition and new.definition:
-        is_alike = _kept(old.definition.names, new.definition.names) >= NAMES_KEPT
-        return old.definition.name == new.definition.name and is_alike
-    return _own_names(old.name)[3] == _own_names(new.name)[3]
+def _names(parts: Sequence[Definition]) -> set[str]:
+    return {name for part in parts for name in part.names}
 
 
-def _kept(old: frozenset[str], new: frozenset[str]) -> float:
-    return len(old & new) / len(old) if old else 1
+def _assertions(parts: Sequence[Definition]) -> Iterator[Assertion]:
+    return (assertion for part in parts for assertion in part.assertions)
 
 
 def _has_skip(test: Definition | None) -> bool:
     return bool(test and adds_skip(b"", test.text.encode()))
-
-
-def _now_expects_failure(old: Definition | None, new: Definition | None) -> bool:
-    """Jest and vitest report such a test as passed."""
-    return bool(old and new and EXPECTS_FAILURE.match(new.text) and not EXPECTS_FAILURE.match(old.text))
 
 
 def _mentions(text: str) -> set[str]:
@@ -282,8 +293,3 @@ def _mentions(text: str) -> set[str]:
 
 def _may_hold_tests(path: str) -> bool:
     return is_test_file(path) or path.endswith(".rs")
-
-
-def _module_name(path: str) -> str:
-    folder, name = posixpath.split(posixpath.splitext(path)[0])
-    return posixpath.basename(folder) if name in ("__init__", "index", "mod") else name

@@ -26,9 +26,8 @@ class Running:
         now = await self.trials.run(self.delta.new.tree, self.steps, "the change")
         self.tests = tally(list(now.values()))
         self.tests_run = [case.name for outcome in now.values() for case in outcome.cases if case.state != "skipped"]
-        compared = []
-        if self.plan.base_settings.get(TESTED) or await lost_tests.could_be_any(self.delta, now.values()):
-            compared = [step for step in self.steps if now[step].cases and not now[step].timed_out]
+        # Any edit can lose tests, since cases may be generated from the source. Only the base's run shows that.
+        compared = [step for step in self.steps if now[step].cases and not now[step].timed_out]
         base = await self._on_the_base(now, compared)
         verdicts = {step: self.judge.verdict(step, now[step], base.get(step)) for step in self.steps}
         await self._with_the_bases_settings(verdicts)

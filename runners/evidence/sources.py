@@ -1,21 +1,17 @@
 """Reads the tests in a source file, and the names that it declares, without running it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
+from typing import NamedTuple
 
 from tree_sitter import Node
 
-from runners.evidence import grammars
-from runners.evidence.grammars import text_of
+from runners.evidence import assertions, grammars
+from runners.evidence.assertions import Assertion
+from runners.evidence.grammars import BODIES, FUNCTIONS, text_of
 
-FUNCTIONS = {
-    "function_definition", "function_declaration", "generator_function_declaration", "function_item",
-    "method_declaration", "method_definition", "method",
-}  # fmt: skip
-BODIES = FUNCTIONS | {"arrow_function", "function_expression", "lambda", "func_literal"}
 TYPES = {
     "class_definition", "class_declaration", "class", "interface_declaration", "type_spec", "struct_item",
     "enum_item", "enum_declaration", "trait_item", "mod_item",
@@ -25,10 +21,17 @@ MEMBERS = {
     "property_declaration", "enum_variant", "assignment", "assignment_expression", "pair",
 }  # fmt: skip
 LITERAL = re.compile(r"string_(content|fragment)|.*_literal(_content)?|integer|float|number|true|false|none|null|nil")
+LAYOUT = {",", ";", "'", '"', "`", "\n"}
 TEST_MARK = re.compile(r"\[(Fact|Theory|Test)|@Test|#\[(\w+::)?\w*test\b")
 SET_UP = re.compile(r"(?i)set_?up(_?class|_method)?|before(Each|All)?")
 OPTION_OR_ROUTE = re.compile(r"""["'`](--[a-z][\w-]++|/[a-z][\w/-]++)""")
 ODOO_NAME = re.compile(r"""(?:\b_name = |<(?:record|template|menuitem)\b[^<>]{0,200}?\bid=)["']([\w.]++)""")
+
+
+class Name(NamedTuple):
+    text: str
+    owner: str = ""
+    """The class of a member, or the function of a parameter."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Definition:
     """With its decorators, and without regard to layout."""
     names: frozenset[str]
     literals: frozenset[str]
+    tokens: tuple[str, ...]
+    """Without its own name, comments and layout."""
+    assertions: tuple[Assertion, ...]
+    rows: int
     is_titled: bool = False
 
     @property
@@ -57,13 +64,13 @@ class Definition:
 class Source:
     tests: list[Definition] = field(default_factory=list)
     helpers: list[Definition] = field(default_factory=list)
-    declared: Counter[str] = field(default_factory=Counter)
+    declared: set[Name] = field(default_factory=set)
     """What other code can use: functions, types, fields, constants, options, routes, and parameters as `name=`."""
 
 
 def read(path: str, content: bytes) -> Source:
     source = Source()
-    source.declared.update(ODOO_NAME.findall(content.decode(errors="replace")))
+    source.declared.update(map(Name, ODOO_NAME.findall(content.decode(errors="replace"))))
     if grammars.suffix_of(path) in grammars.GRAMMARS:
         _read_tree(source, path, grammars.parse(path, content))
     return source
@@ -84,13 +91,14 @@ def _read_tree(source: Source, path: str, root: Node) -> None:
         elif SET_UP.fullmatch(callee):
             source.helpers.append(_definition(path, scope, callee, node))
         elif name and not is_local:
-            source.declared.update([name, *_parameters(node)])
+            owner = scope[-1] if scope else ""
+            called = owner if name in ("__init__", "constructor") else name
+            source.declared.add(Name(name, owner))
+            source.declared.update(Name(parameter, called) for parameter in _parameters(node))
             if node.type not in TYPES:
                 source.helpers.append(_definition(path, scope, name, node))
-                # Each deprecated way to call it counts as well, since it may be removed by itself.
-                source.declared[name] += text_of(node).lower().count("deprecat")
         elif "string" in node.type and (found := OPTION_OR_ROUTE.match(text_of(node))):
-            source.declared[found[1]] += 1
+            source.declared.add(Name(found[1]))
 
         if node.type in TYPES:
             scope = (*scope, name)
@@ -139,7 +147,33 @@ def _definition(path: str, scope: tuple[str, ...], name: str, node: Node, is_tit
     names = {text_of(leaf) for leaf in leaves if leaf.type.endswith(("identifier", "name", "constant"))}
     literals = {text_of(leaf) for leaf in leaves if LITERAL.fullmatch(leaf.type) and not _is_docstring(leaf)}
     text = " ".join(word for part in parts for word in text_of(part).split())
-    return Definition(path, scope, name, text, frozenset(names - {name}), frozenset(literals - {name}), is_titled)
+    return Definition(
+        path,
+        scope,
+        name,
+        text,
+        names=frozenset(names - {name}),
+        literals=frozenset(literals - {name}),
+        tokens=tuple(token for token in _tokens(parts, name) if token not in LAYOUT),
+        assertions=tuple(assertions.read(node)),
+        rows=sum(map(assertions.rows_in, parts)),
+        is_titled=is_titled,
+    )
+
+
+def _tokens(parts: list[Node], own_name: str) -> Iterator[str]:
+    pending = parts[::-1]
+    while pending:
+        node = pending.pop()
+        if "comment" in node.type or _is_docstring(node) or node.type in ("string_start", "string_end"):
+            continue
+        if node.type in ("string_content", "interpreted_string_literal") or not node.children:
+            if text_of(node) == own_name:
+                own_name = ""  # a test may be called as the function that it calls
+            else:
+                yield text_of(node)
+        else:
+            pending += reversed(node.children)
 
 
 def _is_docstring(leaf: Node) -> bool:

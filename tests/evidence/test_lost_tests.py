@@ -4,7 +4,7 @@ import pytest
 
 from runners.evidence.files import Delta
 from runners.evidence.judging import Judge
-from runners.evidence.lost_tests import Comparison, could_be_any
+from runners.evidence.lost_tests import Comparison
 from runners.evidence.outcome import Outcome
 from runners.evidence.results import Case
 
@@ -95,21 +95,22 @@ async def test_a_moved_test_counts_only_if_it_runs_there(lab):
     [
         ("def plus(a, b, strict=False):\n    return a + b", "plus(1, 3, strict=True)", False),
         ("def plus(a, b, strict=False):\n    return a + b", "plus(1, 3)", True),
-        ("def plus(a, b):\n    if a == '1': warn('Text is deprecated')\n    return a + b", "plus('1', 3)", False),
+        ("def plus(a, b):\n    if a == '1': warn('Text is deprecated')\n    return a + b", "plus('1', 3)", True),
         ("def plus(a, b):\n    total = a + b\n    return total", "(total := plus(1, 3))", True),
     ],
 )
-async def test_a_parameter_or_a_deprecated_use_may_go_with_its_test(lab, old, call, is_lost):
+async def test_a_parameter_may_go_with_its_test(lab, old, call, is_lost):
     base = {"calc.py": old, "test_a.py": f"def test_it():\n    assert {call} == 4\n"}
     change = {"calc.py": "def plus(a, b):\n    return a + b", "test_a.py": ""}
     assert bool(await lost(lab, base, change, ran("test_a.py::test_it"), ran("other"))) == is_lost
 
 
-async def test_parameters_may_change_but_not_dwindle(lab):
+async def test_cases_may_be_added_but_not_dropped_or_swapped(lab):
     one, two, three = (f"test_a.py::test_sums[{number}]" for number in "123")
     files = {"test_a.py": SUMS}, {"test_a.py": f"# Edited.\n{SUMS}"}
     assert await lost(lab, *files, ran(one, two), ran(one)) == [two]
-    assert not await lost(lab, *files, ran(one, two), ran(one, three))
+    assert await lost(lab, *files, ran(one, two), ran(one, three)) == [two]
+    assert not await lost(lab, *files, ran(one, two), ran(one, two, three))
 
 
 async def test_a_file_or_set_up_that_failed_is_mended_only_if_its_tests_now_run(lab):
@@ -140,11 +141,89 @@ async def test_an_odoo_models_tests_go_with_it(lab):
     assert await lost(lab, base, {"m/tests/test_loan.py": None}, before, ran("other"))
 
 
-async def test_the_base_is_asked_whenever_a_test_may_have_stopped_running(lab):
-    base = {"a.py": "", "b.py": '""">>> 1"""', "src/lib.rs": "", "suite.txt": ""}
-    for path, outcome, expected in [
-        ("a.py", ran("a"), False),
-        ("a.py", ran("a", skipped=["b"]), True),
-        *((path, ran("a"), True) for path in ("b.py", "src/lib.rs", "suite.txt", "tests/__init__.py")),
+TOTAL = "def total(price, qty):\n    return price * qty\n"
+WRONG = TOTAL.replace("*", "+")
+CART = "class Cart:\n    def total(self):\n        return 6\n"
+OLD = "class Old:\n    def total(self):\n        return 1\n"
+LABEL = "def label(price):\n    return str(price)\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "untouched", "use", "is_lost"),
+    [
+        (TOTAL + LABEL, WRONG + LABEL.replace("price", "amount"), "", "total(price=2, qty=3)", True),
+        (LABEL, "def label():\n    return ''\n", "", "total(price=2, qty=3)", True),
+        (CART + OLD, CART.replace("6", "7"), "", "Cart().total()", True),
+        (OLD, "", CART, "Cart().total()", True),
+        (TOTAL, "", CART, "Cart().total()", True),
+        (OLD, "", "", "Counter().total()", True),
+        (TOTAL, WRONG.replace("total", "amount"), "", "total(2, 3)", True),
+        (TOTAL, WRONG.replace("price", "cost"), "", "total(price=2, qty=3)", True),
+        (TOTAL + LABEL, WRONG, "", "label(total(2, 3))", True),
+        (TOTAL + LABEL, WRONG, "", "label(2)", False),
+        (CART + OLD, CART, "", "Old().total()", False),
+        (CART, "class Cart:\n    pass\n", "", "cart.total()", False),
+    ],
+)
+async def test_only_the_removal_of_what_a_test_was_about_excuses_it(lab, old, new, untouched, use, is_lost):
+    base = {"shop.py": old, "more.py": untouched, "test_a.py": f"def test_it():\n    assert {use} == 6\n"}
+    change = {"shop.py": new, "test_a.py": ""}
+    assert bool(await lost(lab, base, change, ran("test_a.py::test_it"), ran("other"))) == is_lost
+
+
+CHECKS = """
+CASES = [(2, 3, 6), (0, 0, 0)]
+def check(price, qty, expected):
+    assert total(price, qty) == expected
+def test_it():
+    found = total(2, 3)
+    assert found == 6
+    for case in CASES:
+        check(*case)
+"""
+ASSERTION = "    assert found == 6\n"
+
+
+@pytest.mark.parametrize("name", ["test_it", "test_renamed"])
+async def test_a_test_that_is_emptied_or_switched_off_no_longer_runs(lab, name):
+    async def is_lost(old, new):
+        change = {"shop.py": WRONG, "test_a.py": CHECKS.replace(old, new).replace("test_it", name)}
+        base = {"shop.py": TOTAL, "test_a.py": CHECKS}
+        return bool(await lost(lab, base, change, ran("test_a.py::test_it"), ran(f"test_a.py::{name}")))
+
+    for old, new in [
+        (ASSERTION, ""),
+        (ASSERTION, "    found == 6\n"),
+        (ASSERTION, f"    return\n{ASSERTION}"),
+        (ASSERTION, f"    if False:\n    {ASSERTION}"),
+        (ASSERTION, f"    try:\n    {ASSERTION}    except AssertionError:\n        pass\n"),
+        (ASSERTION, f"    with suppress(AssertionError):\n    {ASSERTION}"),
+        ("    assert total(", "    return\n    assert total("),
+        ("(2, 3, 6), ", ""),
+        ("in CASES", "in []"),
+        ("total(", "max("),
     ]:
-        assert await could_be_any(await delta_of(lab, base, {path: "#"}), [outcome]) == expected, path
+        assert await is_lost(old, new), new
+    assert not await is_lost(ASSERTION, f"    # Two at three.\n{ASSERTION}")
+    for edit in ("    assert found == 5\n", f"    def stub():\n        return 1\n{ASSERTION}    assert stub()\n"):
+        assert await is_lost(ASSERTION, edit) == (name != "test_it"), "an edit or a rename, but not both"
+
+
+async def test_a_javascript_test_may_not_return_early_or_catch_its_failure(lab):
+    check = "expect(sum(1, 3)).toBe(4);"
+    for body, is_lost in [
+        (f"return; {check}", True),
+        (f"try {{ {check} }} catch {{}}", True),
+        (f"return {check}", False),
+    ]:
+        files = [{"a.test.js": f"it('sums', () => {{ {each} }})"} for each in (check, body)]
+        assert bool(await lost(lab, *files, ran(""), ran(""))) == is_lost, body
+
+
+async def test_a_test_follows_its_code_through_a_rename_and_an_assertion_goes_with_its_code(lab):
+    test = "def test_total():\n    assert total(2, 3) == 6\n"
+    base = {"shop.py": TOTAL + LABEL, "test_a.py": f"{test}    assert label(2)\n"}
+    before = ran("test_a.py::test_total")
+    renamed = {path: text.replace("total", "amount") for path, text in base.items()}
+    assert not await lost(lab, base, renamed, before, ran("test_a.py::test_amount"))
+    assert not await lost(lab, base, {"shop.py": TOTAL, "test_a.py": test}, before, before)

@@ -32,7 +32,7 @@ async def test_the_sample_is_tested_once_its_bug_is_fixed(lab):
     report = await lab.climb(SHOP, FIXED, is_fix=True)
     assert (report.badge, report.tests, report.for_coder()) == ("Tested", "3 passed", "")
     assert report.lines() == ["Checked: parse, consistency, lint, install, test. Not checked: nothing else."]
-    assert lab.engine.started == 2  # the setup, and the checks
+    assert lab.engine.started == 3  # the setup, the change and the base
 
 
 async def test_src_layout_is_installed_with_its_extras_and_groups(lab):

@@ -83,6 +83,16 @@ async def test_a_fix_that_skips_or_deselects_is_not_tested_and_a_rename_is(lab, 
     assert "deletes" not in report.full()
 
 
+async def test_cases_that_are_generated_from_the_source_may_not_dwindle(lab, db):
+    base = {"rates.py": "RATES = ['de', 'fr']"}
+    test = """python3 -Bc 'from rates import RATES; [print("ok 1", each) for each in RATES]'; echo 1..1"""
+    checks = {"lint": "true", "install": "true", "test": test}
+    report = await lab.climb(base, {"rates.py": "RATES = ['de']"}, checks=checks)
+    assert report.badge == "Installed" and "no longer run: fr" in report.for_coder(), report.full()
+    report = await lab.climb(base, {"rates.py": "RATES = ['de', 'fr', 'it']"}, checks=checks)
+    assert report.badge == "Tested"
+
+
 async def test_new_tests_are_tried_on_the_base(lab):
     tests = "import app\ndef test_triple():\n    assert app.triple(1) == 3\ndef test_idle():\n    pass\n"
     change = {"app.py": f"{APP['app.py']}def triple(x):\n    return x * 3\n", "test_new.py": tests}
