@@ -20,6 +20,8 @@ class Parameter:
     operator: str = ""
     operand: Word | None = None
     source: str = ""
+    start: int = 0
+    """Where it stands in its script's `text`, or in its here-document. So too for the other expansions."""
 
 
 @dataclass(slots=True)
@@ -30,12 +32,14 @@ class Substitution:
     quoted: bool
     as_file: bool = False
     source: str = ""
+    start: int = 0
 
 
 @dataclass(slots=True)
 class Arithmetic:
     expression: Word
     source: str = ""
+    start: int = 0
 
 
 @dataclass(slots=True)

@@ -135,6 +135,7 @@ class WordReader(ABC):
             part = self._backticks(quoted, in_string) if char == "`" else self._dollar(quoted)
             if isinstance(part, Parameter | Substitution | Arithmetic):
                 part.source = self.text[start : self.at]
+                part.start = start
             parts.append(part)
         self.depth -= 1
         return True

@@ -1,258 +1,293 @@
-"""Puts a check of its exit status around each part of a command. The command's own words stay as they are.
+"""Puts a check of its exit status after each part of a command. The command's own words stay as they are.
 
 `set -e -o pipefail` would not do: it misses `a && b; c` and `echo "$(a)"`, it fails `yes | head -1` and turns
 `if yes | grep -q y` around, and it reaches no other shell.
 """
 
+import logging
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
-from runners.servers.risk import Level, rate
 from runners.servers.risk.limits import TooLarge
 from runners.servers.risk.outline import read_script
-from runners.servers.risk.syntax import Arithmetic, Array, Parameter, Script, Simple, Substitution, Word
-from runners.servers.strict.nested import nested_script
-from runners.servers.strict.prelude import EPILOGUE, PLAIN_OPTIONS, PRELUDE
-from runners.servers.strict.statements import Block, Node, Pipeline, Unreadable, statements
+from runners.servers.risk.parts import only_reads
+from runners.servers.risk.syntax import Script, Simple, Substitution
+from runners.servers.strict import meaning
+from runners.servers.strict.nested import EXPANSION, Edit, nested_script
+from runners.servers.strict.plain import leans_on_shell_state, plain_options, stands_in
+from runners.servers.strict.prelude import PRELUDE
+from runners.servers.strict.statements import Block, Node, Pipeline, Unreadable, expansions, statements
 
-_TESTS = frozenset({"[", "[[", "test", "(("})
-_QUESTIONS = _TESTS | {"grep", "egrep", "fgrep", "pgrep", "cmp", "command", "which", "type", "id", "getent"}
-_LEAVE_LOOP = frozenset({"break", "continue"})
-_STATUS_IS_A_VALUE = frozenset({"((", "let", "read"})
-_RUN_MORE_SCRIPT = frozenset({"eval", "source", "."})
-_STOPS_READING = re.compile(r"\b(head|read)\b|grep\b.*\s(-\w*[qml]|--(quiet|silent|max))|\bsed\b.*q|awk\b.*exit", re.S)
-_TESTS_STATUS = re.compile(r"(if|case|test|\[\[?|\(\()\s[^;\n]*\$(\?|{?PIPESTATUS)")
-_SAVES_STATUS = re.compile(r"(local )?\w+=\(?\"?\$(\?|{?PIPESTATUS)")
+log = logging.getLogger(__name__)
 
-
-class OnFailure(IntEnum):
-    """What follows when a part fails, from the most lenient."""
-
-    NOTHING = auto()
-    """The command tests the status itself."""
-    NOTE = auto()
-    """It goes on, and fails later."""
-    STOP = auto()
+_MAX_BYTES = 120_000
+"""Linux takes 128 kB for one argument."""
+_NO_MARK = "none"
 
 
-def strict(command: str, on_failure: OnFailure = OnFailure.STOP) -> str:
+class Use(IntEnum):
+    """What becomes of a part's exit status."""
+
+    NONE = auto()
+    RESULT = auto()
+    """It is the whole command's."""
+    BRANCH = auto()
+    """It decides what runs next."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a part stands."""
+
+    use: Use = Use.RESULT
+    is_tested: bool = False
+    """Within something whose failure the script handles, as in `{ ...; } || rollback`."""
+    in_writer: bool = False
+    leave: str = "exit"
+    """How to skip the rest after a failure: `exit`, `return` or `break`."""
+    loops: int = 0
+    """How many loops that `break` has to end."""
+
+
+def strict(command: str) -> str:
     """What to give the shell for this command. One simple command comes back as it is."""
-    rewrite = _Rewrite(command)
+    return _with_checks(command, Place()) or plain_options(command, must_go_on=False) + command
+
+
+def _with_checks(text: str, place: Place) -> str | None:
+    """None if the text has to be left alone."""
     try:
-        script, doubts = read_script(command, 0, portable=False)
-        if doubts or command.endswith("\\"):
-            raise Unreadable
-        _Checks(rewrite, script).add_to_all(on_failure)
+        script, doubts = read_script(text, 0, portable=False)
+        if doubts or text.endswith("\\") or leans_on_shell_state(script):
+            return None
+        rewrite = _Rewrite(text)
+        rewrite.script(script, place)
+        # A script for another shell was held against its own original, and must stay one word here.
+        checked = _edited(text, rewrite.checks)
+        result = _edited(text, rewrite.checks + rewrite.nested_scripts)
+        if not stands_in(script, checked) or _shape(result) != _shape(checked):
+            return None
     except (Unreadable, TooLarge):
-        return command if on_failure == OnFailure.NOTHING else PLAIN_OPTIONS + command
-    return rewrite.result()
+        return None
+    except Exception:
+        log.exception("Could not put checks in a command")
+        return None
+    if rewrite.checks:
+        result = PRELUDE + result
+    return result if len(result.encode()) < _MAX_BYTES else None
+
+
+def _shape(text: str) -> object:
+    script, doubts = read_script(text, 0, portable=False)
+    return doubts, script.outline, [len(simple.words) for simple in script.simples]
+
+
+def _edited(text: str, edits: list[Edit]) -> str:
+    pieces = []
+    done = 0
+    for start, end, new in sorted(edits, key=lambda edit: edit[0]):
+        pieces += [text[done:start], new]
+        done = end
+    return "".join([*pieces, text[done:]])
 
 
 class _Rewrite:
-    """The changes to one text, and what its scripts and their substitutions share."""
+    """The changes to one text. A check has no backslash, so it means the same between backticks."""
 
     def __init__(self, text: str) -> None:
+        self.checks: list[Edit] = []
+        self.nested_scripts: list[Edit] = []
         self._text = text
-        self.edits: list[tuple[int, int, str]] = []
-        self.goes_on = False
-        self.functions: list[tuple[_Checks, Node]] = []
-        self.calls: dict[str, list[OnFailure]] = defaultdict(list)
-
-    def result(self) -> str:
-        has_checks = any(start == end for start, end, _ in self.edits)
-        pieces = [PRELUDE] if has_checks else []
-        done = 0
-        for start, end, new in sorted(self.edits, key=lambda edit: edit[0]):
-            pieces += [self._text[done:start], new]
-            done = end
-        return "".join([*pieces, self._text[done:], EPILOGUE if has_checks and self.goes_on else ""])
-
-
-class _Checks:
-    """Walks one script: the whole command, or a substitution in it."""
-
-    def __init__(self, rewrite: _Rewrite, script: Script) -> None:
-        self._rewrite = rewrite
-        self._text = script.text
-        self._offset = script.offset or 0
-        self._statements = statements(script)
         self._last: Pipeline | None = None
+        self._functions: list[Node] = []
+        self._asking_functions: set[str] = set()
+        self._calls: dict[str, list[Place]] = defaultdict(list)
 
-    def add_to_all(self, on_failure: OnFailure) -> None:
-        self._last = self._statements[-1] if self._statements else None
-        self._block(self._statements, on_failure)
-        # A function is checked as its most lenient call is. Callers are mostly defined later, so they come first.
-        while self._rewrite.functions:
-            checks, function = self._rewrite.functions.pop()
-            if calls := self._rewrite.calls[function.words[0]]:
-                checks._block(function.bodies[0], min(calls))
-
-    def _block(self, block: Block, on_failure: OnFailure) -> None:
-        for first, pipeline in enumerate(block):
-            last = next(number for number in range(first, len(block)) if block[number].then in (";", "&"))
-            if block[last].then == "&":  # nobody waits for it
-                continue
-            following = self._source(block[last + 1]) if block[last + 1 :] else ""
-            if _is_tested(block[first : last + 1]) or _TESTS_STATUS.match(following):
-                self._pipeline(pipeline, OnFailure.NOTHING, "PIPESTATUS" in following)
-            elif _SAVES_STATUS.match(following):  # as in `work; status=$?; tidy up; exit $status`
-                self._rewrite.goes_on = True
-                self._pipeline(pipeline, min(on_failure, OnFailure.NOTE), "PIPESTATUS" in following)
-            else:
-                self._pipeline(pipeline, on_failure)
-
-    def _pipeline(self, pipeline: Pipeline, on_failure: OnFailure, reads_pipestatus: bool = False) -> None:
-        if reads_pipestatus:  # which any check would overwrite
-            return
-        if not self._hides_a_status(pipeline, on_failure):
-            self._unwatched(pipeline, on_failure)
-            return
-        self._watch_from(pipeline.start)
-        self._producers(pipeline.parts, on_failure)
-        self._inside(pipeline.parts[-1], on_failure)
-        check = "" if on_failure == OnFailure.NOTHING else f" || {_check(on_failure)}"
-        self._insert(pipeline.end, f"; _aval_watched $?{check}; }}")
-
-    def _hides_a_status(self, pipeline: Pipeline, on_failure: OnFailure) -> bool:
-        last = pipeline.parts[-1]
-        if on_failure == OnFailure.NOTHING:  # only `dump | gzip >file || exit` gains: a mere question keeps its answer
-            return len(pipeline.parts) > 1 and not _asks(last) and not self._only_reads(pipeline)
-        return len(pipeline.parts) > 1 or last.kind == "(" or any(map(_substitutions, last.simples))
-
-    def _unwatched(self, pipeline: Pipeline, on_failure: OnFailure) -> None:
-        if on_failure == OnFailure.NOTHING or pipeline is self._last:  # whose status is the script's
-            for part in pipeline.parts:
-                self._inside(part, on_failure)
+    def script(self, script: Script, place: Place) -> None:
+        block = statements(script)
+        if place.in_writer and len(script.simples) > 1 and block[-1].then != "&":
+            mark = secrets.token_hex(6)
+            self._writer(block, _start_of(script, block), place, mark, f"; _aval_take $? {mark}")
         else:
-            self._checked(pipeline.parts[0], on_failure, _check(on_failure, pipeline.parts[0]))
+            self._last = block[-1] if block else None
+            self._block(block, place)
+        # One that is never called by name, such as a trap's, stays as it is.
+        while called := [function for function in self._functions if self._calls[function.words[0]]]:
+            self._functions.remove(called[-1])
+            self._function(called[-1])
 
-    def _producers(self, parts: list[Node], on_failure: OnFailure) -> None:
-        """All parts of a pipe but the last.
-
-        Where the reader may stop early, many programs exit with an error of their own rather than by SIGPIPE. A `cat`
-        put in between tells whether that is what happened.
-        """
-        early = [number for number, part in enumerate(parts) if number and _STOPS_READING.search(self._source(part))]
-        relayed = parts[: max(early, default=0)]
-        if relayed:
-            self._watch_from(relayed[0].start)
-            for part in relayed:
-                self._checked(part, self._for_output(part, on_failure), _check(OnFailure.NOTE))
-            check = _check(OnFailure.NOTE, relayed[0])
-            self._insert(relayed[-1].end, f" | _aval_relay; _aval_watched $? || {check}; }}")
-        for part in parts[len(relayed) : -1]:
-            self._checked(part, self._for_output(part, on_failure), _check(OnFailure.NOTE, part))
-
-    def _for_output(self, producer: Node | Pipeline, on_failure: OnFailure) -> OnFailure:
-        """To stop `(crontab -l; echo job) | crontab -` halfway would hand its reader less than a plain shell does."""
-        return min(on_failure, OnFailure.NOTE) if self._only_reads(producer) else on_failure
-
-    def _checked(self, node: Node, on_failure: OnFailure, check: str) -> None:
-        has_own_status = node.kind == "simple" or any(simple.redirects for simple in node.simples)
-        if _program(node) in _STATUS_IS_A_VALUE or not (has_own_status or on_failure == OnFailure.NOTHING):
-            self._inside(node, on_failure)
+    def _function(self, function: Node) -> None:
+        name = function.words[0]
+        calls = self._calls[name]
+        body = function.bodies[0][0].parts[0]
+        if all(call.is_tested for call in calls) and only_reads(body.source):
             return
-        self._insert(node.start, "{ ")
-        self._inside(node, on_failure)
-        # `||` keeps `$_` as it is, but would turn off the script's own `set -e` in all that the command holds.
-        holders = _RUN_MORE_SCRIPT | {function.words[0] for _, function in self._rewrite.functions}
-        holds_more = node.kind != "simple" or _program(node) in holders
-        self._insert(node.end, f"; {check}; }}" if holds_more else f" || {check}; }}")
+        if len(re.findall(rf"(?<![\w./-]){re.escape(name)}(?![\w./-])", self._text)) > len(calls) + 1:
+            calls = [*calls, Place(Use.BRANCH)]  # it may be called in a place that has no checks
+        place = Place(
+            use=max(call.use for call in calls),
+            is_tested=any(call.is_tested for call in calls),
+            in_writer=any(call.in_writer for call in calls),
+            leave="return",
+        )
+        self._inside(body, place, mark=None)
 
-    def _inside(self, node: Node, on_failure: OnFailure) -> None:
-        if node.kind == "function":
-            self._rewrite.functions.append((self, node))
+    def _block(self, block: Block, place: Place) -> None:
+        start = 0
+        for end, pipeline in enumerate(block, 1):
+            if pipeline.then == ";":
+                self._chain(block[start:end], block[end:], place)
+            if pipeline.then in (";", "&"):  # nobody waits for a job in the background
+                start = end
+
+    def _chain(self, chain: Block, rest: Block, place: Place) -> None:
+        """Pipelines that are joined by `&&` and `||`."""
+        use = place.use
+        if rest:
+            use = Use.BRANCH if "$?" in rest[0].source else Use.NONE
+        if len(chain) > 1 and chain[-2].then == "||" and chain[-1].source in ("true", ":"):  # any failure is fine
             return
-        self._rewrite.calls[_program(node)].append(on_failure)
-        for simple in node.simples:
-            self._words(simple, OnFailure.NOTHING if _program(node) in _TESTS else on_failure)
-        for condition in node.conditions:
-            self._block(condition, OnFailure.NOTHING)
-        for body in node.bodies:
-            if node.kind in ("for", "while", "until") and on_failure != OnFailure.NOTHING:
-                self._loop_body(body, on_failure)
+        for number, pipeline in enumerate(chain):
+            if self._is_question(pipeline) or meaning.is_tested(chain[number:], rest):
+                self._tested(pipeline, place)
             else:
-                self._block(body, on_failure)
+                self._untested(pipeline, replace(place, use=use if pipeline is chain[-1] else Use.BRANCH))
+        if not rest and use == Use.NONE and any(map(self._is_question, chain)):
+            self._insert(chain[-1].end, " || :")  # or a no would be the status of the loop or subshell around it
 
-    def _loop_body(self, body: Block, on_failure: OnFailure) -> None:
-        """It ends in `:`, since a last `[ -f x ] && ...` that says no would give the loop its status.
+    def _is_question(self, pipeline: Pipeline) -> bool:
+        """Whether a status other than 0 only says no."""
+        last = pipeline.parts[-1]
+        asks = meaning.asks(last) or meaning.program(last) in self._asking_functions
+        return pipeline.is_negated or meaning.gives_a_value(last) or (pipeline.then == "&&" and asks)
 
-        After a last `try && break` that status is the truth: no try worked.
-        """
-        if not body or body[0].is_negated or body[-1].then == "&" or _program(body[-1].parts[0]) == "break":
-            self._block(body, on_failure)
+    def _tested(self, pipeline: Pipeline, place: Place) -> None:
+        """A question keeps its answer. A change gives the script a failure if any part of it fails."""
+        last = pipeline.parts[-1]
+        if meaning.asks(last) or only_reads(pipeline.source):
             return
-        self._insert(body[0].start, "{ ")
-        self._block(body, on_failure)
-        self._insert(body[-1].end, "; :; }")
+        place = replace(place, use=Use.BRANCH, is_tested=True)
+        if len(pipeline.parts) > 1 or last.kind in ("simple", "(", "function") or meaning.jumps_out(last):
+            self._tested_parts(pipeline, place)
+            return
+        # A loop of one round, so that `break` can skip the rest of the group.
+        self._insert(pipeline.start, "{ for _aval_once in 1; do ")
+        self._tested_parts(pipeline, replace(place, leave="break", loops=1))
+        self._insert(pipeline.end, "; _aval_status=$?; done; _aval_same; }")
 
-    def _words(self, simple: Simple, on_failure: OnFailure) -> None:
+    def _tested_parts(self, pipeline: Pipeline, place: Place) -> None:
+        mark = _new_mark(pipeline)
+        if mark:
+            self._insert(pipeline.start, "{ ")
+        self._parts(pipeline, place, mark)
+        if mark:
+            self._insert(pipeline.end, f"{_end_of(pipeline)} _aval_take $? {mark}; }}")
+
+    def _untested(self, pipeline: Pipeline, place: Place) -> None:
+        mark = _new_mark(pipeline)
+        last = pipeline.parts[-1]
+        if last.kind == "function" or (pipeline is self._last and not mark):
+            self._parts(pipeline, place, mark)
+            return
+        self._insert(pipeline.start, "{ ")
+        self._parts(pipeline, place, mark)
+        kind = "changes" if place.is_tested else meaning.kind(pipeline)
+        name = meaning.program(last)
+        if name in ("[", "[["):
+            name = "test"
+        if place.is_tested or not re.fullmatch(r"\w[\w.+-]*", name):
+            name = ""
+        leave = f"break {place.loops}" if place.leave == "break" else f"{place.leave} $_aval_status"
+        same = " _aval_same;" if place.use == Use.BRANCH else ""
+        check = f"_aval_ok $? {mark or _NO_MARK} {kind} {name} || {leave};{same}"
+        self._insert(pipeline.end, f"{_end_of(pipeline)} {check} }}")
+
+    def _parts(self, pipeline: Pipeline, place: Place, mark: str | None) -> None:
+        *writers, last = pipeline.parts
+        for number, writer in enumerate(writers, 1):
+            if mark and not meaning.is_cut_off(writer, pipeline.parts[number:]):
+                alone = Pipeline([writer], writer.source)
+                self._writer([alone], writer.start, replace(place, use=Use.NONE), mark)
+        self._inside(last, replace(place, leave="exit") if writers else place, mark)
+
+    def _substitution(self, substitution: Substitution, place: Place, mark: str) -> None:
+        block = statements(substitution.script)
+        if not block or block[-1].then == "&":
+            return
+        start = _start_of(substitution.script, block)
+        if re.search(r"(?<!<)<<(?!<)", substitution.source):
+            # In a substitution, bash 5.2 drops a `;` that follows a here-document. So all goes before the text.
+            options = plain_options(substitution.source, must_go_on=False)
+            self._insert(start, f"trap '[ $? = 0 ] || _aval_mark 1 {mark}' EXIT; {options}")
+        else:
+            self._writer(block, start, place, mark)
+
+    def _writer(self, block: Block, start: int, place: Place, mark: str, after: str = "") -> None:
+        self._insert(start, f"{{ ( _aval_writer $? {mark}; ")
+        self._block(block, replace(place, in_writer=True, leave="exit"))
+        self._insert(block[-1].end, f"{_end_of(block[-1])} ) || _aval_mark $? {mark}{after}; }}")
+
+    def _inside(self, node: Node, place: Place, mark: str | None) -> None:
+        if node.kind == "function":
+            self._functions.append(node)
+            if meaning.asks(node.bodies[0][0].parts[0]):
+                self._asking_functions.add(node.words[0])
+            return
+        self._calls[meaning.program(node)].append(place)
+        for simple in node.simples:
+            self._nested_script(simple, node.offset, place)
+        if mark:
+            # Only an assignment passes a substitution's status on.
+            use = Use.NONE if meaning.program(node) or node.kind != "simple" else place.use
+            for substitution in _substitutions(node):
+                self._substitution(substitution, replace(place, use=use), mark)
+        if node.kind == "(":
+            place = replace(place, leave="exit")
+        if node.is_loop:
+            place = replace(place, loops=place.loops + 1, use=Use.BRANCH if place.use == Use.BRANCH else Use.NONE)
+        for pipeline in (pipeline for condition in node.conditions for pipeline in condition):
+            self._tested(pipeline, place)
+        for body in node.bodies:
+            self._block(body, place)
+
+    def _nested_script(self, simple: Simple, offset: int, place: Place) -> None:
         nested = nested_script(simple)
-        if nested and (script := strict(nested.text, on_failure)) != nested.text:
-            start = self._offset + nested.word.start
-            self._rewrite.edits.append((start, start + len(nested.word.source), nested.written(script)))
-        for substitution in _substitutions(simple, but=nested.word if nested else None):
-            checks = _Checks(self._rewrite, substitution.script)
-            outcomes = [checks._for_output(pipeline, on_failure) for pipeline in checks._statements]
-            checks._block(checks._statements, max(outcomes, default=on_failure))
-
-    def _only_reads(self, piece: Node | Pipeline) -> bool:
-        return rate(self._source(piece)).level == Level.READ
-
-    def _source(self, piece: Node | Pipeline) -> str:
-        return self._text[piece.start : piece.end]
-
-    def _watch_from(self, at: int) -> None:
-        """`&& :` passes `$?` on without tripping the script's own `set -e`."""
-        self._insert(at, f"{{ _aval_watch {secrets.token_hex(6)} && :; ")
+        if not nested:
+            return
+        script = _with_checks(nested.text, replace(place, leave="exit")) if nested.takes_checks else None
+        if script is None:
+            edits = nested.prefixed(plain_options(nested.text, must_go_on=place.in_writer))
+        else:
+            edits = nested.replaced(script) if script != nested.text else []
+        self.nested_scripts += [(offset + start, offset + end, new) for start, end, new in edits]
 
     def _insert(self, at: int, text: str) -> None:
-        """The text has no quote or backslash, so it means the same between backticks and in a here-document."""
-        self._rewrite.edits.append((self._offset + at, self._offset + at, text))
+        self.checks.append((at, at, text))
 
 
-def _is_tested(chain: Block) -> bool:
-    """Whether the status of the first pipeline in a chain of `&&` and `||` only picks the way on."""
-    first = chain[0]
-    is_question = first.then == "&&" and (_asks(first.parts[-1]) or _program(chain[-1].parts[0]) in _LEAVE_LOOP)
-    return first.is_negated or is_question or any(pipeline.then == "||" for pipeline in chain)
+def _new_mark(pipeline: Pipeline) -> str | None:
+    """A name for its writers' mark, if it has writers."""
+    if len(pipeline.parts) > 1 or _substitutions(pipeline.parts[0]):
+        return secrets.token_hex(6)
+    return None
 
 
-def _asks(node: Node) -> bool:
-    is_about_unit = _program(node) == "systemctl" and any(word.startswith("is-") for word in node.words)
-    return is_about_unit or _program(node) in _QUESTIONS
+def _start_of(script: Script, block: Block) -> int:
+    """Before a first `!` or `time`."""
+    return min(block[0].start, (script.offset or 0) + script.spans[0][0])
 
 
-def _check(on_failure: OnFailure, node: Node | None = None) -> str:
-    function = "_aval_stop" if on_failure == OnFailure.STOP else "_aval_note"
-    name = _program(node) if node else ""
-    return f"{function} $? {name}" if re.fullmatch(r"[\w./+-]+", name) else f"{function} $?"
+def _end_of(pipeline: Pipeline) -> str:
+    """What the outer shell expands may end in a comment or a `;`, after which only a new line is safe."""
+    return "\n" if EXPANSION in pipeline.parts[-1].source.rpartition("\n")[2] else ";"
 
 
-def _program(node: Node) -> str:
-    """The name that a person would know a simple command by."""
-    if node.kind != "simple":
-        return ""
-    return next((word for word in node.words if word != "sudo" and not re.match(r"\w+\+?=|-", word)), "")
-
-
-def _substitutions(simple: Simple, but: Word | None = None) -> list[Substitution]:
-    """Those that can be checked: not `$(<file)`, which is no command, nor `>(...)`, which nobody waits for."""
-    words = [*simple.words, *(redirect.target for redirect in simple.redirects)]
-    found = (substitution for word in words if word is not but for substitution in _substitutions_in(word))
+def _substitutions(node: Node) -> list[Substitution]:
+    """Those to check: not in a test, nor `$(<file)`, which is no command, nor `>(...)`, which nobody waits for."""
+    if meaning.program(node) in ("[", "[[", "test", "(("):
+        return []
+    found = [part for simple in node.simples for part in expansions(simple) if isinstance(part, Substitution)]
     return [each for each in found if each.script.offset is not None and not re.match(r">|(\$\(|`)\s*<", each.source)]
-
-
-def _substitutions_in(word: Word) -> Iterator[Substitution]:
-    for part in word.parts:
-        match part:
-            case Substitution():
-                yield part
-            case Parameter(operand=Word() as inner) | Arithmetic(expression=inner):
-                yield from _substitutions_in(inner)
-            case Array():
-                for item in part.items:
-                    yield from _substitutions_in(item)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runners.servers.risk.syntax import Script, Simple
+from runners.servers.risk.syntax import Arithmetic, Array, Parameter, Script, Simple, Substitution, Word
 
 _CLOSERS = frozenset({"", "then", "elif", "else", "fi", "do", "done", "}", ")", ";;", ";&", ";;&", "esac"})
 _TIMED = re.compile(r"(?:\btime[ \t]+)?\Z")
@@ -22,11 +23,22 @@ class Node:
     kind: str
     """`simple`, `function`, or the token that opens it."""
     start: int
-    end: int = 0
+    """Where it begins in the whole command."""
+    offset: int
+    """Where the text begins that its words know their place in."""
+    source: str = ""
     simples: list[Simple] = field(default_factory=list)
     """Its own words and redirects: the command, a loop's header, a function's name."""
     conditions: list[Block] = field(default_factory=list)
     bodies: list[Block] = field(default_factory=list)
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.source)
+
+    @property
+    def is_loop(self) -> bool:
+        return self.kind in ("for", "while", "until")
 
     @property
     def words(self) -> list[str]:
@@ -36,6 +48,7 @@ class Node:
 @dataclass
 class Pipeline:
     parts: list[Node]
+    source: str
     is_negated: bool = False
     then: str = ";"
     """The operator that follows it."""
@@ -60,9 +73,28 @@ def statements(script: Script) -> Block:
     return block
 
 
+def expansions(simple: Simple) -> Iterator[Parameter | Substitution]:
+    """Those in its words and redirects, but not those within a substitution."""
+    for word in [*simple.words, *(redirect.target for redirect in simple.redirects)]:
+        yield from _expansions_in(word)
+
+
+def _expansions_in(word: Word) -> Iterator[Parameter | Substitution]:
+    for part in word.parts:
+        if isinstance(part, Parameter | Substitution):
+            yield part
+        match part:
+            case Parameter(operand=Word() as inner) | Arithmetic(expression=inner):
+                yield from _expansions_in(inner)
+            case Array():
+                for item in part.items:
+                    yield from _expansions_in(item)
+
+
 class _Parser:
     def __init__(self, script: Script) -> None:
         self._script = script
+        self._offset = script.offset or 0
         self._at = 0
 
     @property
@@ -76,7 +108,8 @@ class _Parser:
             parts = [self._command()]
             while self._skip("|", "|&"):
                 parts.append(self._command())
-            block.append(Pipeline(parts, is_negated, self._skip("&&", "||", "&", ";") or ";"))
+            source = self._script.text[parts[0].start - self._offset : parts[-1].end - self._offset]
+            block.append(Pipeline(parts, source, is_negated, self._skip("&&", "||", "&", ";") or ";"))
         if block and block[-1].then in ("&&", "||"):
             raise Unreadable
         return block
@@ -87,7 +120,8 @@ class _Parser:
         start = self._script.spans[self._at][0]
         timed = _TIMED.search(self._script.text, max(0, start - 20), start)  # `time` is not in the outline
         assert timed
-        node = Node(self._skip("(", "{", "if", "while", "until", "for", "case", "function") or "simple", timed.start())
+        kind = self._skip("(", "{", "if", "while", "until", "for", "case", "function") or "simple"
+        node = Node(kind, self._offset + timed.start(), self._offset)
         match node.kind:
             case "(":
                 node.bodies.append(self._block_until(")"))
@@ -109,7 +143,7 @@ class _Parser:
                 self._simple_or_function(node)
         if self.next.startswith(">"):
             node.simples.append(self._simple())
-        node.end = self._script.spans[self._at - 1][1]
+        node.source = self._script.text[timed.start() : self._script.spans[self._at - 1][1]]
         return node
 
     def _simple_or_function(self, node: Node) -> None:
@@ -118,7 +152,8 @@ class _Parser:
             self._expect(")")
             node.kind = "function"
         if node.kind == "function":
-            node.bodies.append([Pipeline([self._command()])])
+            body = self._command()
+            node.bodies.append([Pipeline([body], body.source)])
 
     def _branches(self, node: Node) -> None:
         while not node.conditions or self._skip("elif"):
