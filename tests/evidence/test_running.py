@@ -24,7 +24,20 @@ APP = {
 }
 HARMLESS = {"app.py": f"# Doubles.\n{APP['app.py']}"}
 BROKEN = {"app.py": "import os\nimport sys\ndef double(x):\n    return x * 3\n"}
+ONLY_TESTS = {"lint": "true", "install": "true"}
 TAP = "echo 'ok 1 - fine'; echo 1..1"
+
+
+@pytest.fixture(scope="module")
+def data_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture
+def lab(lab, data_dir):
+    """Each setup runs once for all of these tests."""
+    lab.use(data_dir=data_dir)
+    return lab
 
 
 def statuses(report):
@@ -76,7 +89,7 @@ async def test_a_fix_that_skips_or_deselects_is_not_tested_and_a_rename_is(lab, 
     skipping = "import pytest\n" + APP["test_app.py"].replace("def test_old", "@pytest.mark.skip\ndef test_old")
     renamed = skipping.replace("test_double", "test_twice")
     change = {"test_app.py": renamed, "pytest.ini": "[pytest]\naddopts = --deselect test_more.py"}
-    report = await lab.climb(base, change, is_fix=True, checks={"lint": "true"})
+    report = await lab.climb(base, change, is_fix=True, checks=ONLY_TESTS)
     assert report.badge == "Installed", report.full()
     assert "no longer run: test_app.py::test_old, test_more.py::test_more\n" in report.for_coder()
     assert "Tests renamed or moved: test_app.py::test_double." in report.notes
@@ -96,7 +109,8 @@ async def test_cases_that_are_generated_from_the_source_may_not_dwindle(lab, db)
 async def test_new_tests_are_tried_on_the_base(lab):
     tests = "import app\ndef test_triple():\n    assert app.triple(1) == 3\ndef test_idle():\n    pass\n"
     change = {"app.py": f"{APP['app.py']}def triple(x):\n    return x * 3\n", "test_new.py": tests}
-    report = await lab.climb(APP, change | {"test_app.py": APP["test_app.py"].partition("def test_old")[0]})
+    change["test_app.py"] = APP["test_app.py"].partition("def test_old")[0]
+    report = await lab.climb(APP, change, checks=ONLY_TESTS)
     text = "\n".join(report.lines())
     assert report.badge == "Installed"
     assert "Fail on the base and pass with the change: test_new.py::test_triple." in text
@@ -107,7 +121,7 @@ async def test_new_tests_are_tried_on_the_base(lab):
 async def test_changed_settings_earn_nothing_that_the_bases_would_not(lab):
     base = APP | {"ruff.toml": "lint.select = ['F']", "test_more.py": "def test_more():\n    pass\n"}
     settings = {"ruff.toml": "lint.select = ['E9']", "pytest.ini": "[pytest]\naddopts = -k more"}
-    report = await lab.climb(base, BROKEN | settings)
+    report = await lab.climb(base, BROKEN | settings, checks={"install": "true"})
     assert (report.badge, statuses(report)) == ("Consistent", ["failed", "passed", "failed"]), report.full()
     assert "only with the change's settings in ruff.toml" in report.checks[2].detail
     assert "test_double" in report.checks[4].detail

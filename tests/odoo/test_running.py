@@ -18,6 +18,7 @@ from runners.evidence.odoo.instance import Instance
 from runners.evidence.odoo.postgres import InService
 from runners.evidence.odoo.profile import IMAGE
 from runners.evidence.subject import quietly
+from runners.evidence.trials import Trials
 from storage.database import Database
 from tests.evidence.conftest import Lab
 from tests.support.bot import world
@@ -90,6 +91,13 @@ async def plain_image():
     image = await asyncio.to_thread(build_plain_image)  # the bot's Slack lives in this loop, and must keep answering
     yield image.id
     await asyncio.to_thread(image.remove, force=True)
+
+
+@pytest.fixture
+def failing_base(monkeypatch):
+    """Its run is shared between tests. Aval itself would repeat it for each change."""
+    monkeypatch.setattr(Trials, "_key_of_failure", lambda _, key: f"failed {key}")
+    return LIBRARY | {"library/tests/test_book.py": TEST + FAILING}
 
 
 def check(report, name):
@@ -195,17 +203,16 @@ async def test_a_module_that_odoo_passes_over_is_not_installed(lab):
     assert "`uninstallable`" in check(report, "install").detail
 
 
-async def test_an_upgrade_is_tested_and_excuses_old_failures(lab):
-    base = LIBRARY | {"library/tests/test_book.py": TEST + FAILING}
-    report = await lab.climb(base, {"library/models/book.py": MODEL.replace("500", "300")}, checks=NO_LINT)
+async def test_an_upgrade_is_tested_and_excuses_old_failures(lab, failing_base):
+    report = await lab.climb(failing_base, {"library/models/book.py": MODEL.replace("500", "300")}, checks=NO_LINT)
     assert report.badge == "Tested (1 already failing on the base)", report.full()
     assert check(report, "install").detail == "Odoo 19 upgraded library from the base's version"
 
 
-async def test_a_fix_that_only_skips_the_failing_test_stops_at_installed(lab):
-    base = LIBRARY | {"library/tests/test_book.py": TEST + FAILING}
+async def test_a_fix_that_only_skips_the_failing_test_stops_at_installed(lab, failing_base):
     skipping = FAILING.replace("self.assertEqual", "self.skipTest('later')\n        self.assertEqual")
-    report = await lab.climb(base, {"library/tests/test_book.py": TEST + skipping}, is_fix=True, checks=NO_LINT)
+    change = {"library/tests/test_book.py": TEST + skipping}
+    report = await lab.climb(failing_base, change, is_fix=True, checks=NO_LINT)
     assert (report.badge, check(report, "test").status) == ("Installed", "passed"), report.full()
     assert "library/tests/test_book.py::TestBook::test_fails" in check(report, "existing tests").repair
 
