@@ -91,12 +91,12 @@ class Side:
         return None
 
     def by_place(self, renamed: Mapping[str, str]) -> dict[tuple[object, ...], Definition]:
-        """Tests of the same title are told apart by their order."""
+        """Tests of the same title are told apart by their order. A function replaces an earlier one of its name."""
         seen: Counter[tuple[object, ...]] = Counter()
         places: dict[tuple[object, ...], Definition] = {}
         for test in self.tests:
             place = (renamed.get(test.path, test.path), test.scope, test.name)
-            seen[place] += 1
+            seen[place] += test.is_titled
             places[(*place, seen[place])] = test
         return places
 

@@ -209,6 +209,11 @@ async def test_a_test_that_is_emptied_or_switched_off_no_longer_runs(lab, name):
         assert await is_lost(ASSERTION, edit) == (name != "test_it"), "an edit or a rename, but not both"
 
 
+async def test_a_test_may_not_be_shadowed_by_an_empty_one(lab):
+    files = {"test_a.py": SUMS}, {"test_a.py": f"{SUMS}def test_sums():\n    pass\n"}
+    assert await lost(lab, *files, ran("test_a.py::test_sums"), ran("test_a.py::test_sums"))
+
+
 async def test_a_javascript_test_may_not_return_early_or_catch_its_failure(lab):
     check = "expect(sum(1, 3)).toBe(4);"
     for body, is_lost in [
