@@ -65,6 +65,7 @@ FAILING = [
     'sudo sh -c "echo $(false) >file; true"',
     "sudo bash <<EOF\necho $(false) >file\nEOF",
     "sudo -iu root bash -c 'false | gzip >/dev/null'",
+    "sh <<'EOF'\ngrep -q root /etc/passwd\nfalse | gzip >file\nEOF",
     "bash -c -- 'false | gzip >file'",
     "(cat missing; echo job) | tee file",
     "(cat missing | grep -v a; echo job) | tee file",

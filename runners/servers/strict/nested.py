@@ -23,7 +23,7 @@ _MEDDLERS = re.compile(r"(^|[\s/])(ssh|xargs|find|parallel|watch|systemd-run|run
 _EXPANDS_AGAIN = re.compile(r"\bsudo(\s+-\S+(\s+[^-\s]\S*)?)*?\s+(-[A-Za-z]*[is]|--login|--shell)")
 # In a script that comes as input, such a command reads the lines below it, and would get the checks in them.
 _READS_INPUT = re.compile(
-    r"^(?!.*(<|\||\s-\w*[ce]\s)).*((?<![\w.-])(su|(ba|da|s|z|mongo)?sh|python[\d.]*|perl|php|node|psql|mysql|mariadb"
+    r"^(?!.*(<|\||\s-\w*[ce]\s)).*((?<![\w.-])(?<!/etc/)(su|(ba|da|s|z|mongo)?sh|python[\d.]*|perl|php|node|psql|mysql|mariadb"
     r"|sqlite3|redis-cli|s?ftp|chroot|fdisk|parted|passwd|read|tee|cat\s*(>.*)?$)(\s|$)|\bsudo .*-\w*[is]\b)",
     re.MULTILINE,
 )
