@@ -163,7 +163,7 @@ async def test_the_idle_container_serves_the_next_task_on_todays_base_with_its_o
     repo.commit({"old.txt": None, "new.txt": "new\n"}, "Second")
     await thread.reply("that one", bash("echo $HOSTNAME *; git log --format=%s; git status -s"), propose())
     await thread.commit()
-    seen = f"{idle.short_id} draft.txt made.txt new.txt notes.txt\nSecond\nBegin\n?? draft.txt\n"
+    seen = f"{idle.name} draft.txt made.txt new.txt notes.txt\nSecond\nBegin\n?? draft.txt\n"
     assert seen in thread.script.results
     assert repo.text("diff", "--name-only", "main", repo.aval_branch()) == "draft.txt"
 
@@ -185,7 +185,7 @@ async def test_a_dead_or_frozen_idle_container_is_replaced_and_so_is_one_killed_
     hold.release.set()
     assert "a.txt" in (await thread.card()).shown
     before, (after, kept) = thread.script.results[0].strip(), thread.script.results[1].split()
-    assert before == kept == idle.short_id != after
+    assert before == kept == idle.name != after
 
 
 async def test_what_a_task_leaves_behind_reaches_no_check_and_no_later_task(bot):

@@ -14,7 +14,7 @@ async def test_without_a_model_it_refuses_and_says_what_to_set(new_bot):
     bot.declare("web")
     del bot.env["ANTHROPIC_API_KEY"], bot.settings["model"]["base_url"]
     await bot.start()
-    thread = await bot.ask("/coder fix it")
+    thread = await bot.ask("/coder do it")
     await thread.sees("No model is configured", "ANTHROPIC_API_KEY", button="Retry")
     await bot.developer.command("/coder")
     assert "ANTHROPIC_API_KEY" in (await bot.developer.modal("Not ready")).text
@@ -36,10 +36,10 @@ async def test_each_obstacle_is_named_and_retry_works_once_it_is_gone(new_bot, s
     bot.env["DOCKER_HOST"] = f"unix://{bot.folder}/no-engine.sock"
     await bot.start()
     obstacles = {
-        "/coder missing fix it": ("could not be read", "aval.toml"),
-        "/coder web fix it": ("Docker engine does not answer", "Start Docker"),
-        "/coder nobranch fix it": ("no branch release", "It has: main"),
-        "/coder notoken fix it": ("UNSET_TOKEN is not set",),
+        "/coder missing do it": ("could not be read", "aval.toml"),
+        "/coder web do it": ("Docker engine does not answer", "Start Docker"),
+        "/coder nobranch do it": ("no branch release", "It has: main"),
+        "/coder notoken do it": ("UNSET_TOKEN is not set",),
         "/ops down ask hi": ("127.0.0.1", "Check"),
         "/ops changed ask hi": ("host key", "SHA256:"),
     }
