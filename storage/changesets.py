@@ -46,6 +46,11 @@ async def commits(session: AsyncSession, thread_id: str) -> set[str | None]:
     return known
 
 
+async def has_commit(session: AsyncSession, commit: str) -> bool:
+    """In any thread."""
+    return await session.scalar(select(Changeset.id).where(Changeset.commit == commit).limit(1)) is not None
+
+
 async def last_on_each_branch(session: AsyncSession, thread_id: str) -> list[Changeset]:
     query = select(Changeset).where(Changeset.thread_id == thread_id, Changeset.state == State.COMMITTED)
     return list({each.branch: each for each in await session.scalars(query.order_by(Changeset.version))}.values())

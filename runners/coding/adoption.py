@@ -48,8 +48,11 @@ async def adopt(db: Database, origin: Origin, thread_id: str, base: str) -> None
     if not (commits := await _approved_commits(origin, branch, base)):
         return
     async with db.write() as session:
-        is_known = commits[0].id in await changesets.commits(session, thread_id)
-        if not is_known and not await outbox.find(session, CardKind.NOTICE, commits[0].id):
+        newest = commits[0].id
+        # Another thread's id can start the same way, and its branch is not to be taken.
+        is_known = await changesets.has_commit(session, newest)
+        is_known |= newest in await changesets.commits(session, thread_id)
+        if not is_known and not await outbox.find(session, CardKind.NOTICE, newest):
             await _take_up(session, await session.get_one(Thread, thread_id), branch, commits)
 
 
