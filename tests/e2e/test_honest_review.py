@@ -1,5 +1,6 @@
 """What a card, a download and the origin say is true, also after a crash, a restore or a new configuration."""
 
+import asyncio
 import contextlib
 import io
 import signal
@@ -7,6 +8,8 @@ import sqlite3
 import zipfile
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from runners.teams.masking import PLACEHOLDER
 from tests.support.bot import eventually, world
@@ -21,11 +24,18 @@ SHOP_KEY = "3f2b8c1e-77aa-4c1d-9e55-0123456789ab"
 
 @pytest.fixture(scope="module")
 async def running_bot(tmp_path_factory):
-    async with world(tmp_path_factory.mktemp("bot")) as bot:
+    async def slow_forge(request):
+        await bot.forge_may_answer.wait()
+        return web.Response(status=503)
+
+    async with RawTestServer(slow_forge) as forge, world(tmp_path_factory.mktemp("bot")) as bot:
+        bot.forge_may_answer = asyncio.Event()
+        forged = {"repo": f"file://localhost{bot.repo(NOTES, 'forged').path}", "token_env": "FORGE_TOKEN"}
+        bot.declare("forged", **forged, forge="github", forge_api_url=str(forge.make_url("")))
         bot.settings.pop("database_url", None)  # one test copies SQLite's file
         bot.declare_spares()
         bot.declare("guarded", second_approver=True, secrets=["SHOP_KEY"])
-        bot.env["SHOP_KEY"] = SHOP_KEY
+        bot.env |= {"SHOP_KEY": SHOP_KEY, "FORGE_TOKEN": "forge-token"}
         await bot.start()
         yield bot
 
@@ -141,6 +151,32 @@ async def test_a_branch_that_was_merged_before_the_base_changed_the_same_line_is
     [branch] = [name for name in repo.aval_branches() if name.endswith("-v2")]
     assert repo.text("rev-parse", f"{branch}^") == tip
     assert not any("was not merged" in message.shown for message in thread.messages)
+
+
+async def test_a_branch_of_another_thread_is_not_taken_up_for_its_name(bot):
+    repo, theirs, _ = await shout(bot)
+    await theirs.commit()
+    ours = await bot.ask(f"/coder {repo.name} more", *edit_notes("one", "ONE"))
+    await ours.card()
+    repo.git("branch", "--move", repo.aval_branch(), f"aval/theirs-{ours.id[:6]}")
+    await ours.commit()
+    assert len(repo.aval_branches()) == 2
+
+
+async def test_abandon_waits_for_a_push_that_is_still_on_its_way(bot):
+    repo, thread, card = await shout(bot)
+    hook = repo.path / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\ncp -r $GIT_QUARANTINE_PATH/* objects; cat > held; kill -KILL $PPID\n")
+    hook.chmod(0o755)
+    await bot.developer.click(card, "Approve")
+    await thread.sees("An earlier push may have arrived", button="Abandon")
+    await bot.developer.click(card, "Abandon")
+    await bot.developer.submit()
+    await thread.sees("may still arrive")
+    _, commit, ref = (repo.path / "held").read_text().split()
+    repo.git("update-ref", ref, commit)
+    await thread.sees("Committed v1")
+    assert not any("Nothing was committed" in message.shown for message in thread.messages)
 
 
 async def test_stop_ends_every_conversation_in_the_slack_thread(bot):
@@ -265,3 +301,18 @@ async def test_after_a_restore_aval_takes_up_its_own_branches_and_answers_in_thr
 
     await lost.reply("and now?")
     await bot.whisper(bot.developer, "no record of this thread")
+
+
+async def test_a_second_click_gives_no_other_worker_a_pull_request_to_open(bot):
+    """The forge holds its answers, as long as two workers would need to both find nothing."""
+    thread = await bot.ask("/coder forged shout", *edit_notes())
+    done = await thread.commit()
+    jobs = "select workflow_uuid from workflow_status where queue_name = 'light'"
+    before = set(bot.rows(jobs))
+    for _ in range(2):
+        await bot.developer.click(done, "Open pull request")
+    assert len(set(bot.rows(jobs)) - before) == 1
+    bot.forge_may_answer.set()
+    await thread.sees("No pull request was opened", "503")
+    await bot.developer.click(done, "Open pull request")
+    await eventually(lambda: len(set(bot.rows(jobs)) - before) == 2)
