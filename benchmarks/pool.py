@@ -24,8 +24,8 @@ from typing import Any
 
 from runners.coding.mirror import Mirror
 from runners.coding.workspace import Workspace
+from runners.config.settings import Coders
 from runners.sandbox.engine import Engine
-from runners.teams.settings import Coders
 from tests.support.bot import eventually, world
 from tests.support.model import call, say
 

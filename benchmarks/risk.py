@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from runners.servers.risk import Level, rate
+from runners.risk import Level, rate
 from tests.risk.examples import EXAMPLES
 
 READ, SAFE, RISKY, DESTRUCTIVE, BLOCKED = Level

@@ -26,13 +26,13 @@ from runners.agent.model import Model
 from runners.coding import committing, mirror, pull_requests, signing, versions
 from runners.coding import turn as coding
 from runners.coding.pooling import Caretaker
+from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.presence import Presence
 from runners.sandbox.engine import Engine
 from runners.servers import turn as servers
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from runners.worker import Tasks, Worker
 from storage import commands, heartbeats, inbox, jobs, plans, tool_calls
 from storage.database import Database, is_outage

@@ -19,6 +19,7 @@ from runners.coding import git
 from runners.coding.mirror import EXECUTABLE, FILE, SUBMODULE, SYMLINK, Item, Mirror
 from runners.coding.paths import PathPolicy, Refused
 from runners.coding.workspace import LITTER, MAX_FILE_BYTES, Change
+from runners.config.settings import Coders, Project
 from runners.errors import Problem
 from runners.evidence.ladder import Bench, Subject, climb
 from runners.evidence.odoo.modules import MANIFEST, is_odoo
@@ -26,7 +27,6 @@ from runners.evidence.report import CONSISTENT, Report
 from runners.evidence.subject import Progress, quietly
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
-from runners.teams.settings import Coders, Project
 
 
 def with_hosts(limits: Coders, hosts: Sequence[str]) -> Coders:

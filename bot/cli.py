@@ -17,7 +17,7 @@ from typer.core import TyperGroup
 from runners.errors import Problem
 
 if TYPE_CHECKING:
-    from runners.teams.settings import Coders
+    from runners.config.settings import Coders
 
 
 class _Explaining(TyperGroup):
@@ -127,7 +127,7 @@ def risk(
     jsonl: Annotated[bool, typer.Option("--jsonl", help='Rate {"command": ...} lines from standard input.')] = False,
 ) -> None:
     """Rate a shell command. Runs nothing."""
-    from runners.servers.risk import rate
+    from runners.risk import rate
 
     if jsonl == bool(command and command.strip()):
         raise Problem("Give either a command or --jsonl.", "For example: aval risk 'systemctl reload nginx'")
@@ -242,7 +242,7 @@ def _network_of(file: Path | None) -> Iterator["Coders"]:
     """For the commands that need no configuration, and may be given one."""
     from bot import config
     from runners import outbound
-    from runners.teams.settings import Coders
+    from runners.config.settings import Coders
 
     with tempfile.TemporaryDirectory(prefix="aval-") as folder:
         if file:

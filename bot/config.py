@@ -16,9 +16,9 @@ from pydantic_core import ErrorDetails
 
 from runners import outbound
 from runners.agent import prices
+from runners.config.settings import TOKENS, Settings
 from runners.errors import Problem
 from runners.teams import budgets
-from runners.teams.settings import TOKENS, Settings
 
 
 def load(file: Path) -> Settings:

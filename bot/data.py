@@ -9,8 +9,8 @@ from pathlib import Path
 from sqlalchemy import URL, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from runners.config.settings import Settings
 from runners.errors import Problem
-from runners.teams.settings import Settings
 from storage.database import Database
 from storage.models import new_id
 

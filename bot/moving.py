@@ -11,8 +11,8 @@ from sqlalchemy import Integer, Table, func, insert, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot import config, data
+from runners.config.settings import Settings
 from runners.errors import Problem
-from runners.teams.settings import Settings
 from storage import jobs
 from storage.database import Database
 from storage.models import Base, Heartbeat

@@ -8,8 +8,8 @@ from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click, on_submit
 from handlers.review import BUSY, changeset_of, require_review
 from runners.coding.editing import as_typed, from_typed
+from runners.config.settings import Permission
 from runners.errors import Problem
-from runners.teams.settings import Permission
 from storage import blobs, inbox, runs, snapshots
 from storage.models import Changeset, Json, Task, Thread
 

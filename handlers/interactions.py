@@ -15,9 +15,9 @@ from sqlalchemy.exc import NoResultFound
 from handlers.cards import blocks as b
 from handlers.chat import Chat, say
 from handlers.slack_client import code_of, problem_of
+from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
-from runners.teams.settings import Permission
 from storage import inbox, outbox
 from storage.models import Json, Person, Thread
 from storage.outbox import CardKind

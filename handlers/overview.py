@@ -11,9 +11,9 @@ from handlers.cards.markdown import markdown
 from handlers.chat import Chat, say
 from handlers.interactions import Interaction, on_click
 from handlers.panels import Panels
+from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
-from runners.teams.settings import Permission
 from storage.models import Json, Kind, Person
 
 HELP = """\

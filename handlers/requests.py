@@ -13,10 +13,10 @@ from handlers.cards import blocks as b
 from handlers.chat import Chat, NotServed, say
 from handlers.interactions import Interaction
 from runners.coding.pooling import pool_of
+from runners.config.settings import Project, Server, Target, Team
 from runners.errors import Problem
 from runners.servers.modes import MODES as SERVER_MODES
 from runners.teams import access
-from runners.teams.settings import Project, Server, Target, Team
 from storage import threads
 from storage.models import Draft, Input, Json, Kind, Person, Thread, new_id
 

@@ -5,9 +5,9 @@ from slack_bolt.async_app import AsyncApp
 from handlers.cards import blocks as b
 from handlers.chat import Chat, say
 from handlers.interactions import Interaction, on_click, on_submit
+from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
-from runners.teams.settings import Permission
 from storage import changesets, runs
 from storage.models import Changeset, ChangesetState, Task, Thread
 

@@ -13,9 +13,9 @@ from handlers.cards.run_log import LAST
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
 from handlers.slack_client import SLACK_ERRORS
+from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
-from runners.teams.settings import Permission
 from storage import entries, threads
 from storage.models import LIVE, Json, Run, Thread
 from storage.outbox import CardKind

@@ -4,9 +4,9 @@ from slack_bolt.async_app import AsyncApp
 
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
+from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
-from runners.teams.settings import Permission
 from storage import tool_calls
 from storage.models import ToolCall, now
 

@@ -12,9 +12,9 @@ from handlers.chat import Chat, say
 from handlers.directory import RECENT_SECONDS
 from handlers.interactions import Interaction, on_click
 from handlers.requests import Held, Request
+from runners.config.workflows import Workflow
 from runners.errors import Problem
 from runners.teams import access
-from runners.teams.workflows import Workflow
 from runners.workflows import steps
 from storage import inbox, workflows
 from storage.models import Json, Kind, Person, Visit, WorkflowRun

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from runners.coding.repository import origin_of
+from runners.config.settings import Project
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import IMAGE as ODOO_IMAGE
 from runners.sandbox import proxy
 from runners.servers.link import connect
 from runners.services import Services
 from runners.teams import budgets
-from runners.teams.settings import Project
 
 
 async def of_project(services: Services, team: str, name: str) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from runners.agent.model import Model
+from runners.config.settings import Settings
 from runners.sandbox.engine import Engine
 from runners.sandbox.pool import Pools
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from storage.database import Database
 
 

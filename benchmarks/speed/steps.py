@@ -10,9 +10,9 @@ from functools import partial
 from benchmarks.speed import report
 from benchmarks.speed.peers import peer
 from benchmarks.speed.stage import PAGE, begin, stage
+from runners.config.settings import Coders, Server
 from runners.sandbox.engine import Engine
 from runners.servers.link import Order, connect
-from runners.teams.settings import Coders, Server
 from storage.models import new_id, now
 from tests.support.copilot import run
 from tests.support.model import call

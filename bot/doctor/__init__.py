@@ -12,11 +12,11 @@ from bot.doctor.projects import Projects
 from bot.init import config_option
 from runners import outbound
 from runners.agent.model import Model
+from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from storage.database import Database
 
 MOST_LISTED = 20

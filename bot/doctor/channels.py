@@ -9,8 +9,8 @@ from bot.doctor.findings import Findings, some_of
 from handlers.chat import Chat
 from handlers.directory import has_outsiders
 from handlers.slack_client import code_of, may_pass
+from runners.config.settings import Team
 from runners.errors import Problem
-from runners.teams.settings import Team
 from storage.models import Json
 
 MOST_POSTED_IN = 50

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Hashable
 from dataclasses import replace
 
+from runners.config import presets
+from runners.config.settings import CodingTool, Project
 from runners.errors import Problem
 from runners.evidence.bench import Site, site_for
 from runners.evidence.profile import Plan
 from runners.evidence.subject import Bench, Subject, quietly
-from runners.teams import presets
-from runners.teams.settings import CodingTool, Project
 
 
 def kind_of(project: Project, plan: Plan) -> Hashable:

@@ -12,9 +12,9 @@ from sqlalchemy.exc import DBAPIError
 
 from bot import data, transport
 from bot.doctor.findings import Findings, some_of
+from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.teams import budgets
-from runners.teams.settings import Settings
 from storage.database import Database, alembic_config
 
 LEAST_FREE_MB = 100

@@ -9,8 +9,8 @@ from bot.doctor.findings import Findings, some_of
 from handlers.chat import Chat
 from handlers.directory import NO_SUCH_GROUP
 from handlers.slack_client import code_of
+from runners.config.settings import Permission, Target, Team
 from runners.teams import access
-from runners.teams.settings import Permission, Target, Team
 from storage.models import Json, Person
 
 MOST_LOOKED_UP = 40

@@ -12,6 +12,7 @@ from runners.coding import rehearsal
 from runners.coding.diagnostics import api
 from runners.coding.mirror import SUBMODULE
 from runners.coding.origin import Origin
+from runners.config.settings import Live, Project
 from runners.errors import Problem
 from runners.evidence.bench import profile_of
 from runners.evidence.files import Delta
@@ -20,7 +21,6 @@ from runners.evidence.profile import NAMES, Plan
 from runners.evidence.subject import Bench, Subject
 from runners.sandbox import proxy
 from runners.services import Services
-from runners.teams.settings import Live, Project
 
 MOST_ASKED_OF_GITHUB = 50
 """GitHub takes 80 such requests a minute, and then holds back the token's real work too."""

@@ -3,9 +3,9 @@
 from bot.doctor.findings import Findings, some_of
 from runners.coding.mcp_connection import Connection
 from runners.coding.mcp_tools import MAX_TOOLS
+from runners.config.settings import McpServer
 from runners.errors import Problem
 from runners.services import Services
-from runners.teams.settings import McpServer
 
 
 async def examine(findings: Findings, services: Services) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards.blocks import button, mention, section
+from runners.config.settings import Permission, Server, Settings
 from runners.errors import Problem
 from runners.teams import access
 from runners.teams.masking import Masker
-from runners.teams.settings import Permission, Server, Settings
 from storage import people, runs
 from storage.models import Card, Json, Kind, Person, Thread
 

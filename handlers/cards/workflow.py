@@ -7,8 +7,8 @@ from handlers.cards.blocks import Drawn, File
 from handlers.cards.changeset import foremost
 from handlers.cards.markdown import markdown
 from handlers.cards.scene import Scene
+from runners.config.workflows import Node, Workflow
 from runners.teams.masking import Masker
-from runners.teams.workflows import Node, Workflow
 from storage.models import Changeset, Json, Verdict, Visit, WorkflowRun
 
 ICONS = {None: "▶️", Verdict.SUCCESS: "✅", Verdict.FAILURE: "⚠️", Verdict.REFUSAL: "🚫", Verdict.STOPPED: "⏹️"}

@@ -16,8 +16,8 @@ from anthropic.types import Message, RawMessageStreamEvent
 
 from runners.agent import prices
 from runners.agent.failures import Failure, Remedy, broken_reply, classify
+from runners.config.settings import ModelSettings
 from runners.errors import Problem
-from runners.teams.settings import ModelSettings
 from storage.models import Json, ModelCall
 
 ATTEMPTS = 5

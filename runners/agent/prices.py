@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import genai_prices
 
-from runners.teams.settings import ModelSettings, Price
+from runners.config.settings import ModelSettings, Price
 from storage.models import ModelCall
 
 # Models that genai-prices does not know yet.

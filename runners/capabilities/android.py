@@ -14,10 +14,10 @@ from contextlib import asynccontextmanager
 
 from runners.capabilities.capability import Action, Output, Picture, file_of
 from runners.coding.workspace import Workspace
+from runners.config.settings import AndroidDevice
 from runners.errors import Problem
 from runners.remote.client import OUTPUT_CAP
 from runners.remote.result import Result
-from runners.teams.settings import AndroidDevice
 
 FOLDER = "/data/local/tmp/aval-work"
 APK = f"{FOLDER}/aval.apk"

@@ -11,7 +11,7 @@ from runners.agent.tools import Consent
 from runners.capabilities import android, browser, windows
 from runners.capabilities.capability import Member
 from runners.coding.workspace import Workspace
-from runners.teams.settings import Device
+from runners.config.settings import Device
 from storage import leases
 
 LOOK_SECONDS = 0.5

@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.coding import branches
 from runners.coding.origin import Origin
-from runners.teams.settings import Git
+from runners.config.settings import Git
 from storage import changesets, outbox
 from storage.database import Database
 from storage.models import Changeset, ChangesetState, Person, Thread

@@ -13,11 +13,11 @@ from runners.coding.keeper import Keeper
 from runners.coding.limits import CUT_IT_DOWN, TooLarge
 from runners.coding.repository import Repository, Start
 from runners.coding.workspace import Workspace
+from runners.config.settings import BUILTIN
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.sandbox import refusals
 from runners.teams.masking import PLACEHOLDER
-from runners.teams.settings import BUILTIN
 from storage import blobs, threads
 from storage.models import Json
 

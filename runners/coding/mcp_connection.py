@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 import httpx2
 
 from runners import outbound
+from runners.config.settings import McpServer
 from runners.errors import Problem
-from runners.teams.settings import McpServer
 from storage.models import Json
 
 if TYPE_CHECKING:

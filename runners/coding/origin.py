@@ -15,8 +15,8 @@ from urllib.parse import unquote
 
 from runners.coding import branches, git, http_status
 from runners.coding.mirror import Mirror, hash_of
+from runners.config.settings import ExtraRepo
 from runners.errors import Problem
-from runners.teams.settings import ExtraRepo
 
 LOOK_SECONDS, PUSH_SECONDS, FETCH_SECONDS = 45, 120, 1800
 PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")

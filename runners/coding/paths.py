@@ -12,9 +12,9 @@ from runners.coding.lfs import LFS_POINTER
 from runners.coding.mirror import EXECUTABLE, SUBMODULE, SYMLINK, Item, Mirror
 from runners.coding.module_paths import ONLY_MODULE_CODE
 from runners.coding.workspace import MAX_FILE_BYTES, Change
+from runners.config.settings import Project
 from runners.evidence.files import Files
 from runners.teams.masking import PLACEHOLDER, Masker
-from runners.teams.settings import Project
 
 
 def spec(patterns: str) -> GitIgnoreSpec:

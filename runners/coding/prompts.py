@@ -6,10 +6,10 @@ from runners.agent.inputs import clipped
 from runners.coding.instructions import instructions
 from runners.coding.mirror import SUBMODULE, Mirror
 from runners.coding.odoo_prompts import odoo_briefing
+from runners.config.settings import Project
 from runners.evidence.files import Files
 from runners.evidence.odoo.modules import is_odoo
 from runners.teams.masking import Masker, is_code
-from runners.teams.settings import Project
 
 SYSTEM = """\
 You are Aval's coder, asked from Slack to work on a git repository in a container. Paths are relative to its root.

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from runners.coding import branches, forge_address, signing
 from runners.coding.origin import Origin
+from runners.config.settings import Git, Project
 from runners.errors import Problem
-from runners.teams.settings import Git, Project
 from storage.models import new_id, now
 
 

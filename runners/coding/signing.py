@@ -6,8 +6,8 @@ from pathlib import Path
 
 from runners.coding import git
 from runners.coding.mirror import Mirror
+from runners.config.settings import Git, Settings
 from runners.errors import Problem
-from runners.teams.settings import Git, Settings
 from storage.models import now
 
 SIGNING_SECONDS = 20

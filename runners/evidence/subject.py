@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runners.coding.mirror import Mirror
+from runners.config.settings import Project
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
-from runners.teams.settings import Project
 
 if TYPE_CHECKING:
     from storage.database import Database

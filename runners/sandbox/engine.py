@@ -18,13 +18,13 @@ from docker.models.containers import Container as DockerContainer
 from docker.models.images import Image
 from docker.types import LogConfig, Mount
 
+from runners.config.settings import Coders
 from runners.errors import Problem
 from runners.remote.channel import Channel, ChannelLost, bootstrap, far_source
 from runners.remote.client import Executor
 from runners.remote.far.executor import GREETING
 from runners.sandbox import streams, volumes
 from runners.sandbox.refusals import RefusalLog, Refused
-from runners.teams.settings import Coders
 
 T = TypeVar("T")
 

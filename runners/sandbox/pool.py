@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from runners.coding.workspace import Workspace
+from runners.config.settings import Coders
 from runners.errors import Problem
-from runners.teams.settings import Coders
 
 log = logging.getLogger(__name__)
 

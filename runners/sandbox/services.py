@@ -7,10 +7,10 @@ from typing import Any
 from docker.models.containers import Container as DockerContainer
 from docker.types import LogConfig
 
+from runners.config.settings import Service
 from runners.errors import Problem
 from runners.sandbox import volumes
 from runners.sandbox.engine import Container, Engine
-from runners.teams.settings import Service
 
 START_SECONDS = 90
 # What the usual database images need to set up their files and then give up root.

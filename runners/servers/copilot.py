@@ -3,8 +3,8 @@
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped
 from runners.agent.tools import Ending, Tool, ToolResult
+from runners.risk import Level
 from runners.servers import address, sudo
-from runners.servers.risk import Level
 from runners.servers.shell import Shell, Wish
 from runners.servers.tools import SYSTEM, TOOLS, GiveUp, ProposePlan, Report, RetryStep, RunCommand
 from storage import commands, plans

@@ -7,10 +7,10 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Stopped
 from runners.remote.result import Result
+from runners.risk import appended_files, edited_files
 from runners.servers import address, journal, ratings, sudo
 from runners.servers.copies import NoCopy, make_copies
 from runners.servers.link import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
-from runners.servers.risk import appended_files, edited_files
 from storage import commands, outbox
 from storage.models import Command, Thread
 from storage.models import CommandState as State

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import asyncssh
 
+from runners.config.settings import Server
 from runners.errors import Problem
 from runners.remote.bundle import agent_program
 from runners.remote.channel import far_source
@@ -20,7 +21,6 @@ from runners.remote.result import Result
 from runners.servers.link import Link, Order, address_of, connect_with
 from runners.servers.signing import enrolled_key_file, own_key, public_text
 from runners.servers.ssh import LoginRefused
-from runners.teams.settings import Server
 
 SECONDS = 60
 

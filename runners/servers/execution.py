@@ -7,9 +7,9 @@ from runners.active import ActiveRun
 from runners.agent.inputs import untrusted
 from runners.agent.loop import converse
 from runners.errors import Problem
+from runners.risk import Level
 from runners.servers import address, sudo
 from runners.servers.copilot import MAX_REPAIRS, Copilot, is_settled, told
-from runners.servers.risk import Level
 from runners.servers.shell import Interrupted, Shell, Wish
 from storage import commands, outbox, plans, threads
 from storage.models import CommandState, Plan, PlanState, Step, StepState

@@ -13,6 +13,7 @@ from typing import Any
 
 import asyncssh
 
+from runners.config.settings import Server
 from runners.errors import Problem
 from runners.remote.channel import GARBLED, ChannelLost, Frame
 from runners.remote.far.agent import FILED_UNDER
@@ -21,7 +22,6 @@ from runners.remote.result import Result, joined
 from runners.remote.session import Session
 from runners.servers.signing import Signer, enrolled_key_file
 from runners.servers.ssh import LoginRefused, Unreachable, log_in
-from runners.teams.settings import Server
 
 RECONNECT_SECONDS = 120
 MAX_PAUSE = 8

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from runners.servers.risk import Level
+from runners.risk import Level
 
 MODES = ("ask", "plan", "auto")
 

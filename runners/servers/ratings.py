@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from runners import heavy
-from runners.servers.risk import Level, Rating, Rule, rate, unnamed_edits
+from runners.risk import Level, Rating, Rule, rate, unnamed_edits
 from runners.teams.masking import PLACEHOLDER
 
 T = TypeVar("T")

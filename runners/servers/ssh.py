@@ -12,10 +12,10 @@ from typing import Any
 import asyncssh
 from asyncssh.public_key import CERT_TYPE_USER, SSHOpenSSHCertificate
 
+from runners.config.settings import Server
 from runners.errors import Problem
 from runners.servers import known_hosts
 from runners.servers.known_hosts import Entry, Trust
-from runners.teams.settings import Server
 
 CONNECT_SECONDS = 20
 KEEPALIVE_SECONDS = 10

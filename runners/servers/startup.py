@@ -6,10 +6,10 @@ from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
+from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.servers.link import address_of
 from runners.servers.signing import Signer
-from runners.teams.settings import Settings
 from storage import heartbeats, plans
 from storage.models import Thread
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from runners.agent.tools import Tool
-from runners.servers.risk import Level
+from runners.risk import Level
 
 MAX_SECONDS = 2 * 60 * 60
 MAX_STEPS = 20

@@ -1,1 +1,1 @@
-"""Teams: their settings, who may do what, and what must stay secret."""
+"""A team's rules: who may do what, what it may spend, and which secrets are masked."""

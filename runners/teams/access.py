@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
+from runners.config.settings import Permission, Server, Settings, Target, Team
 from runners.errors import Problem
-from runners.teams.settings import Permission, Server, Settings, Target, Team
 from storage import changesets, runs, threads
 from storage.models import Kind, Person, Task, Thread
 

@@ -6,8 +6,8 @@ from decimal import Decimal
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import Outcome
+from runners.config.settings import Settings
 from runners.errors import Problem
-from runners.teams.settings import Settings
 from storage import costs
 from storage.models import Run
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import Outcome
+from runners.config.workflows import Node
 from runners.servers.copilot import told
-from runners.teams.workflows import Node
 from storage import changesets, commands, runs, workflows
 from storage.models import (
     LIVE,

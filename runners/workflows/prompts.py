@@ -3,7 +3,7 @@
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.agent.inputs import untrusted
-from runners.teams.workflows import PLACEHOLDER, Workflow, placeholders_in
+from runners.config.workflows import PLACEHOLDER, Workflow, placeholders_in
 from storage.models import Changeset, Visit, WorkflowRun
 
 NONE = "(none)"

@@ -6,11 +6,11 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.agent.inputs import clipped
 from runners.coding.pooling import pool_of
+from runners.config.settings import Settings
+from runners.config.workflows import MODES, Node, Workflow
 from runners.errors import Problem
 from runners.services import Services
 from runners.teams import access
-from runners.teams.settings import Settings
-from runners.teams.workflows import MODES, Node, Workflow
 from runners.workflows import outcomes, prompts
 from storage import changesets, outbox, plans, runs, threads, workflows
 from storage.models import (

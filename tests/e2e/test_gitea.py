@@ -7,8 +7,8 @@ import pytest
 from runners.coding.forge_address import locate
 from runners.coding.origin import Origin
 from runners.coding.rehearsal import rehearse
+from runners.config.settings import Git, Project
 from runners.errors import Problem
-from runners.teams.settings import Git, Project
 from tests.support.bot import world
 from tests.support.gitea import EMAIL, USER, running_gitea
 from tests.support.model import call, propose

@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from bot.playground.samples import sample_server
+from runners.config.settings import Server
 from runners.remote.far.supervisor import digest
 from runners.servers.signing import Signer
-from runners.teams.settings import Server
 from tests.support.bot import eventually, server_settings, world
 from tests.support.copilot import approve, plan, report, run
 from tests.support.model import Hold, call, say

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from bot.playground.samples import WORKFLOW, create_repository, make_deployable, sample_server
-from runners.teams.workflows import MAX_NODES
+from runners.config.workflows import MAX_NODES
 from tests.support.bot import Conversation, eventually, server_settings, world
 from tests.support.copilot import plan, report, run
 from tests.support.model import Failure, Hold, call, propose, say, together

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from runners.coding.mirror import FILE, Item, Mirror
+from runners.config.settings import Coders, Project
 from runners.evidence.ladder import Bench, Subject, climb
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
-from runners.teams.settings import Coders, Project
 from storage.database import Database
 
 LONG_AGO = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00:00Z")

@@ -6,7 +6,7 @@ import pytest
 
 from bot.check import examine
 from bot.playground.samples import SAMPLE
-from runners.teams.settings import Coders
+from runners.config.settings import Coders
 
 pytestmark = pytest.mark.docker
 

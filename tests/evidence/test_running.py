@@ -7,13 +7,13 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, select
 
+from runners.config.settings import Coders
 from runners.errors import Problem
 from runners.evidence import trials
 from runners.evidence.ladder import climb
 from runners.evidence.report import TESTED
 from runners.evidence.trials import PREAMBLES
 from runners.sandbox.engine import Engine
-from runners.teams.settings import Coders
 from storage.models import Evidence
 
 pytestmark = pytest.mark.docker

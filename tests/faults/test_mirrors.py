@@ -4,7 +4,7 @@ import shutil
 
 from runners.coding.mirror import remove_stale_locks
 from runners.coding.origin import Origin
-from runners.teams.settings import ExtraRepo
+from runners.config.settings import ExtraRepo
 from tests.support.projects import NOTES
 from tests.support.repos import Repo
 

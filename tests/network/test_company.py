@@ -19,9 +19,9 @@ from runners.coding.diagnostics import api
 from runners.coding.forges import Forge
 from runners.coding.mcp_connection import Connection
 from runners.coding.origin import Origin
+from runners.config.settings import ExtraRepo, Live, McpServer, ModelSettings, Settings
 from runners.errors import Problem
 from runners.teams.masking import PLACEHOLDER
-from runners.teams.settings import ExtraRepo, Live, McpServer, ModelSettings, Settings
 from tests.network.kit import certificates
 from tests.support.model import call, say
 from tests.support.projects import NOTES

@@ -5,8 +5,8 @@ import secrets
 import docker
 import pytest
 
+from runners.config.settings import Coders
 from runners.evidence.bench import prepared
-from runners.teams.settings import Coders
 from tests.network.kit import left_by
 
 pytestmark = pytest.mark.docker

@@ -16,10 +16,10 @@ from bot.playground.samples import sample_server
 from runners.coding.diagnostics import api, commands, credentials
 from runners.coding.diagnostics.records import Records
 from runners.coding.diagnostics.tools import ReadLiveRecords
+from runners.config.settings import Live
 from runners.errors import Problem
-from runners.servers.risk import Level, rate
+from runners.risk import Level, rate
 from runners.teams.masking import PLACEHOLDER
-from runners.teams.settings import Live
 from storage import threads
 from storage.database import Database
 from tests.support.bot import PATIENCE, eventually, server_settings, toml, world

@@ -2,12 +2,12 @@
 
 import pytest
 
+from runners.config.settings import Project
 from runners.evidence.files import Delta
 from runners.evidence.odoo.logs import Log
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import Odoo
 from runners.evidence.odoo.reading import read
-from runners.teams.settings import Project
 from tests.evidence.conftest import Lab
 
 HEADER = "id,name,model_id:id,group_id:id,perm_read\n"

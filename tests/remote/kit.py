@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from bot.playground.samples import SampleServer
+from runners.config.settings import Server
 from runners.remote.result import Result
 from runners.servers.link import Link, Order, connect
-from runners.teams.settings import Server
 
 JOURNALS = "/home/deploy/.aval/journal /dev/shm/aval-1000 /var/tmp/aval-1000 /tmp/aval-1000"
 

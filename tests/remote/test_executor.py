@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator
 
 import pytest
 
+from runners.config.settings import Coders
 from runners.remote.channel import ChannelLost
 from runners.remote.client import Executor
 from runners.sandbox.engine import Engine
-from runners.teams.settings import Coders
 
 pytestmark = pytest.mark.docker
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from runners.servers.risk.outline import read_script
+from runners.risk.outline import read_script
 from runners.servers.strict import strict
 from runners.servers.strict.plain import stands_in
 from tests.remote.kit import Host

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from runners.servers.risk import Level
+from runners.risk import Level
 
 
 def _read(level: Level) -> list[str]:

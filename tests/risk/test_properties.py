@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pytest
 
-from runners.servers.risk import Level, rate
-from runners.servers.risk.catalog import Tool, catalog
-from runners.servers.risk.judge import ROLES
-from runners.servers.risk.readers import RAW_READERS, READERS
+from runners.risk import Level, rate
+from runners.risk.catalog import Tool, catalog
+from runners.risk.judge import ROLES
+from runners.risk.readers import RAW_READERS, READERS
 from tests.risk.examples import EXAMPLES
 
 ALL = [command for commands in EXAMPLES.values() for command in commands]

@@ -4,7 +4,7 @@ import sys
 import pytest
 from pydantic import TypeAdapter
 
-from runners.servers.risk import Level, edited_files, rate
+from runners.risk import Level, edited_files, rate
 from tests.risk.examples import EXAMPLES
 
 IF_EMPTY = ", if a variable in the command is empty."
@@ -87,7 +87,5 @@ def test_edited_files(command: str, files: list[str]) -> None:
 
 
 def test_rating_imports_nothing_heavy() -> None:
-    program = (
-        "import sys, runners.servers.risk as r; r.rate('ls'); print({'pydantic', 'sqlalchemy'} & set(sys.modules))"
-    )
+    program = "import sys, runners.risk as r; r.rate('ls'); print({'pydantic', 'sqlalchemy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

@@ -1,6 +1,6 @@
 import pytest
 
-from runners.servers.risk import Level, Rule, rate
+from runners.risk import Level, Rule, rate
 
 RULES = [
     Rule("systemctl restart shop-*", Level.SAFE),

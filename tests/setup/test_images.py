@@ -8,9 +8,9 @@ import pytest
 
 from bot.images import base, build
 from bot.images.building import fingerprint
+from runners.config.settings import Coders
 from runners.errors import Problem
 from runners.sandbox.engine import Engine
-from runners.teams.settings import Coders
 
 
 def put_on_path(program: Path, script: str) -> None:

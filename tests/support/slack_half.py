@@ -5,10 +5,10 @@ import contextlib
 from bot import transport
 from bot.playground.processes import free_port
 from runners.agent.model import Model
+from runners.config.settings import Settings
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from storage.database import Database
 
 

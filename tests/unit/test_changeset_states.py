@@ -14,12 +14,12 @@ from runners.agent.model import Model
 from runners.coding import checking, committing, versions
 from runners.coding.repository import Repository
 from runners.coding.workspace import Change
+from runners.config.settings import Settings
 from runners.evidence.ladder import climb
 from runners.evidence.report import PARSES
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from runners.worker import Worker
 from storage import blobs, changesets, runs, snapshots, threads
 from storage.database import Database

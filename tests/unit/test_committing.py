@@ -8,10 +8,10 @@ from bot import config
 from runners.coding import branches, committing, signing
 from runners.coding.repository import Repository
 from runners.coding.workspace import Change
+from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from storage import changesets, runs, threads
 from storage.database import Database
 from storage.models import Changeset, Input, Kind, Person, Thread

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from bot.app import STOP_SECONDS
-from runners.teams.settings import Http
+from runners.config.settings import Http
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

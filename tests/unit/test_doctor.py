@@ -16,10 +16,10 @@ from handlers.slack_client import SlackClient
 from runners.agent.model import Model
 from runners.coding.origin import Origin
 from runners.coding.rehearsal import rehearse
+from runners.config.settings import Git, Project
 from runners.errors import Problem
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Git, Project
 from storage.database import Database
 from storage.models import new_id
 from tests.support import postgres

@@ -8,8 +8,8 @@ from runners.coding import damage, editing, names, trees
 from runners.coding.mirror import FILE, Mirror
 from runners.coding.paths import PathPolicy
 from runners.coding.workspace import MAX_FILE_BYTES, Change
+from runners.config.settings import Project
 from runners.teams.masking import Masker
-from runners.teams.settings import Project
 from tests.support.repos import Repo
 
 RULES = ["text", "-text", "text=auto", "text eol=crlf", "eol=lf", "text=auto eol=crlf", "-text eol=crlf", "binary"]

@@ -6,8 +6,8 @@ from aiohttp.test_utils import TestServer
 
 from runners.coding import forge_address
 from runners.coding.forges import Forge
+from runners.config.settings import Project
 from runners.errors import Problem
-from runners.teams.settings import Project
 
 
 @pytest.mark.parametrize(

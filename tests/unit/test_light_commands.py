@@ -6,7 +6,7 @@ import sys
 import pytest
 
 HEAVY = {"aiohttp", "alembic", "anthropic", "asyncssh", "dbos", "docker", "genai_prices", "git", "httpx2", "mcp", "PIL"}
-HEAVY |= {"psycopg", "slack_bolt", "slack_sdk", "sqlalchemy", "runners.teams.settings"}  # Typer itself loads pydantic
+HEAVY |= {"psycopg", "slack_bolt", "slack_sdk", "sqlalchemy", "runners.config.settings"}  # Typer itself loads pydantic
 RUN_AND_LIST = """
 import atexit, runpy, sys
 atexit.register(lambda: print(*sys.modules, file=sys.stderr))

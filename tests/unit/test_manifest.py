@@ -11,8 +11,8 @@ from slack_sdk.web.async_client import AsyncWebClient
 from bot.manifest import MANIFEST
 from handlers.chat import Chat
 from handlers.intake import FEATURES
+from runners.config.settings import Settings
 from runners.services import Services
-from runners.teams.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 WRITTEN = yaml.safe_load(MANIFEST.read_bytes())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from runners.teams.settings import Settings
+from runners.config.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,7 +6,7 @@ from bot.playground.slack.blocks import accept_blocks
 from handlers import menus
 from handlers.cards import blocks as b
 from handlers.requests import names_in
-from runners.teams.settings import Project, Server
+from runners.config.settings import Project, Server
 from storage.models import Kind
 
 DRAFT = "0123456789abcdef "

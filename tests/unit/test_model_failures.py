@@ -13,11 +13,11 @@ from runners.agent.loop import converse
 from runners.agent.model import Model
 from runners.agent.tools import ToolResult
 from runners.coding.tools import Bash
+from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from storage import runs, threads
 from storage.database import Database
 from storage.models import Card, Entry, Input, Kind, Person, RunState, Thread

@@ -4,8 +4,8 @@ from runners.coding import module_paths, prompts
 from runners.coding.mirror import Mirror
 from runners.coding.paths import PathPolicy
 from runners.coding.workspace import Change
+from runners.config.settings import Project
 from runners.teams.masking import Masker
-from runners.teams.settings import Project
 from tests.support.repos import Repo
 
 BASE = {

@@ -6,8 +6,8 @@ from runners.coding import origin
 from runners.coding.git import GitFailed
 from runners.coding.mirror import FILE, Item, Mirror
 from runners.coding.origin import Origin, PushUnknown
+from runners.config.settings import ExtraRepo
 from runners.evidence.files import Delta, Files
-from runners.teams.settings import ExtraRepo
 from tests.support.repos import Repo
 
 

@@ -5,10 +5,10 @@ from sqlalchemy.exc import OperationalError
 
 from runners.active import Outcome
 from runners.agent.model import Model
+from runners.config.settings import Settings
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from runners.worker import MAX_OUTAGES, MAX_RECOVERIES, Worker
 from storage import runs
 from storage.database import Database

@@ -6,10 +6,10 @@ from runners.coding import editing
 from runners.coding.mirror import Mirror
 from runners.coding.paths import PathPolicy
 from runners.coding.workspace import Change
+from runners.config.settings import Project
 from runners.errors import Problem
 from runners.sandbox import trees
 from runners.teams.masking import PLACEHOLDER, Masker
-from runners.teams.settings import Project
 from tests.support.repos import Repo
 
 TOKEN = b"ghp_" + b"a" * 36

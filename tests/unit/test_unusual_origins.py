@@ -10,8 +10,8 @@ from aiohttp.test_utils import TestServer
 from runners import heavy
 from runners.coding.mirror import FILE, Item
 from runners.coding.origin import Origin, PushFailed, PushUnknown, Unreadable
+from runners.config.settings import ExtraRepo
 from runners.errors import Problem
-from runners.teams.settings import ExtraRepo
 from tests.support.projects import NOTES
 from tests.support.repos import Repo
 

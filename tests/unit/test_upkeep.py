@@ -11,11 +11,11 @@ from runners.agent.model import Model
 from runners.coding import keeper
 from runners.coding.git import GitFailed
 from runners.coding.pooling import Caretaker
+from runners.config.settings import Settings
 from runners.sandbox.archives import Archives
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.teams.settings import Settings
 from storage import evidence
 from storage.database import Database
 from storage.models import Evidence, now

@@ -10,8 +10,8 @@ import aiohttp
 
 from runners import outbound
 from runners.coding.bearer import bearer
+from runners.config.settings import Live
 from runners.errors import Problem
-from runners.teams.settings import Live
 from storage.models import Json
 
 READING_METHODS = frozenset({"fields_get", "search_count", "search_read"})

@@ -2,7 +2,7 @@
 
 from shlex import quote
 
-from runners.teams.settings import Live
+from runners.config.settings import Live
 
 SEARCHED_LINES, SHOWN_LINES, LINES_AFTER = 20_000, 100, 25
 

@@ -10,9 +10,9 @@ from runners.coding.diagnostics import api, commands, server
 from runners.coding.diagnostics.records import Withheld
 from runners.coding.diagnostics.tools import LiveTool, ReadLive, ReadLiveRecords
 from runners.coding.diagnostics.views import Views
+from runners.config.settings import Live, Permission
 from runners.errors import Problem
 from runners.teams import access
-from runners.teams.settings import Live, Permission
 from storage import audit, threads
 from storage.models import Person, Run
 

@@ -4,12 +4,12 @@ They are not stored as a thread's commands are, since everyone who can read a th
 """
 
 from runners.active import ActiveRun
+from runners.config.settings import Permission
 from runners.errors import Problem
+from runners.risk import Level, Rule, rate
 from runners.servers.link import Link, Order, connect
-from runners.servers.risk import Level, Rule, rate
 from runners.servers.shell import SIGNATURE_LIFE
 from runners.teams import access
-from runners.teams.settings import Permission
 from storage import audit
 from storage.models import Person, new_id, now
 

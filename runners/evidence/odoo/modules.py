@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from runners.config.settings import Project
 from runners.evidence.files import Files
-from runners.teams.settings import Project
 
 MANIFEST = "__manifest__.py"
 OLDEST_SERIES, NEWEST_SERIES = 16, 19

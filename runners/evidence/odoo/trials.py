@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from runners.coding.workspace import Workspace
+from runners.config.settings import Project
 from runners.errors import Problem
 from runners.evidence.bench import Site
 from runners.evidence.odoo import linting
@@ -19,7 +20,6 @@ from runners.evidence.profile import Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
 from runners.evidence.subject import Progress
 from runners.evidence.trials import Trials, hindered
-from runners.teams.settings import Project
 
 
 class OdooTrials(Trials):

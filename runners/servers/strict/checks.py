@@ -11,10 +11,10 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
-from runners.servers.risk.limits import TooLarge
-from runners.servers.risk.outline import read_script
-from runners.servers.risk.parts import only_reads
-from runners.servers.risk.syntax import Script, Simple, Substitution
+from runners.risk.limits import TooLarge
+from runners.risk.outline import read_script
+from runners.risk.parts import only_reads
+from runners.risk.syntax import Script, Simple, Substitution
 from runners.servers.strict import meaning
 from runners.servers.strict.nested import EXPANSION, Edit, nested_script
 from runners.servers.strict.plain import leans_on_shell_state, plain_options, stands_in

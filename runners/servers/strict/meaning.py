@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from runners.servers.risk.parts import only_reads, unwrapped
+from runners.risk.parts import only_reads, unwrapped
 from runners.servers.strict.statements import Block, Node, Pipeline
 
 _QUESTION = re.compile(

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from runners.servers.risk import runs_as_script
-from runners.servers.risk.syntax import QUOTED, Arithmetic, Parameter, Simple, Substitution, Word
+from runners.risk import runs_as_script
+from runners.risk.syntax import QUOTED, Arithmetic, Parameter, Simple, Substitution, Word
 
 EXPANSION = "@aval@"
 """Stands for what the outer shell expands."""

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from runners.servers.risk.outline import read_script
-from runners.servers.risk.syntax import Parameter, Script, Substitution
+from runners.risk.outline import read_script
+from runners.risk.syntax import Parameter, Script, Substitution
 from runners.servers.strict.statements import expansions, statements
 
 _STATE_VARIABLES = frozenset({"_", "PIPESTATUS", "BASH_COMMAND", "BASH_SUBSHELL", "BASHPID"})

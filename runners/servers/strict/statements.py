@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runners.servers.risk.syntax import Arithmetic, Array, Parameter, Script, Simple, Substitution, Word
+from runners.risk.syntax import Arithmetic, Array, Parameter, Script, Simple, Substitution, Word
 
 _CLOSERS = frozenset({"", "then", "elif", "else", "fi", "do", "done", "}", ")", ";;", ";&", ";;&", "esac"})
 _TIMED = re.compile(r"(?:\btime[ \t]+)?\Z")

@@ -1,5 +1,6 @@
 """Levels 1 and 2 for Odoo modules. Nothing that is read here is imported or run."""
 
+from runners.config.settings import Project
 from runners.evidence.files import Delta
 from runners.evidence.generic import consistency as generic_consistency
 from runners.evidence.generic import parsing
@@ -8,7 +9,6 @@ from runners.evidence.odoo.reading import consistency
 from runners.evidence.odoo.reading.syntax import OdooRules
 from runners.evidence.profile import Verdict
 from runners.evidence.report import CONSISTENT, INSTALLED, PARSES
-from runners.teams.settings import Project
 
 
 async def read(project: Project, delta: Delta, up_to: int) -> list[Verdict]:

@@ -1,0 +1,388 @@
+"""What aval.toml can say. docs/configuration.md is the reference."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from runners.config import presets
+from runners.config.values import (
+    Amount,
+    Argument,
+    AuthorName,
+    BranchPrefix,
+    Budget,
+    Channel,
+    Count,
+    Email,
+    File,
+    Host,
+    Name,
+    Port,
+    Rate,
+    Repository,
+    Series,
+    ServerPath,
+    Text,
+    Url,
+    Variable,
+    Who,
+    matching,
+)
+from runners.config.workflows import Workflow
+from runners.errors import Problem
+from runners.outbound import PROXY_VARIABLES
+from runners.risk import Level
+
+TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET", "ANTHROPIC_API_KEY")
+OWN_SECRETS = (*TOKENS, "ANTHROPIC_AUTH_TOKEN", "PGPASSWORD", "AVAL_DATABASE_URL")
+
+
+class Permission(StrEnum):
+    AI_USE = "ai.use"
+    OPS_USE = "ops.use"
+    AI_COMMIT = "ai.commit"
+    AI_DIAGNOSTICS = "ai.diagnostics"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+
+
+class SlackSettings(Section):
+    api_url: Url = "https://slack.com/api/"
+    updates_per_minute: Count = 50
+    posts_per_minute: Count = 60
+
+
+class Http(Section):
+    listen: Annotated[str, matching(r"\S+:\d{1,5}", 'HOST:PORT, such as "127.0.0.1:3000"')] = "127.0.0.1:3000"
+
+
+class Price(Section):
+    """US dollars per million tokens."""
+
+    input: Rate
+    output: Rate
+    cache_write: Rate
+    cache_read: Rate
+    cache_write_1h: Rate | None = None
+    """Twice `input` unless it is given."""
+
+
+class ModelSettings(Section):
+    name: Text = "claude-sonnet-5-6"
+    base_url: Url | None = None
+    max_tokens: Count = 32_000
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    max_turns: Count = 300
+    prices: dict[str, Price] = {}
+
+
+class Coders(Section):
+    image: Text = "aval-coder"
+    max_containers: Count = 4
+    idle_minutes: Annotated[float, Field(ge=0)] = 5
+    network: Literal["restricted", "internet", "none"] = "restricted"
+    allow_hosts: list[Host] = []
+    cpus: Amount = 2
+    memory_mb: Count = 4096
+    disk_mb: Count = 2048
+    processes: Count = 1024
+    command_minutes: Amount = 20
+    task_minutes: Amount = 150
+
+
+class CodingTool(Section):
+    """An agent that runs inside the container, in place of Aval's own loop."""
+
+    command: Annotated[list[str], Field(min_length=1)]
+    image: Text | None = None
+
+
+BUILTIN = "builtin"
+PRESETS = {"claude-code": CodingTool(command=presets.CLAUDE_CODE, image="aval-coder-claude-code")}
+
+
+class Target(Section):
+    """What projects and servers have in common."""
+
+    default_in: list[Channel] = []
+    only: list[Who] | None = None
+    second_approver: bool = False
+
+
+class Git(Section):
+    author_name: AuthorName = "Aval"
+    author_email: Email = "aval@localhost"
+    signing_key: File | None = None
+    branch_prefix: BranchPrefix = "aval/"
+
+
+class Checks(Section):
+    lint: Text | None = None
+    install: Text | None = None
+    test: Text | None = None
+
+
+class Service(Section):
+    image: Text
+    command: Text | None = None
+    env: dict[Variable, str] = {}
+    user: Text | None = None
+    port: Port | None = None
+    writable: list[ServerPath] = []
+
+
+class ExtraRepo(Section):
+    repo: Repository
+    branch: Text | None = None
+    token_env: Variable | None = None
+
+
+class Live(Section):
+    """A running Odoo that the coder may read."""
+
+    url: Annotated[Url, matching(r"https?://[^\s@?#]+", "an address without a user, a password or a query")]
+    database: Annotated[str, matching(r"[!-~]+", "a database's name, without spaces")]
+    login: Text
+    api_key_env: Variable
+    server: Name | None = None
+    log_file: ServerPath | None = None
+    unit: Annotated[str, matching(r"\w[\w@:.-]*", 'a systemd unit, such as "odoo.service"')] | None = None
+    checkout: ServerPath | None = None
+
+    @model_validator(mode="after")
+    def _has_a_server_to_read(self) -> Self:
+        if not self.server and (self.log_file or self.unit or self.checkout):
+            raise ValueError("needs server, which log_file, unit and checkout are read on")
+        return self
+
+
+class Project(Target, ExtraRepo):
+    profile: Literal["generic", "odoo"] | None = None
+    odoo_version: Series | None = None
+    tool: Name = BUILTIN
+    image: Text | None = None
+    setup: Text | None = None
+    checks: Checks = Checks()
+    known_failures: list[str] = []
+    services: dict[Name, Service] = {}
+    extra_repos: dict[Name, ExtraRepo] = {}
+    env: dict[Variable, str] = {}
+    secrets: list[Variable] = []
+    setup_secrets: list[Variable] = []
+    allow_hosts: list[Host] = []
+    allow_paths: list[Text] = []
+    deny_paths: list[Text] = []
+    forge: Literal["github", "gitlab", "gitea"] | None = None
+    forge_api_url: Url | None = None
+    git: Git = Git()
+    live: Live | None = None
+
+
+class CommandRule(Section):
+    command: Text
+    level: Level
+    reason: str = ""
+
+
+class Login(Section):
+    """How to reach a host over SSH."""
+
+    host: Text
+    port: Port = 22
+    user: Text
+    key_file: File
+    host_key: Text | None = None
+    known_hosts: File | None = None
+
+    @model_validator(mode="after")
+    def _host_is_checked(self) -> Self:
+        if (self.host_key is None) == (self.known_hosts is None):
+            raise ValueError("needs either host_key or known_hosts: Aval never connects to an unchecked host")
+        return self
+
+
+class Server(Login, Target):
+    command_seconds: Count = 120
+    wait_minutes: Amount = 10
+    rules: list[CommandRule] = []
+    destructive: list[Who] | None = None
+
+
+class Device(Section):
+    teams: Annotated[list[Name], Field(min_length=1)]
+
+
+class AndroidDevice(Device):
+    serial: Annotated[str, matching(r"[\w\[][\w.:\[\]-]*", "a serial as `adb devices` lists it, or HOST:PORT")]
+
+
+class WindowsHost(Login, Device):
+    shell: Literal["powershell", "pwsh"] = "powershell"
+
+
+class CapabilityPools(Section):
+    browsers: Annotated[int, Field(ge=0, le=1000)] = 4
+    wait_minutes: Annotated[float, Field(ge=0)] = 10
+    command_seconds: Count = 120
+    android: dict[Name, AndroidDevice] = {}
+    windows: dict[Name, WindowsHost] = {}
+
+
+class McpServer(Section):
+    url: Url | None = None
+    token_env: Variable | None = None
+    command: list[Argument] = []
+    folder: File = Path()
+    env: dict[Variable, str] = {}
+    secrets: list[Variable] = []
+    tools: list[Text] | None = None
+    projects: list[Name] | None = None
+    call_seconds: Amount = 120
+
+    @model_validator(mode="after")
+    def _is_reached_one_way(self) -> Self:
+        if bool(self.url) == bool(self.command):
+            raise ValueError("needs either url or command")
+        return self
+
+
+class Roles(Section):
+    owner: list[Who] = []
+    admin: list[Who] = []
+    developer: list[Who] = []
+    member: list[Who] = []
+    viewer: list[Who] = []
+
+
+class Team(Section):
+    channels: list[Channel] = []
+    monthly_budget_usd: Budget | None = None
+    run_budget_usd: Budget | None = None
+    approval_minutes: Amount = 60
+    roles: Roles = Roles()
+    grants: dict[Permission, list[Who]] = {}
+    rules: list[CommandRule] = []
+    projects: dict[Name, Project] = {}
+    servers: dict[Name, Server] = {}
+    mcp_servers: dict[Name, McpServer] = {}
+    workflows: dict[Name, Workflow] = {}
+
+    def own_secrets(self) -> list[str]:
+        """The variables with which Aval acts for this team."""
+        names: list[str | None] = []
+        for server in self.mcp_servers.values():
+            names += [server.token_env, *server.secrets]
+        for project in self.projects.values():
+            names += [repository.token_env for repository in (project, *project.extra_repos.values())]
+            if project.live:
+                names.append(project.live.api_key_env)
+        return [name for name in names if name]
+
+    def secrets(self) -> list[str]:
+        """Those, and the ones that its projects pass to their containers."""
+        passed = [name for project in self.projects.values() for name in (*project.secrets, *project.setup_secrets)]
+        return list(dict.fromkeys(self.own_secrets() + passed))
+
+    @model_validator(mode="after")
+    def _workflows_stay_in_the_team(self) -> Self:
+        for name, workflow in self.workflows.items():
+            for node_name, node in workflow.nodes.items():
+                for key, known in (("project", self.projects), ("server", self.servers)):
+                    if (target := getattr(node, key)) is not None and target not in known:
+                        raise ValueError(f"has no {key} {target}, which workflows.{name}.nodes.{node_name}.{key} names")
+        return self
+
+    @model_validator(mode="after")
+    def _mcp_projects_are_its_own(self) -> Self:
+        for name, server in self.mcp_servers.items():
+            if unknown := set(server.projects or ()) - self.projects.keys():
+                raise ValueError(f"has no project {min(unknown)}, which mcp_servers.{name}.projects names")
+        return self
+
+    @model_validator(mode="after")
+    def _live_servers_are_its_own(self) -> Self:
+        for name, project in self.projects.items():
+            if project.live and project.live.server and project.live.server not in self.servers:
+                raise ValueError(f"has no server {project.live.server}, which projects.{name}.live.server names")
+        return self
+
+
+class Settings(Section):
+    data_dir: File = Path("data")
+    database_url: Annotated[str, matching(r"postgres(ql)?(\+psycopg)?://\S+", "a postgresql:// address")] | None = None
+    ca_bundle: File | None = None
+    silent_seconds: Annotated[float, Field(ge=2)] = 30
+    slack: SlackSettings = SlackSettings()
+    http: Http = Http()
+    model: ModelSettings = ModelSettings()
+    coders: Coders = Coders()
+    git: Git = Git()
+    capabilities: CapabilityPools = CapabilityPools()
+    tools: dict[Name, CodingTool] = {}
+    teams: Annotated[dict[Name, Team], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _each_channel_has_one_team(self) -> Self:
+        owners: dict[str, str] = {}
+        for name, team in self.teams.items():
+            if not team.channels and len(self.teams) > 1:
+                raise ValueError(f"teams.{name}.channels is needed when there are several teams")
+            for channel in team.channels:
+                if owners.setdefault(channel.lower(), name) != name:
+                    raise ValueError(f"channel {channel} is in both teams.{owners[channel.lower()]} and teams.{name}")
+        return self
+
+    @model_validator(mode="after")
+    def _each_tool_is_known(self) -> Self:
+        if BUILTIN in self.tools:
+            raise ValueError(f"tools.{BUILTIN} is the name of Aval's own loop: choose another")
+        known = dict.fromkeys([BUILTIN, *PRESETS, *self.tools])
+        for name, team in self.teams.items():
+            for project_name, project in team.projects.items():
+                if project.tool not in known:
+                    raise ValueError(f"teams.{name}.projects.{project_name}.tool must be one of: {', '.join(known)}")
+        return self
+
+    @model_validator(mode="after")
+    def _devices_go_to_known_teams(self) -> Self:
+        for kind, devices in (("android", self.capabilities.android), ("windows", self.capabilities.windows)):
+            for name, device in devices.items():
+                if unknown := set(device.teams) - self.teams.keys():
+                    raise ValueError(f"capabilities.{kind}.{name}.teams names {min(unknown)}, which is not a team")
+        return self
+
+    def git_of(self, project: Project) -> Git:
+        """`[git]`, with each key that the project sets in its place."""
+        return self.git.model_copy(update=project.git.model_dump(exclude_unset=True))
+
+    def coding_tool(self, project: Project) -> CodingTool | None:
+        """None stands for Aval's own loop."""
+        return (PRESETS | self.tools).get(project.tool)
+
+    def own_secrets(self) -> set[str]:
+        """The variables with which Aval itself acts. In a container they would get round its meter and approvals."""
+        of_teams = [name for team in self.teams.values() for name in team.own_secrets()]
+        return {*OWN_SECRETS, *PROXY_VARIABLES, *of_teams}
+
+    def team(self, name: str) -> Team:
+        if name not in self.teams:
+            raise _gone("team", name)
+        return self.teams[name]
+
+    def project(self, team: str, name: str) -> Project:
+        if name not in self.team(team).projects:
+            raise _gone("project", name)
+        return self.teams[team].projects[name]
+
+    def server(self, team: str, name: str) -> Server:
+        if name not in self.team(team).servers:
+            raise _gone("server", name)
+        return self.teams[team].servers[name]
+
+
+def _gone(what: str, name: str) -> Problem:
+    return Problem(f"The {what} `{name}` is no longer in Aval's configuration.", "Ask an admin to add it to aval.toml.")

@@ -1,0 +1,73 @@
+"""Rates a shell command from its parsed text, without running it."""
+
+import logging
+from collections.abc import Sequence
+
+from runners.risk.levels import Level, Rating, Rule
+from runners.risk.limits import TooLarge
+from runners.risk.survey import Survey
+
+__all__ = [
+    "Level",
+    "Rating",
+    "Rule",
+    "appended_files",
+    "edited_files",
+    "rate",
+    "runs_as_script",
+    "sudo_calls",
+    "unnamed_edits",
+]
+
+log = logging.getLogger(__name__)
+
+
+def rate(command: str, rules: Sequence[Rule] = ()) -> Rating:
+    """The level of the worst part of a command, and why. Never raises."""
+    return _finish(Survey(command, rules))
+
+
+def edited_files(command: str) -> list[str]:
+    """The literal absolute paths on the server that a command edits or overwrites. They need not exist yet."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return list(dict.fromkeys(survey.notes.edited))
+
+
+def appended_files(command: str) -> list[str]:
+    """Likewise, those that it only adds to."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return [file for file in dict.fromkeys(survey.notes.appended) if file not in survey.notes.edited]
+
+
+def unnamed_edits(command: str) -> list[str]:
+    """The other files that it edits, as a person would know them: by a glob, say, or inside a container."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return list(dict.fromkeys(survey.notes.edited_unnamed))
+
+
+def sudo_calls(command: str) -> list[tuple[list[str], list[str]]]:
+    """Each `sudo` on the server whose words are literal: its `-u` and `-g` options, and its command."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return survey.notes.sudo_calls
+
+
+def runs_as_script(command: str, text: str) -> bool:
+    """Whether the command hands this text to a shell."""
+    survey = Survey(command, ())
+    _finish(survey)
+    return text in map(str.strip, survey.notes.scripts)
+
+
+def _finish(survey: Survey) -> Rating:
+    try:
+        return survey.rate()
+    except TooLarge as limit:
+        return Rating(Level.BLOCKED, str(limit))
+    except Exception:
+        # The part that was not reached may be a blocked one.
+        log.exception("Could not rate a command")
+        return Rating(Level.BLOCKED, "The command could not be rated; write it more simply.")

@@ -1,0 +1,178 @@
+"""One simple command while it is being rated: what it does to files, and what it starts."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from runners.risk import paths, secrets
+from runners.risk.levels import BLOCKED, DESTRUCTIVE, READ, RISKY, Level
+from runners.risk.scope import Scope, Values, changes_programs
+from runners.risk.syntax import Script
+from runners.risk.values import DATA, NAME, WORDS, known, shown
+
+
+@dataclass
+class Notes:
+    """What one part of a command leaves for the other parts, and for the caller."""
+
+    text: str
+    edited: list[str] = field(default_factory=list)
+    edited_unnamed: list[str] = field(default_factory=list)
+    """Edited files whose path on the server cannot be told from the text."""
+    appended: list[str] = field(default_factory=list)
+    """Files that are added to, which loses nothing."""
+    scripts: list[str] = field(default_factory=list)
+    """Every text that a shell is given to run."""
+    sudo_calls: list[tuple[list[str], list[str]]] = field(default_factory=list)
+    """What the server's sudo is given, where the text tells: the options that say as whom, and the command."""
+    proviso: str = ""
+    """What the part that is being rated assumes, to be added to its reason."""
+    named_secret: str = ""
+    """A secret that some part names without reading it, as `find -name id_rsa` does."""
+    blind_reader: str = ""
+    """A part that reads files whose names it gets from another, as `xargs cat` does."""
+    filters: Sequence[Sequence[str]] = ()
+    """The words of the next few commands in the pipeline of the part that is being rated."""
+    functions: list[Callable[[Scope, Values], None]] = field(default_factory=list)
+    """What rates a call of each function that was defined. A variable named `f()` holds the position of `f`."""
+
+
+class Shell(Protocol):
+    """The rating in progress, as its parts see it."""
+
+    notes: Notes
+
+    def run(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:
+        """Rates one simple command, and returns what is known of its output."""
+
+    def run_text(self, text: str, scope: Scope, stdin: str, portable: bool) -> str:
+        """Rates a script, and returns what is known of its output."""
+
+    def run_script(self, script: Script, scope: Scope) -> str: ...
+
+    def count(self) -> None: ...
+
+    def nested(self) -> AbstractContextManager[None]: ...
+
+    def report(self, level: Level, part: str, what: str) -> None: ...
+
+
+@dataclass
+class Call:
+    shell: Shell
+    argv: Sequence[str]
+    scope: Scope
+    stdin: str = DATA
+    output: str = DATA
+    level: Level = READ
+    what: str = ""
+    """Why it has that level, as the end of a sentence that starts with the command."""
+
+    def note(self, level: Level, what: str) -> None:
+        if level is not READ and level > self.level:
+            self.level, self.what = level, what
+
+    def resolve(self, path: str) -> list[str]:
+        return paths.resolve(path, self.scope.get("PWD"))
+
+    def run(self, argv: Sequence[str], stdin: str | None = None) -> str:
+        """Rates a command that this one starts."""
+        branch = self.scope.branch()
+        output = self.shell.run(argv, branch, self.stdin if stdin is None else stdin)
+        self.scope.merge(branch)
+        return output
+
+    def run_text(self, text: str, arguments: Sequence[str] = (), portable: bool = True) -> None:
+        """Rates a script that this command hands to a new shell, with `arguments` as `$0`, `$1`..."""
+        scope = self.scope.new_shell()
+        if any(WORDS in argument or not known(argument) for argument in arguments[:-1]):
+            scope.set("0", tuple(arguments))
+        else:
+            for position, argument in enumerate(arguments):
+                scope.set(str(position), (argument,))
+        if arguments:
+            scope.set("@", tuple(arguments[1:] or arguments))
+        self.shell.run_text(text, scope, self.stdin, portable)
+
+    def assign(self, name: str, values: Values, exported: bool = False, surely: bool = True) -> None:
+        if not (name.isidentifier() and name.isascii()):
+            self.shell.report(RISKY, name, "is a variable name that can run code")
+            return
+        if any(changes_programs(name, value, exported) for value in values):
+            self.shell.report(RISKY, f"{name}={values[0]}", "can change what programs run or do")
+        (self.scope.set if surely else self.scope.allow)(name, values)
+
+    def mention(self, path: str) -> None:
+        """The path may reach a later command as data."""
+        if not path.startswith("-") and any(map(secrets.is_secret, self.resolve(path))):
+            self.shell.notes.named_secret = path
+
+    def show(self, path: str) -> None:
+        """The file's content is printed or passed on."""
+        for resolved in self.resolve(path):
+            if secrets.is_secret(resolved):
+                self.note(RISKY, f"reads {shown(path, 40)}, which may hold secrets")
+        if NAME in path or DATA in path or WORDS in path:
+            self.shell.notes.blind_reader = " ".join(self.argv)
+
+    def show_tree(self, path: str) -> None:
+        self.show(path)
+        if any(map(secrets.holds_secrets, self.resolve(path))):
+            self.note(RISKY, f"reads all of {shown(path, 40)}, where secrets are kept")
+
+    def edit(self, path: str, level: Level = RISKY, what: str = "writes to", appends: bool = False) -> None:
+        """The file is changed, or added to."""
+        notes = self.shell.notes
+        for resolved in self.resolve(path):
+            if paths.is_sink(resolved):
+                continue
+            if paths.is_vital_device(resolved):
+                self.note(BLOCKED, f"overwrites {shown(resolved, 40)}, which can wreck the machine")
+            self.note(DESTRUCTIVE if paths.is_device(resolved) else level, f"{what} {shown(path, 40)}")
+            if resolved.startswith(("/dev/", "/proc/", "/sys/")):
+                continue
+            if resolved.startswith("/") and known(resolved) and not self.scope.elsewhere:
+                (notes.appended if appends else notes.edited).append(resolved)
+            else:
+                notes.edited_unnamed.append(shown(path, 40))
+
+    def append(self, path: str) -> None:
+        self.edit(path, appends=True)
+
+    def may_edit_within(self, target: str, source: str) -> None:
+        """If the target of a copy turns out to be a folder, it is the source's namesake in it that changes.
+
+        The `/./` tells this guess from a path that the command names.
+        """
+        notes = self.shell.notes
+        name = source.rstrip("/").rpartition("/")[2]
+        for resolved in self.resolve(target):
+            if resolved not in notes.edited:
+                continue
+            if known(name) and name.strip("."):
+                notes.edited.append(f"{resolved}/./{name}")
+            else:  # a glob, or all that a folder holds
+                notes.edited.append(f"{resolved}/./*")
+                notes.edited_unnamed.append(f"{shown(resolved, 40)}/*")
+
+    def overwrite(self, path: str) -> None:
+        """The file gets new content in place of the old."""
+        precious = any(map(paths.is_precious, self.resolve(path)))
+        self.edit(path, DESTRUCTIVE if precious else RISKY, "overwrites" if precious else "writes to")
+
+    def empty(self, path: str) -> None:
+        """The file's content is lost, with nothing of use in its place."""
+        if any(paths.is_vital_file(each) or paths.is_vital_folder(each) for each in self.resolve(path)):
+            self.note(BLOCKED, f"wipes {shown(path, 40)}, which the machine cannot do without")
+        self.edit(path, DESTRUCTIVE, "wipes")
+
+    def endanger(self, path: str, verb: str) -> None:
+        """The path, with all below it, is deleted, moved away or made unusable."""
+        for resolved in self.resolve(path):
+            if paths.is_vital_folder(resolved) or paths.is_vital_file(resolved):
+                self.note(BLOCKED, f"{verb} {shown(resolved, 40)}, which the machine cannot do without")
+
+    def erase_device(self, path: str) -> None:
+        if any(map(paths.is_vital_device, self.resolve(path))):
+            self.note(BLOCKED, f"erases {shown(path, 40)}, a whole disk or part of the system's")

@@ -1,0 +1,193 @@
+"""Rates one simple command by what the tables say about its program."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from runners.risk import paths
+from runners.risk.call import Call
+from runners.risk.catalog import Effect, Tool, catalog, find
+from runners.risk.levels import DESTRUCTIVE, RISKY
+from runners.risk.options import Arguments, parse
+from runners.risk.readers import RAW_READERS, READERS, code, sql
+from runners.risk.scope import Scope
+from runners.risk.values import DATA, NAME, TRUSTED, WORDS, known, shown, steerable
+
+_TRUE = ("", "true", "client", "server")
+_DELETING_VERB = re.compile(
+    r"(?i)(--?)?(\w+[-_:])?(del|delete|destroy|drop|purge|prune|wipe|erase|truncate|uninstall|expunge)([-_:.][\w.-]+)?"
+)
+_ASSIGNMENT = re.compile(r"[^=/]+=")
+
+
+def program_name(word: str) -> str:
+    """The word without its folder, if that is one of the system's."""
+    folder, _, name = word.rpartition("/")
+    return name if paths.is_program_folder(folder) else word
+
+
+def judge(call: Call) -> None:
+    program, *words = call.argv
+    folder, _, name = program.rpartition("/")
+    if folder == "/etc/init.d":
+        call.run(["service", name, *words])
+        return
+    tool = _lookup(name) if known(name) else None
+    if tool is None:
+        call.note(RISKY, "is not a known program" if known(name) else "runs a program whose name is unknown")
+        _guess(call, words)
+        return
+    if len(words) != 1 or words[0] not in ("--help", "--version", *tool.alone):
+        if tool.reader in RAW_READERS:
+            RAW_READERS[tool.reader](call)
+        else:
+            _apply(call, parse(tool, words))
+    if program_name(program) != name:
+        call.note(RISKY, "runs a program from outside the system's folders")
+
+
+@lru_cache(maxsize=2048)
+def _lookup(name: str) -> Tool | None:
+    return find(catalog(), name)
+
+
+def _guess(call: Call, words: list[str]) -> None:
+    """An unknown program may be a wrapper, or name what it does in a verb."""
+    if words[:1] == ["rm"] and len(words) > 2:
+        call.run(words)
+    for word in [call.argv[0].rpartition("/")[2], *words[:3]]:
+        if _DELETING_VERB.fullmatch(word):
+            call.note(DESTRUCTIVE, f"is not a known program, and {shown(word, 30)} suggests that it deletes data")
+
+
+def _apply(call: Call, arguments: Arguments) -> None:
+    tool = arguments.tool
+    if tool.helps and call.argv[-1] == "--help" and not arguments.operands and len(arguments.options) == 1:
+        return
+    if tool.elsewhere:
+        call.scope = Scope(elsewhere=True)
+    modes = set() if arguments.doubt else _modes(arguments)
+    for _, option, value in arguments.options:
+        if option.effect and "dry" not in modes:
+            call.note(*option.effect)
+        if option.role:
+            ROLES[option.role](call, value)
+    if not modes:
+        if tool.reader:
+            READERS[tool.reader](call, arguments)
+        call.note(*_effect(arguments))
+        _operands(call, arguments)
+    if tool.prints:
+        call.output = {"trusted": TRUSTED, "name": NAME, "nothing": ""}[tool.prints]
+    if any(name.startswith(("--h", "--v", "--u")) for name, _, _ in arguments.options):
+        call.output = DATA  # perhaps the text of --help, --version or --usage
+    if arguments.doubt:
+        call.note(RISKY, arguments.doubt)
+    if tool.verbs and (verb := next(filter(_DELETING_VERB.fullmatch, arguments.operands[:2]), None)):
+        call.note(DESTRUCTIVE, f"uses {shown(verb, 30)}, which suggests that it deletes data")
+
+
+def _modes(arguments: Arguments) -> set[str]:
+    """The ways in which the options hold the tool back. `--dry-run=none` takes an earlier `--dry-run` back."""
+    given = [(option, value) for _, option, value in arguments.options if option.mode]
+    if any(option.takes != "=" and value not in _TRUE for option, value in given):
+        return set()
+    return {option.mode for option, _ in given}
+
+
+def _effect(arguments: Arguments) -> Effect:
+    """The first pattern that fits the operands decides, in place of the tool's usual level."""
+    tool = arguments.tool
+    text = " ".join(arguments.operands)
+    effect = next((effect for pattern, effect in tool.match if pattern.fullmatch(text[:1000])), tool.effect)
+    return max(effect, tool.effect) if WORDS in text or len(text) > 1000 else effect
+
+
+def _operands(call: Call, arguments: Arguments) -> None:
+    """Gives each operand its role. The last role goes to all further operands."""
+    roles, operands = arguments.tool.operands, arguments.operands
+    for at, operand in enumerate(operands if roles else ()):
+        role = roles[min(at, len(roles) - 1)]
+        if role in ("COMMAND", "LINE"):
+            _run_rest(call, operands[at:], role)
+            return
+        ROLES[role](call, operand)
+        if at < len(roles) - 1 and not known(operand):
+            _spill(call, operand, roles[-1])
+
+
+def _spill(call: Call, operand: str, last_role: str) -> None:
+    """A glob or a split value may be several operands, of which the later ones get other roles."""
+    if re.search("[\x04-\x07]", operand):
+        if last_role in ("COMMAND", "LINE"):
+            call.note(RISKY, "has a word of unknown value before the command that it runs")
+        else:
+            ROLES[last_role](call, operand)
+
+
+def _run_rest(call: Call, words: list[str], role: str) -> None:
+    words = words[1:] if words[0] == "--" else words
+    if role == "LINE":
+        call.run_text(" ".join(words))
+        return
+    while words and _ASSIGNMENT.match(words[0]):
+        _export(call, words[0])
+        words = words[1:]
+    call.output = call.run(words)
+
+
+def _export(call: Call, assignment: str) -> None:
+    name, _, value = assignment.partition("=")
+    call.assign(name, (value,), exported=True, surely=False)
+    if WORDS in value:
+        call.note(RISKY, "has a word of unknown value before the command that it runs")
+
+
+def _enter(call: Call, folder: str) -> None:
+    call.scope = call.scope.subshell()
+    call.scope.set("PWD", tuple(call.resolve(folder)) or (NAME,))
+
+
+def _create(call: Call, path: str) -> None:
+    if any(map(paths.is_switch, call.resolve(path))):
+        call.note(RISKY, f"creates {shown(path, 40)}, whose presence can change how the system behaves")
+    elif steerable(path):
+        call.note(RISKY, "changes files whose names are unknown")
+
+
+def _create_folder(call: Call, path: str) -> None:
+    if any(re.match(r"/(proc|sys)/|/etc/nologin", resolved) for resolved in call.resolve(path)):
+        _create(call, path)
+
+
+def _write(call: Call, path: str) -> None:
+    if path != "-":
+        call.overwrite(path)
+
+
+def _settings(call: Call, path: str) -> None:
+    if not all(re.fullmatch(r"(/etc|/usr|(~|/root)/\.\w+)/[\w./@-]+", resolved) for resolved in call.resolve(path)):
+        call.note(RISKY, f"takes settings from {shown(path, 40)}, which can make it write files or run programs")
+
+
+ROLES: dict[str, Callable[[Call, str], object]] = {
+    "ANY": lambda call, word: None,
+    "NONE": lambda call, word: call.note(RISKY, "changes a setting or writes a file when it is given this operand"),
+    "NAME": Call.mention,
+    "SHOW": Call.show,
+    "CREATE": _create,
+    "CREATE_FOLDER": _create_folder,
+    "WRITE": _write,
+    "EDIT": Call.edit,
+    "EMPTY": Call.empty,
+    "DELETE": lambda call, path: call.endanger(path, "deletes"),
+    "DEVICE": Call.erase_device,
+    "SETTINGS": _settings,
+    "FOLDER": _enter,
+    "EXPORT": _export,
+    "SHELL": Call.run_text,
+    "CODE": code.rate_code,
+    "PSQL": sql.rate_postgres,
+    "MYSQL": sql.rate_mysql,
+    "SQLITE": sql.rate_sqlite,
+}

@@ -1,0 +1,95 @@
+"""One-liners in general-purpose languages. They are risky, but for a few forms; some are plainly worse."""
+
+import re
+
+from runners.risk.call import Call
+from runners.risk.levels import BLOCKED, DESTRUCTIVE, RISKY
+from runners.risk.options import Arguments
+from runners.risk.values import DATA, known
+
+_DELETES = re.compile(
+    r"\b(rmtree|unlink(Sync)?|rm(dir)?Sync|rm_rf?|os\.remove|remove_tree|delete_all|destroy_all|drop_all|flushall"
+    r"|dropDatabase|deleteMany|deleteOne|dropUser)\b|\.(drop|delete|remove|truncate)\(|(?i:\b(drop (table|database"
+    r"|keyspace)|delete from|truncate table)\b)"
+)
+_WIPES = re.compile(r"""\b(?:rmtree|rm_rf|rmSync|remove_tree)\(? ?["']([^"']+)["']""")
+_SHELLS_OUT = re.compile(r"""\b(?:system|popen|exec|execSync|shell_exec|run|call)\(? ?(?:"([^"]+)"|'([^']+)')""")
+_FORK_BOMB = re.compile(r"fork(\(\))? while|(while|loop)\b.{0,20}\bfork\b", re.DOTALL)
+_PERL_REGEX = r"(?:\\[^\n]|\$(?=[/|)])|\$\d|\(\?[:=!i]|\(\?<[=!]|(?!\(\?|\(\*)[^/\\$@\x01-\x07])*+"
+_PERL_FILTER = re.compile(
+    rf"""(?: \s | [;,.()] | == | \d+
+      | s/{_PERL_REGEX}/{_PERL_REGEX}/[gimsx]*+(?!\w)
+      | (?:(?<=if\ )|(?<=unless\ )|^)m?/{_PERL_REGEX}/i?(?!\w)
+      | (?:print|say|if|unless|and|or|not|eq|ne|chomp|lc|uc|length|join|reverse|scalar|localtime|eof|BEGIN|END)\b
+      | split(?=;) | @F\b(?![\[{{]) | \$[a-z]\w*+(?![\[{{(:'])(?:/\d+)*+ | [+{{}}] | =(?![A-Za-z~]) | >=?(?=\ ?\d)
+      | \$(?:[\d_.]|F\[-?\d+\])(?![\w\[{{(])
+      | "(?:\\[nt]|\$(?:[\d_]|[a-z]\w*+)(?![\[{{-])|[\w :,=-])*+"
+    )*+""",
+    re.VERBOSE,
+)
+_MONGO_QUERY = re.compile(
+    r"""show (dbs|databases|collections)|(db|rs|sh)\.(\w+\.)?(serverStatus|stats|status|currentOp|version|hello|conf"""
+    r"""|isMaster|getCollectionNames|getIndexes|countDocuments|count|estimatedDocumentCount|print\w+Info)"""
+    r"""\(({})?\)(\.\w+)*;?|db\.(adminCommand|runCommand)\((["']ping["']|{ ?ping: ?1 ?})\)(\.ok)?"""
+)
+
+
+def rate_code(call: Call, code: str) -> None:
+    if _FORK_BOMB.search(code):
+        call.note(BLOCKED, "is a fork bomb")
+    for path in _WIPES.findall(code):
+        call.endanger(path, "deletes")
+    if _DELETES.search(code):
+        call.note(DESTRUCTIVE, "runs code that deletes data")
+    call.note(RISKY, "runs code, which can do anything")
+    for double, single in _SHELLS_OUT.findall(code):
+        call.run_text(double or single)
+
+
+def python(call: Call, arguments: Arguments) -> None:
+    words = ["-m", "json.tool", *call.argv[2:]] if call.argv[1:2] == ["-mjson.tool"] else call.argv[1:]
+    module, rest = (words[1], words[2:]) if words[:1] == ["-m"] and len(words) > 1 else ("", ())
+    if module == "pip":
+        call.run(["pip", *rest])
+    elif module == "json.tool" and len(rest) <= 1 and not re.search("[\x03-\x07]", "".join(rest)):
+        call.show("".join(rest))
+    elif not arguments.options and "".join(arguments.operands[:1]).endswith("manage.py"):
+        call.run(["django-admin", *arguments.operands[1:]])
+        call.note(RISKY, "runs the application's code")
+    else:
+        rate_code(call, "" if call.stdin == DATA else call.stdin)
+
+
+def perl(call: Call, arguments: Arguments) -> None:
+    programs = arguments.values("-e", "-E")
+    in_place = arguments.has("-i")
+    for path in arguments.operands if programs else ():
+        if in_place:
+            call.edit(path, what="edits")
+        call.show(path)
+        # With -n or -p, perl opens `cmd|` and `>file` as a shell would.
+        if re.search("[|<>\x02-\x07]", path):
+            call.note(RISKY, "opens files by names that perl can run as commands")
+    if in_place:
+        call.note(RISKY, "edits files in place")
+    if not programs or not all(map(_PERL_FILTER.fullmatch, programs)):
+        rate_code(call, "\n".join(programs))
+
+
+def php(call: Call, arguments: Arguments) -> None:
+    if "".join(arguments.operands[:1]).rpartition("/")[2] == "artisan" and not arguments.options:
+        call.run(["artisan", *arguments.operands[1:]])
+    else:
+        rate_code(call, "")
+
+
+def runner(call: Call, arguments: Arguments) -> None:
+    if arguments.operands[:1] in (["runner"], ["r"]):
+        rate_code(call, " ".join(arguments.operands[1:]))
+
+
+def mongo(call: Call, arguments: Arguments) -> None:
+    programs = arguments.values("--eval")
+    is_query = programs and all(map(_MONGO_QUERY.fullmatch, programs))
+    if not is_query or any(word.endswith(".js") or not known(word) for word in arguments.operands):
+        rate_code(call, "\n".join([*programs, call.stdin]))

@@ -1,0 +1,186 @@
+"""Tools that copy, move, pack or overwrite files, where the operands decide what is lost."""
+
+import posixpath
+import re
+
+from runners.risk import paths
+from runners.risk.call import Call
+from runners.risk.levels import DESTRUCTIVE, RISKY
+from runners.risk.options import Arguments
+from runners.risk.values import DATA, NAME, TRUSTED, WORDS, known, may_be_option
+
+_NOTHING = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
+_COUNTER = re.compile(r"/(proc/sys|sys/(class|fs|block|kernel))/[\w./:-]+|(/var)?/run/[\w./-]+\.pid")
+
+
+def cat(call: Call, arguments: Arguments) -> None:
+    if len(call.argv) == 1:
+        call.output = call.stdin
+    elif len(call.argv) == 2 and _COUNTER.fullmatch(call.argv[1]) and ".." not in call.argv[1]:
+        call.output = TRUSTED
+
+
+def stat(call: Call, arguments: Arguments) -> None:
+    formats = arguments.values("-c", "--format", "--printf")
+    if formats and all(re.fullmatch(r"%[sXYZWaugihbB]", text) for text in formats):
+        call.output = TRUSTED
+
+
+def diff(call: Call, arguments: Arguments) -> None:
+    deep = arguments.has("-r", "--recursive") and not arguments.has("-q", "--brief")
+    for path in arguments.operands:
+        (call.show_tree if deep else call.show)(path)
+
+
+def tee(call: Call, arguments: Arguments) -> None:
+    for path in arguments.operands:
+        if path == "/dev/fd/63":  # a process substitution, which is rated by itself
+            continue
+        if arguments.has("-a", "--append"):
+            call.append(path)
+        elif not call.stdin.strip() or any(map(paths.is_vital_file, call.resolve(path))):
+            call.empty(path)
+        else:
+            call.overwrite(path)
+
+
+def _transfers(arguments: Arguments) -> list[tuple[str, str]]:
+    """Each source, and the path that it ends up at."""
+    operands = arguments.operands
+    folders = arguments.values("-t", "--target-directory")
+    if not folders and len(operands) == 2 and not operands[1].endswith(("/", "/.")) and operands[1] != ".":
+        return [(operands[0], operands[1])]
+    sources, folder = (operands, folders[-1]) if folders else (operands[:-1], "".join(operands[-1:]))
+    return [(source, posixpath.join(folder, posixpath.basename(source.rstrip("/")))) for source in sources]
+
+
+def copy(call: Call, arguments: Arguments) -> None:
+    if call.argv[0].endswith("install") and arguments.has("-d", "--directory"):
+        return
+    for source, target in _transfers(arguments):
+        if source in _NOTHING:
+            call.empty(target)
+        elif re.fullmatch(r".*\.(bak|orig|old|backup|save)\b[^/]*|/var/backups/.*", target):
+            call.edit(target)
+        else:
+            call.overwrite(target)
+        is_bare = [source, target] == list(arguments.operands) and not arguments.has("-T", "--no-target-directory")
+        if is_bare or posixpath.basename(source.rstrip("/")) == ".":
+            call.may_edit_within(target, source)
+
+
+def move(call: Call, arguments: Arguments) -> None:
+    for source, target in _transfers(arguments):
+        call.endanger(source, "moves away")
+        if target.startswith("/dev/null"):
+            call.note(DESTRUCTIVE, "throws files away")
+    copy(call, arguments)
+
+
+def rsync(call: Call, arguments: Arguments) -> None:
+    if any(name.startswith("--del") for name, _, _ in arguments.options):
+        for target in arguments.operands[-1:]:
+            call.endanger(target, "deletes from")
+
+
+def permissions(call: Call, arguments: Arguments) -> None:
+    recursive = arguments.has("-R", "--recursive")
+    locks = bool(arguments.operands) and bool(re.fullmatch(r"0+|[augo]*(-[rwx]+|=)", arguments.operands[0]))
+    for path in arguments.operands:
+        resolved = call.resolve(path)
+        if {"~", "/opt", "/srv"} & set(resolved) or any(map(paths.is_vital_file, resolved)):
+            continue
+        if recursive or locks or any(re.fullmatch("/(\\w+/)*\x05", each) for each in resolved):
+            call.endanger(path, "changes who may use all of")
+    if locks and re.fullmatch(r"0+|(a|ugo)(-rwx|=)", arguments.operands[0]):
+        call.note(DESTRUCTIVE, "takes away all access")
+
+
+def dd(call: Call, arguments: Arguments) -> None:
+    settings = dict(operand.partition("=")[::2] for operand in arguments.operands)
+    if not all(map(known, settings)) or any(map(may_be_option, arguments.operands)):
+        call.note(RISKY, "has an operand of unknown value")
+    target = settings.get("of", "")
+    if target != "/dev/null":
+        call.show(settings.get("if", ""))
+    if re.fullmatch(r"/(var/)?tmp/[\w.-]+|/swap[\w.]*", target):
+        call.overwrite(target)
+    else:
+        call.empty(target)
+
+
+def compress(call: Call, arguments: Arguments) -> None:
+    if arguments.has("-c", "--stdout", "--to-stdout") or not arguments.operands:
+        for path in arguments.operands:
+            call.show(path)
+    else:
+        call.note(RISKY, "replaces files with their packed or unpacked form")
+
+
+def unzip(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("-p", "-c"):
+        call.note(RISKY, "unpacks files over what is there")
+    for member in arguments.operands[1:]:
+        call.show(member)
+
+
+_TAR_FLAGS = re.compile(r"[tdxcOvzjJZaphPlk]*")
+_TAR_OPTIONS = re.compile(
+    r"--(list|diff|compare|create|extract|to-stdout|verbose|gzip|gunzip|bzip2|xz|zstd|lzma|auto-compress|wildcards"
+    r"|no-anchored|numeric-owner|full-time|totals|utc|(exclude|strip-components|directory)=.*)"
+)
+_TAR_MODES = {"--list": "t", "--diff": "d", "--compare": "d", "--create": "c", "--extract": "x", "--to-stdout": "O"}
+
+
+def tar(call: Call) -> None:
+    """tar takes its first word as options even without a dash, and their values from the words after it."""
+    words = list(call.argv[1:])[::-1]
+    if words and not words[-1].startswith("-"):
+        first = words.pop()
+        values = [[f"-{letter}", words.pop()] if letter in "fC" and words else [f"-{letter}"] for letter in first]
+        words += [word for pair in values for word in pair][::-1]
+    modes, archive, members = "", "-", []
+    while words:
+        word = words.pop()
+        if word in ("--remove-files", "--delete", "--recursive-unlink"):
+            call.note(DESTRUCTIVE, "deletes files")
+        elif word.startswith("--file="):
+            archive = word[7:]
+        elif _TAR_OPTIONS.fullmatch(word) and not may_be_option(word.lstrip("-")):
+            modes += _TAR_MODES.get(word, "")
+        elif short := re.fullmatch(rf"-({_TAR_FLAGS.pattern})(?:([fC])(.*))?", word):
+            modes += short[1]
+            value = short[3] or (words.pop() if short[2] and words else "")
+            archive = value if short[2] == "f" else archive
+            if re.search("[\x04]|^[\x05-\x07]", value):
+                call.note(RISKY, "has a word of unknown value, which could be an option")
+        elif word.startswith("-") or may_be_option(word):
+            call.note(RISKY, "has an option that is not known to be harmless")
+        else:
+            members.append(word)
+    _rate_tar(call, modes, archive, members)
+
+
+def _rate_tar(call: Call, modes: str, archive: str, members: list[str]) -> None:
+    if ":" in archive.partition("/")[0] or archive.startswith(DATA):
+        call.note(RISKY, "may reach another host for its archive")
+    if "c" in modes and archive != "-":
+        call.edit(archive)
+    elif "x" in modes and "O" not in modes:
+        call.note(RISKY, "unpacks files over what is there")
+    for member in members if "c" in modes or "x" in modes else ():
+        call.show_tree(member)
+
+
+def path_of(call: Call, arguments: Arguments) -> None:
+    """`dirname`, `realpath` and `readlink -f` keep a path's start, or make it absolute."""
+    operand = arguments.operands[0] if len(arguments.operands) == 1 else DATA
+    flags = {name for name, _, _ in arguments.options}
+    if flags - {"-f", "-e", "-m"} or (call.argv[0].endswith("readlink") and not flags):
+        return
+    if any(WORDS in word for word in arguments.operands) and not flags:
+        return
+    if re.fullmatch(r"\x01[\w./-]*", operand):
+        call.output = TRUSTED
+    elif arguments.operands and all(word.startswith(("/", ".", "~", NAME)) for word in arguments.operands):
+        call.output = NAME

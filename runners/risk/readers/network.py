@@ -1,0 +1,96 @@
+"""Clients whose requests may only fetch, or may change something at the other end."""
+
+import re
+
+from runners.risk.call import Call
+from runners.risk.levels import DESTRUCTIVE, RISKY
+from runners.risk.options import Arguments
+from runners.risk.values import known, steerable
+
+_DATA = ("-d", "--data", "--data-raw", "--data-binary", "--data-urlencode", "--data-ascii", "--json")
+_ACTION = re.compile(
+    r"(?i)[/=_-](delete|remove|destroy|drop|purge|flush|reset|restart|reboot|shutdown|stop|start|kill|clear|trigger"
+    r"|deploy|reload|reindex|rebuild|enable|disable|drain|run|exec|quitquitquit|(wp-)?cron)(all)?([/?&._-]|$)"
+)
+_CREDENTIALS = re.compile(
+    r"(?i)credentials|/token\b|/secrets?\b|user-?data|/actuator/(env|heapdump)|/containers/[^/]+/json"
+)
+_HAPROXY_SOCKET = re.compile(r"(?i)(stdio|-) (unix(-connect)?:)?/[\w/.-]*haproxy[\w/.-]*")
+_HAPROXY_QUERY = re.compile(r"show (stat|info|errors|pools|backend|servers state|sess|table)( [\w-]+)*\n?")
+
+
+def _fetch(call: Call, url: str) -> None:
+    scheme, _, rest = url.partition("://") if "://" in url else ("http", "", url)
+    if url.lower().startswith("file:"):
+        call.note(RISKY, "reads a local file through a URL")
+    elif (
+        not re.match(r"[\w.@:\x01-\x07\[\]-]*(?<!:)([/?]|$)", rest)
+        or scheme.lower() not in ("http", "https")
+        or re.match(r"(?i)(dict|ldap|imap|smtp|pop3)\.", rest)
+    ):
+        call.note(RISKY, "speaks a protocol in which a request can change things")
+    elif steerable(re.sub("[\x05-\x07]", "", url)):
+        call.note(RISKY, "sends the output of another command to a URL")
+    elif _ACTION.search(path := "/" + rest.partition("/")[2]):
+        call.note(RISKY, "calls a URL that looks like an action")
+    elif _CREDENTIALS.search(path):
+        call.note(RISKY, "fetches what may be secrets")
+
+
+def _method(call: Call, methods: list[str]) -> None:
+    for method in map(str.upper, methods):
+        if method == "DELETE":
+            call.note(DESTRUCTIVE, "sends a DELETE request")
+        elif method not in ("GET", "HEAD", "OPTIONS"):
+            call.note(RISKY, "sends a request that can change things")
+
+
+def curl(call: Call, arguments: Arguments) -> None:
+    urls = [*arguments.operands, *arguments.values("--url")]
+    methods = arguments.values("-X", "--request")
+    searches = bool(urls) and all(re.search(r"/_(search|count|cluster/allocation/explain)(\?|$)", url) for url in urls)
+    if any("_delete_by_query" in url for url in urls):
+        call.note(DESTRUCTIVE, "deletes documents")
+    _method(call, [method for method in methods if not (searches and method == "POST")])
+    if arguments.has(*_DATA) and not arguments.has("-G", "--get") and not searches:
+        call.note(RISKY, "sends data, which can change things")
+    for value in arguments.values(*_DATA, "-H", "--header", "-w", "--write-out", "-A", "-e", "-b", "-u"):
+        if re.match(r"\w*@", value) or "%output{" in value or steerable(re.sub("[\x05-\x07]", "", value)):
+            call.note(RISKY, "sends or writes the content of a file or of another command")
+        elif re.search(r"(?i)method-override|[\r\n]\w", value) and value not in arguments.values("-w", "--write-out"):
+            call.note(RISKY, "sends a request that can change things")
+    for url in urls:
+        _fetch(call, url)
+
+
+def wget(call: Call, arguments: Arguments) -> None:
+    _method(call, arguments.values("--method"))
+    if not arguments.has("-O", "--output-document", "--spider"):
+        call.note(RISKY, "saves a download")
+    for url in arguments.operands:
+        _fetch(call, url)
+
+
+def ssh(call: Call, arguments: Arguments) -> None:
+    if len(arguments.operands) < 2:
+        if known(call.stdin):
+            call.run_text(call.stdin)
+        call.note(RISKY, "opens a shell on another host")
+
+
+def socat(call: Call, arguments: Arguments) -> None:
+    ends = " ".join(sorted(arguments.operands, key=lambda end: "/" in end))
+    if not (_HAPROXY_SOCKET.fullmatch(ends) and _is_socket_path(ends) and _HAPROXY_QUERY.fullmatch(call.stdin)):
+        call.note(RISKY, "opens a raw network connection")
+
+
+def _is_socket_path(address: str) -> bool:
+    """Given a bare path that is not a socket, socat appends to the file."""
+    return ".." not in address and address.endswith((".sock", ".socket", "/stats"))
+
+
+def openssl(call: Call, arguments: Arguments) -> None:
+    """`s_client` passes its input to the server, in whatever protocol that speaks."""
+    fed = re.search(r"\|[^|;&]*s_client|s_client[^|;&]*<(?! ?/dev/null)", call.shell.notes.text)
+    if fed and call.stdin.strip().upper() not in ("", "Q", "QUIT"):
+        call.note(RISKY, "sends its input to a server")

@@ -1,0 +1,132 @@
+"""Tools that search or filter text, which matter when they reach for secrets."""
+
+import re
+from itertools import dropwhile
+
+from runners.risk import secrets
+from runners.risk.call import Call
+from runners.risk.levels import RISKY
+from runners.risk.options import Arguments
+from runners.risk.values import DATA, NAME, STAR, TO_GLOB, TRUSTED, known, steerable
+
+_RECURSIVE_TOOLS = ("rg", "rgrep", "ag", "ack")
+_RECURSIVE = ("-r", "-R", "-d", "--recursive", "--dereference-recursive", "--directories")
+_PLAIN = {"-c", "-l", "-L", "-r", "-R", "-v", "-i", "-w", "-x", "-e", "-E", "-F", "-P", "-Z", "-z", "-s", "-I"}
+_NAMES_ONLY = ("-l", "-L", "-c", "-q", "--files-with-matches", "--files-without-match", "--count", "--quiet", "--files")
+# Logs and login settings speak of passwords without holding any.
+_ABOUT_PASSWORDS = re.compile(r"\blogs?\b|sshd?_config|pam\.d|login\.defs|pg_hba|/etc/security|/doc/")
+_PRINTS_SETTINGS = re.compile(r"\b(inspect|describe|env|printenv|ps|config|cat|strings|show|yaml|json)\b")
+_WHOLE_RECORD = re.compile(
+    r"\b(Env|Config|ContainerConfig|Spec|TaskTemplate|ContainerSpec|info|config|runtimeSpec|process|pm2_env)\b(?!\.\w)"
+    r"|\.\.|(?<![\w\])])\.(?![\w\[])|\b(del|to_entries)\b"
+)
+
+
+def grep(call: Call, arguments: Arguments) -> None:
+    patterns, files = arguments.values("-e", "--regexp"), arguments.operands
+    if not patterns and not arguments.has("-f", "--file", "--files"):
+        patterns, files = files[:1], files[1:]
+        if patterns and re.search("[\x04-\x07]", patterns[0]) and "/" in patterns[0]:
+            call.show(patterns[0])  # it may be several words, of which the later ones are files
+    recursive = call.argv[0].rpartition("/")[2] in _RECURSIVE_TOOLS or arguments.has(*_RECURSIVE)
+    files = files or ["."] * recursive
+    if arguments.has(*_NAMES_ONLY):
+        for path in files:
+            (call.show if secrets.is_secret(path) and known(path) else call.mention)(path)
+    else:
+        _shown_lines(call, arguments, patterns, files, recursive)
+    if {name for name, _, _ in arguments.options} <= _PLAIN:
+        call.output = _grep_output(call, arguments, files)
+
+
+def _shown_lines(call: Call, arguments: Arguments, patterns: list[str], files: list[str], recursive: bool) -> None:
+    """A search of many files for a particular word is a read. One that could print a key or a hash is not."""
+    inverted = arguments.has("-v", "--invert-match")
+    sweeping = inverted or arguments.has("-f", "--file", "-z") or any(map(_broad, patterns))
+    wanted = arguments.values("--include", "-g", "--glob")
+    for name in wanted:
+        call.show(name.translate(TO_GLOB))
+    for path in files:
+        if sweeping and recursive and not wanted:
+            call.show_tree(path)
+        else:
+            call.show(path if sweeping else path.removesuffix(f"/{STAR}"))
+    if inverted or not any(map(secrets.seeks_secrets, patterns)):
+        return
+    if files:
+        exposed = not all(map(_ABOUT_PASSWORDS.search, files))
+    else:
+        pipelines = [line for line in re.split(r"[;&\n]", call.shell.notes.text) if "|" in line]
+        exposed = any(_PRINTS_SETTINGS.search(line) and not _ABOUT_PASSWORDS.search(line) for line in pipelines)
+    if exposed:
+        call.note(RISKY, "searches for secrets")
+
+
+def _grep_output(call: Call, arguments: Arguments, files: list[str]) -> str:
+    if arguments.has("-c"):
+        return TRUSTED if len(files) <= 1 and not steerable("".join(files)) and not arguments.has("-r", "-R") else DATA
+    if arguments.has("-l", "-L"):
+        return NAME if files and all(path.startswith(("/", ".", NAME)) for path in files) else DATA
+    return call.stdin if not files and call.stdin in (NAME, TRUSTED) else DATA
+
+
+def _broad(pattern: str) -> bool:
+    """Whether the pattern could match the lines of a key or a password file."""
+    choices = pattern.split("|")
+    return "root" in choices or not all(
+        re.search(r"[\w\x01 .-]{3}", re.sub(r"\[[^\]]*\]?|^\.+", "", c)) for c in choices
+    )
+
+
+def is_narrowed(call: Call) -> bool:
+    """Whether the pipeline keeps only a count, the names of variables, or a named part of the command's output."""
+    stages = dropwhile(lambda words: "".join(words[:1]) in ("sort", "uniq"), call.shell.notes.filters)
+    name, *words = next(stages, None) or [""]
+    asked = [word for word in words if not re.fullmatch(r"-.*|\d+", word)]
+    if any(secrets.seeks_secrets(word) or re.search(r"(?i)\benv|\$[\w({]|`", word) for word in asked):
+        return False
+    if name in ("grep", "egrep", "fgrep"):
+        inverted = any(re.match(r"-[a-zA-Z]*[vzf]|--(inv|null|file)", word) for word in words)
+        return bool(asked) and not inverted and all(re.search(r"\w\w", part) for part in "|".join(asked).split("|"))
+    if name == "jq":
+        return len(asked) == 1 and names_fields(asked[0])
+    return name == "wc" or (name == "cut" and "".join(words) == "-d=-f1")
+
+
+def names_fields(query: str) -> bool:
+    """Whether a jq program or a Go template picks fields, none of which contains an environment."""
+    return bool(re.search(r"[.{] ?[A-Za-z]", query)) and not _WHOLE_RECORD.search(query)
+
+
+def line_filter(call: Call, arguments: Arguments) -> None:
+    """`sort`, `head` and their like pass on whole lines, so what is known of the input holds for the output."""
+    cuts_lines = arguments.has("-c", "--bytes", "--count") or any(word.startswith("--") for word in call.argv)
+    if not arguments.operands and not cuts_lines and call.stdin in (NAME, TRUSTED):
+        call.output = call.stdin
+
+
+def numbers(call: Call, arguments: Arguments) -> None:
+    """`seq` and `expr` print numbers when they are given only numbers."""
+    if all(re.fullmatch(r"-w|[\d\x01]+|[+*/%-]", word) for word in call.argv[1:]):
+        call.output = TRUSTED
+
+
+def tr(call: Call, arguments: Arguments) -> None:
+    if re.fullmatch(r"-(dc|cd|c -d|d -c) (0-9|\[:digit:\])", " ".join(call.argv[1:])):
+        call.output = TRUSTED
+
+
+def cut(call: Call, arguments: Arguments) -> None:
+    if re.fullmatch(r"(-d:-f1|-f1-d:)/etc/(passwd|group)", "".join(call.argv[1:])):
+        call.output = TRUSTED
+
+
+def wc(call: Call, arguments: Arguments) -> None:
+    if not arguments.operands and not arguments.has("--files0-from"):
+        call.output = TRUSTED
+
+
+def jq(call: Call, arguments: Arguments) -> None:
+    program = "".join(arguments.operands[:1])
+    if re.search(r"(?<![.\w\"])env\b|\$ENV\b", program) or secrets.seeks_secrets(program.replace("secretName", "")):
+        call.note(RISKY, "prints values that may be secrets")

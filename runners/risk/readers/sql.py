@@ -1,0 +1,151 @@
+"""Reads what database clients are told to do."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+from runners.risk.call import Call
+from runners.risk.levels import DESTRUCTIVE, RISKY
+from runners.risk.options import Arguments
+from runners.risk.readers import sql_words as words
+from runners.risk.values import DATA, known, shown, steerable
+
+
+class _Dialect(NamedTuple):
+    tokens: re.Pattern[str]
+    client_reads: re.Pattern[str]
+    """The client's own commands that only read."""
+
+
+def _dialect(comment: str, client: str, client_reads: str) -> _Dialect:
+    # A backslash before a quote, or a comment within a comment, ends in different places under different settings.
+    text = r"""'(?:[^'\\]|\\[^'\\])*+'"""
+    name = r""""(?:[^"\\])*+"|`[^`\\]*+`"""
+    block = r"/\*(?![!M+])(?:(?!/\*|\*/)[^\\])*+\*/"
+    tokens = rf"(?P<skip>{comment}|{block})|(?P<text>{text})|(?P<name>{name})|(?P<client>{client})|\w+|/\*|\S"
+    return _Dialect(re.compile(tokens, re.MULTILINE), re.compile(client_reads))
+
+
+_POSTGRES = _dialect(
+    r"--[^\n\r]*",
+    r"\\[^\n\\]*",
+    r"\\(d(?!eu|ew|es)[a-zA-Z]*|l|list|z|sf|sv|x|t|a|q|gx?(?= *$)|conninfo|timing|c|connect|echo|pset(?! pager))\+?"
+    r"( [\w.*\" +-]*)?;?\s*",
+)
+_MYSQL = _dialect(r"(?:--[ \t]|#)[^\n\\]*", r"\\.", r"\\[Ggs]")
+_SQLITE = _dialect(
+    r"--[^\n]*",
+    r"^\.[^\n]*",
+    r"\.(tables|schema|fullschema|indexes|indices|databases|dbinfo|headers?|mode|width|show|timer|timeout"
+    r"|quit|exit|help)( [\w %.-]*)?;?",
+)
+
+
+def rate_postgres(call: Call, text: str) -> None:
+    _rate(call, text, _POSTGRES)
+
+
+def rate_mysql(call: Call, text: str) -> None:
+    _rate(call, text, _MYSQL)
+    if re.search(r"(?im)^[ \t]*(system|source|tee|pager|edit|delimiter|connect)\b", text):
+        call.note(RISKY, "uses a client command that can run programs or write files")
+
+
+def rate_sqlite(call: Call, text: str) -> None:
+    _rate(call, text, _SQLITE)
+    if any(re.search("['\"`;/-]", name) for name in re.findall(r"\[[^\]]*", re.sub(r"'[^'\[]*'", "", text))):
+        call.note(RISKY, "has SQL that is not understood")
+
+
+def psql(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("-c", "--command", "-f", "--file"):
+        rate_postgres(call, call.stdin)
+
+
+def mysql(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("-e", "--execute"):
+        rate_mysql(call, call.stdin)
+
+
+def sqlite(call: Call, arguments: Arguments) -> None:
+    if len(arguments.operands) < 2:
+        rate_sqlite(call, call.stdin)
+
+
+def redis(call: Call, arguments: Arguments) -> None:
+    """The commands are the verbs of a table of their own, in lower case."""
+    if arguments.operands:
+        lines = [arguments.operands]
+    elif arguments.has("--scan", "--bigkeys", "--memkeys", "--hotkeys", "--stat", "--latency", "--latency-history"):
+        lines = []
+    elif known(call.stdin) and not re.search(r"""['"\\]""", call.stdin):
+        lines = [shlex.split(line) for line in call.stdin.splitlines() if line.strip()]
+    else:
+        lines = [[DATA]]
+    for line in lines:
+        call.run(["redis-command", "--", *map(str.lower, line)])
+
+
+def _rate(call: Call, text: str, dialect: _Dialect) -> None:
+    if steerable(text):
+        call.note(RISKY, "runs SQL that is not in the command")
+    statement: list[str] = []
+    for match in dialect.tokens.finditer(text):
+        token, kind = match[0], match.lastgroup
+        if kind == "client" and not dialect.client_reads.fullmatch(token):
+            if token.startswith(("\\!", ".shell", ".system")):
+                call.run_text(token.partition(" ")[2])
+            call.note(RISKY, f"uses the client command {shown(token.strip(), 20)}, which is not known to only read")
+        if kind == "client" or token == ";":
+            _statement(call, statement)
+            statement = []
+        elif kind != "skip":
+            statement.append(_plain(token, kind))
+    _statement(call, statement)
+
+
+def _plain(token: str, kind: str | None) -> str:
+    """The token in a form in which no text or quoted name looks like a keyword."""
+    if kind == "name":
+        return '"' + re.sub(r"\W", "_", token[1:-1].lower())
+    return "''" if kind == "text" else token.lower()
+
+
+def _statement(call: Call, tokens: list[str]) -> None:
+    text = " ".join(tokens).lstrip("( ")
+    if not text:
+        return
+    verb = text.partition(" ")[0]
+    plan_only = verb in ("explain", "describe", "desc") and not {"analyze", "analyse", '"analyze'} & set(tokens)
+    is_query = words.QUERY.match(text)
+    if {"'", '"', "`", "/*", "$", "\\"} & set(tokens):
+        call.note(RISKY, "has SQL that is not understood")
+    if text.startswith("show create user") or text == "show primary_conninfo":
+        call.note(RISKY, "prints a password or its hash")
+    if verb == "show" or plan_only:
+        is_query = is_query if verb == "show" and "(" in tokens else None
+    elif words.LOSES_DATA.search(text) or (verb == "update" and "where" not in tokens):
+        call.note(DESTRUCTIVE, "runs SQL that deletes or overwrites data")
+    elif not is_query and not words.HARMLESS.fullmatch(text):
+        call.note(RISKY, f"runs {shown(verb.upper(), 20)}, which can change the database")
+    if is_query and (change := words.CHANGES.search(text)):
+        call.note(RISKY, f"runs a query with {change[0].upper()}, which can change the database")
+    if is_query or plan_only:
+        _check_names(call, tokens)
+
+
+def _check_names(call: Call, tokens: list[str]) -> None:
+    names = [token.lstrip('"') for token in tokens]
+    for at, name in enumerate(names):
+        is_call = names[at + 1 : at + 2] == ["("] and (tokens[at][0] in '"_' or name[:1].isalnum())
+        is_alias = at > 0 and tokens[at - 1] in ("as", "with")
+        foreign = names[at - 1] == "." and names[at - 2] != "pg_catalog"
+        if is_call and not is_alias and (foreign or not words.reads_only(name)):
+            call.note(RISKY, f"calls {shown(name, 30)}(), which is not known to only read")
+        # PostgreSQL reads `(x).f` and `x.f` as `f(x)`.
+        if words.ACTS.fullmatch(name) or (at > 1 and names[at - 2 : at] == [")", "."] and name != "*"):
+            call.note(RISKY, f"may call {shown(name, 30)}(), which is not known to only read")
+        if words.SECRET.fullmatch(name):
+            call.note(RISKY, f"reads {name}, which may hold secrets")
+    if re.search(r"\* from mysql \. user\b", " ".join(names)):
+        call.note(RISKY, "reads password hashes")

@@ -1,0 +1,98 @@
+"""Which files, folders, variables and search patterns are about secrets."""
+
+import re
+
+from runners.risk.values import FROM_GLOB, GLOBS, known, may_be
+
+_FILE = re.compile(
+    r"""(^|/)(
+        g?shadow(-|\.\w+)? | opasswd | master\.passwd | id_(rsa|dsa|ecdsa|ed25519)[\w.-]* | ssh_host_\w+_key
+      | \.env([.-][\w.-]+|rc)? | [^/]+\.env | \.my\.cnf
+      | \.?(pgpass|mylogin\.cnf|netrc|npmrc|pypirc|s3cfg|boto|msmtprc)
+      | \.?ht(passwd|digest)[\w.-]* | \.git-credentials | \.vault[-_](token|pass\w*)(\.txt)? | \.\w*_history
+      | \.erlang\.cookie | \.?smb(credentials|passwd) | \.pg_service\.conf | \.google_authenticator | \.dockercfg
+      | [^/]*\.(key|p12|pfx|jks|keystore|keytab|kdbx|ppk|tfstate|tfvars|secrets?|token|pass|pw|ovpn|keyring)
+      | [^/]*(priv|key)[^/]*\.(pem|der) | private[-_]?key | [^/]*service[-_]?account[^/]*\.json
+      | ([^/]*[._-])?(secrets?|credentials?|creds|passwords?|token|api[-_]?keys?)
+            (\.(ya?ml|json|toml|txt|env|conf|ini|xml|php|py|cnf))?
+      | wp-config\.php | (local_settings|settings/prod\w*)\.py | database\.ya?ml | app/etc/env\.php | debian\.cnf
+      | sasl_passwd(\.db)? | rclone\.conf | kubeconfig | k3s\.yaml | node-token | acme\.json | odoo(-server)?\.conf
+      | userlist\.txt | wpa_supplicant[\w-]*\.conf | gitlab\.rb | users\.acl | \.docker/config\.json | gh/hosts\.yml
+      | proc/.+/(environ|mem) | proc/kcore | dev/(k?mem|(sd|vd|xvd)[a-z]+\d*|nvme\d\w+|mapper/.+)
+      | etc/kubernetes/[\w-]+\.conf | etc/sssd/sssd\.conf | gitlab-runner/config\.toml
+      | grafana\.ini | \.mongorc\.js | \.composer/auth\.json | \.m2/settings\.xml
+    )(\.(bak|old|orig|save|backup|gz|\d+)|~)?$""",
+    re.VERBOSE,
+)
+_FOLDER = re.compile(
+    r"(^|/)(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/gcloud|\.?secrets|(ssl|tls|pki)/private"
+    r"|etc/wireguard|letsencrypt/(live|archive|keys|accounts)|system-connections|kubernetes/pki)(/|$)"
+)
+_PUBLIC = re.compile(
+    r"(\.(pub|crt|csr|example|sample|dist|template)|/(known_hosts|authorized_keys2?|README)|\.(ssh|aws)/config"
+    r"|/(cert|chain|fullchain)\d*\.pem|pub(lic)?[-_.]?key\.pem|/pam\.d/[^/]+)$"
+)
+_PEM = re.compile(r"(?!.*(cert|chain|\bca\b|crt|pub|dhparam|crl)).*\.pem", re.DOTALL)
+# Globs and folders are tried against these.
+_TYPICAL = (
+    *("/etc/shadow", "/etc/gshadow", "/etc/shadow-", "/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ed25519_key"),
+    *("/etc/ssh/ssh_host_ecdsa_key", "/etc/ssl/private/site.key", "/etc/mysql/debian.cnf", "/etc/wireguard/wg0.conf"),
+    *("/etc/letsencrypt/live/site/privkey.pem", "/proc/1/environ", "/proc/self/environ", "/run/secrets/db"),
+    *("/root/.ssh/id_rsa", "/home/user/.ssh/id_rsa", "~/.ssh/id_rsa"),
+)
+_TYPICAL_NAMES = (
+    *("shadow", "id_rsa", "id_ed25519", "ssh_host_rsa_key", "privkey.pem", "wp-config.php", "credentials", "environ"),
+    *(".env", ".env.production", ".pgpass", ".my.cnf", ".netrc", ".git-credentials", ".bash_history", ".htpasswd"),
+)
+_TYPICAL_FOLDERS = (".ssh", ".aws", ".kube", ".gnupg")
+_VARIABLE = re.compile(r"(?i)passw|_pass$|_pwd$|secret|token|api_?key|_key$|credential|(database|redis|db)_ur[li]")
+_SEARCH = re.compile(
+    r"(?i)(?<!failed )(?<!accepted )(?<!invalid )pass(word|phrase)(?!_?auth|s\b|_?enc)|secret|api.?key|access.?key"
+    r"|private.key|begin (rsa|openssh)|(?<!proxy)(?<!gi)(?<!grpc)_pass\b|(?<!certificate)_key\b|_pwd\b"
+    r"|(\b|_)token\b|requirepass|masterauth|akia|database_url"
+)
+
+
+def is_secret(path: str) -> bool:
+    """Whether the path, or a file that it may expand to, usually holds keys or passwords."""
+    text = path[-300:].translate(FROM_GLOB)
+    if _PUBLIC.search(text):
+        return False
+    if _FILE.search(text) or _FOLDER.search(text) or _PEM.fullmatch(text):
+        return True
+    return not known(path) and _may_be_secret(path.split("/"))
+
+
+def _may_be_secret(steps: list[str]) -> bool:
+    for typical in _TYPICAL:
+        if typical.count("/") == len(steps) - 1 and steps[0] in ("", "~") and _leads_to(steps, typical):
+            return True
+    if any(step[:1] == "." and may_be(step, name) for step in steps[:-1] for name in _TYPICAL_FOLDERS):
+        return True
+    name = steps[-1]
+    # `*` and `*.php` ask for ordinary files; `id_*` and `.e*` ask for these.
+    telling = re.match(r"[\w.]", name) or re.match(f"[{GLOBS}]+([a-z_]{{4}}|rsa|key|env)", name)
+    return bool(telling) and any(may_be(name, typical) for typical in _TYPICAL_NAMES)
+
+
+def _leads_to(steps: list[str], typical: str) -> bool:
+    return all(
+        may_be(step, name) and (step[:1] == "." or name[:1] != ".")
+        for step, name in zip(steps, typical.split("/"), strict=False)
+    )
+
+
+def holds_secrets(folder: str) -> bool:
+    """Whether secrets usually lie somewhere below this folder."""
+    steps = folder.rstrip("/").split("/")
+    if len(steps) == 3 and steps[1] == "home":
+        return True
+    return steps[0] in ("", "~") and any(len(steps) <= path.count("/") and _leads_to(steps, path) for path in _TYPICAL)
+
+
+def is_secret_variable(name: str) -> bool:
+    return name.isupper() and bool(_VARIABLE.search(name))
+
+
+def seeks_secrets(pattern: str) -> bool:
+    return bool(_SEARCH.search(pattern))

@@ -1,0 +1,88 @@
+"""One rating in progress: it keeps the worst of the parts, applies the team's rules and bounds the work."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from runners.risk.call import Call, Notes
+from runners.risk.judge import judge, program_name
+from runners.risk.levels import READ, RISKY, Level, Rating, Rule
+from runners.risk.limits import check_depth, check_length, check_parts
+from runners.risk.outline import read_script
+from runners.risk.rules import deciding_rule
+from runners.risk.scope import Scope
+from runners.risk.syntax import Script
+from runners.risk.values import DATA, shown, steerable
+from runners.risk.walk import Walk
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+
+
+class Survey:
+    def __init__(self, command: str, rules: Sequence[Rule]) -> None:
+        self.notes = Notes(command)
+        self.rules = rules
+        self.worst = Rating(READ, "It only reads.")
+        self.depth = 0
+        self.parts = 0
+        self.characters = 0
+
+    def rate(self) -> Rating:
+        notes = self.notes
+        check_length(len(notes.text))
+        text, hidden = _CONTROL.subn("\ufffd", notes.text)
+        if hidden:
+            self.report(RISKY, "", "holds control characters")
+        self.run_text(text, Scope(), DATA, portable=False)
+        if notes.named_secret and notes.blind_reader:
+            self.report(RISKY, notes.blind_reader, f"may read secrets from {shown(notes.named_secret, 40)}")
+        return self.worst
+
+    def report(self, level: Level, part: str, what: str) -> None:
+        if level > self.worst.level:
+            what += self.notes.proviso
+            self.worst = Rating(level, f"`{shown(part)}` {what}." if part else f"The command {what}.")
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        self.depth += 1
+        check_depth(self.depth)
+        try:
+            yield
+        finally:
+            self.depth -= 1
+
+    def count(self, characters: int = 0) -> None:
+        """Loops and variables multiply the work, so it is counted as it is done."""
+        self.parts += 1
+        self.characters += characters
+        check_parts(self.parts // 2)
+        check_length(self.characters // 8)
+
+    def run_text(self, text: str, scope: Scope, stdin: str, portable: bool) -> str:
+        self.count(len(text))
+        self.notes.scripts.append(text)
+        script, doubts = read_script(text, self.depth, portable)
+        if steerable(text):
+            self.report(RISKY, "", "hands a shell text that is partly unknown, such as a file's name")
+        for doubt in doubts[:1]:
+            self.report(RISKY, "", doubt)
+        return self.run_script(script, scope, stdin)
+
+    def run_script(self, script: Script, scope: Scope, stdin: str = DATA) -> str:
+        with self.nested():
+            return Walk(self, script).start(scope, stdin)
+
+    def run(self, argv: Sequence[str], scope: Scope, stdin: str) -> str:
+        if not argv:
+            return ""
+        self.count(sum(map(len, argv)) + 8 * len(argv))
+        call = Call(self, argv, scope, stdin)
+        with self.nested():
+            judge(call)
+        if self.rules and (rule := deciding_rule(self.rules, [argv, [program_name(argv[0]), *argv[1:]]], call.level)):
+            because = f": {rule.reason.rstrip('.')}" if rule.reason else ""
+            call.level, call.what = rule.level, f"is rated {rule.level} by a team rule{because}"
+        if call.level is not READ:
+            self.report(call.level, " ".join(argv), call.what)
+        return call.output
