@@ -21,11 +21,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from runners.coding.mirror import FILE, Item, Mirror
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.odoo.reading import read
 from runners.evidence.profile import Verdict
+from runners.repos.files import Delta
+from runners.repos.mirror import FILE, Item, Mirror
 
 FIRST = """
     account-liquidity-forecast==16.0.1.0.0.22 account-tax-change==16.0.1.0.3.3

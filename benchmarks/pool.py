@@ -22,9 +22,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from runners.coding.mirror import Mirror
 from runners.coding.workspace import Workspace
 from runners.config.settings import Coders
+from runners.repos.mirror import Mirror
 from runners.sandbox.engine import Engine
 from tests.support.bot import eventually, world
 from tests.support.model import call, say

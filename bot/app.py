@@ -23,12 +23,13 @@ from handlers.messages import read_messages
 from runners import outbound
 from runners.active import RUN_ID
 from runners.agent.model import Model
-from runners.coding import committing, mirror, pull_requests, signing, versions
+from runners.coding import committing, pull_requests, versions
 from runners.coding import turn as coding
 from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.presence import Presence
+from runners.repos import mirror, signing
 from runners.sandbox.engine import Engine
 from runners.servers import turn as servers
 from runners.services import Services

@@ -194,7 +194,7 @@ def enroll(
     import asyncio
 
     from bot.config import load
-    from runners.servers.enroll import enroll
+    from runners.remote.enroll import enroll
 
     settings = load(config)
     known = [(team, each) for team in settings.teams for each in settings.teams[team].servers]

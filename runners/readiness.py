@@ -6,8 +6,8 @@ from runners.coding.repository import origin_of
 from runners.config.settings import Project
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import IMAGE as ODOO_IMAGE
+from runners.remote.link import connect
 from runners.sandbox import proxy
-from runners.servers.link import connect
 from runners.services import Services
 from runners.teams import budgets
 

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from runners import metrics
 from runners.active import RUN_ID, ActiveRun, Displaced, Stopped, Waiting
-from runners.coding.git import GitFailed
 from runners.coding.keeper import note_loss
 from runners.errors import Problem
+from runners.repos.git import GitFailed
 from runners.services import Services
 from runners.teams import access, budgets
 from storage import commands, plans, runs, threads, tool_calls

@@ -10,15 +10,15 @@ from bot.doctor import containers
 from bot.doctor.findings import Findings
 from runners.coding import rehearsal
 from runners.coding.diagnostics import api
-from runners.coding.mirror import SUBMODULE
-from runners.coding.origin import Origin
 from runners.config.settings import Live, Project
 from runners.errors import Problem
 from runners.evidence.bench import profile_of
-from runners.evidence.files import Delta
 from runners.evidence.generic import Generic
 from runners.evidence.profile import NAMES, Plan
 from runners.evidence.subject import Bench, Subject
+from runners.repos.files import Delta
+from runners.repos.mirror import SUBMODULE
+from runners.repos.origin import Origin
 from runners.sandbox import proxy
 from runners.services import Services
 

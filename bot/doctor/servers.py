@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from bot.doctor.findings import Findings
 from runners.errors import Problem
+from runners.remote.link import Link, Order, connect
 from runners.remote.result import Result
-from runners.servers.link import Link, Order, connect
 from runners.services import Services
 from storage.models import new_id, now
 

@@ -6,10 +6,10 @@ from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.markdown import fitted, markdown
 from handlers.cards.scene import Scene
-from runners.coding import forge_address
-from runners.coding.mirror import EXECUTABLE
 from runners.errors import Problem
 from runners.evidence.report import INSTALLED, TESTED, Report, some
+from runners.repos import forge_address
+from runners.repos.mirror import EXECUTABLE
 from runners.teams.masking import Masker
 from storage import changesets, outbox, runs, workflows
 from storage.models import Changeset, Json, Run, Snapshot, Task

@@ -13,8 +13,8 @@ from runners.capabilities.capability import MAX_FILE_BYTES, Action, Gone, Output
 from runners.coding.workspace import Workspace
 from runners.config.settings import Login, Server, WindowsHost
 from runners.errors import Problem
+from runners.remote import ssh
 from runners.remote.result import Result
-from runners.servers import ssh
 
 ROOT = "aval-work"
 TIDY_SECONDS = 20

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from runners.coding import branches
-from runners.coding.origin import Origin
 from runners.config.settings import Git
+from runners.repos import branches
+from runners.repos.origin import Origin
 from storage import changesets, outbox
 from storage.database import Database
 from storage.models import Changeset, ChangesetState, Person, Thread

@@ -8,13 +8,14 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners import heavy
 from runners.active import Displaced
-from runners.coding import branches, guards, signing
+from runners.coding import guards
 from runners.coding.adoption import signature
-from runners.coding.origin import PUSH_SECONDS, PushRejected, PushUnknown, Unreadable
 from runners.coding.paths import PATH_COST
 from runners.coding.repository import Repository
 from runners.coding.workspace import Change
 from runners.errors import Problem
+from runners.repos import branches, signing
+from runners.repos.origin import PUSH_SECONDS, PushRejected, PushUnknown, Unreadable
 from runners.services import Services
 from runners.teams import access
 from storage import changesets, outbox, threads

@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 from runners import heavy
 from runners.coding import damage, editing, ignored, module_paths
 from runners.coding.keeper import Keeper
-from runners.coding.mirror import FILE
 from runners.coding.paths import WRITES_A_MASK, PathPolicy
 from runners.coding.workspace import MAX_FILE_BYTES, Change, Workspace
 from runners.errors import Problem
 from runners.evidence.odoo.modules import MANIFEST
 from runners.remote.result import Result
+from runners.repos.mirror import FILE
 from runners.sandbox.engine import WORKSPACE
 from runners.teams.masking import PLACEHOLDER, Masker, is_code
 

@@ -2,9 +2,9 @@
 
 import hashlib
 
-from runners.coding import branches
-from runners.coding.origin import Unreadable
 from runners.coding.repository import Repository
+from runners.repos import branches
+from runners.repos.origin import Unreadable
 from storage.models import Changeset, Json, Snapshot
 
 MAX_COMMITS = 10

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from runners.coding.mirror import Mirror
+from runners.repos.mirror import Mirror
 from runners.teams.masking import Masker
 
 NAMES = ("AGENTS.md", "CLAUDE.md")

@@ -4,8 +4,8 @@ import posixpath
 from collections import Counter
 
 from runners.config.settings import Project
-from runners.evidence.files import Files
 from runners.evidence.odoo.modules import MANIFEST, find_series, modules_in
+from runners.repos.files import Files
 
 MAX_MODULES = 100
 # The first and the last series that each holds for. These are where a model's habits from another series go wrong.

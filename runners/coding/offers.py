@@ -7,7 +7,7 @@ from runners import heavy
 from runners.active import ActiveRun
 from runners.agent.tools import Ending
 from runners.coding.repository import Repository, Start
-from runners.evidence.files import Files
+from runners.repos.files import Files
 from storage import changesets, snapshots, threads
 from storage.models import Changeset, Input, Json, Snapshot
 from storage.models import ChangesetState as State

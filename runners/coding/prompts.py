@@ -4,11 +4,11 @@ import re
 
 from runners.agent.inputs import clipped
 from runners.coding.instructions import instructions
-from runners.coding.mirror import SUBMODULE, Mirror
 from runners.coding.odoo_prompts import odoo_briefing
 from runners.config.settings import Project
-from runners.evidence.files import Files
 from runners.evidence.odoo.modules import is_odoo
+from runners.repos.files import Files
+from runners.repos.mirror import SUBMODULE, Mirror
 from runners.teams.masking import Masker, is_code
 
 SYSTEM = """\

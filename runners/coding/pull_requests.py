@@ -4,10 +4,10 @@ import logging
 import re
 from collections.abc import Sequence
 
-from runners.coding import forge_address
 from runners.coding.repository import Repository
 from runners.errors import Problem
 from runners.evidence.report import Report
+from runners.repos import forge_address
 from runners.services import Services
 from storage import changesets
 from storage.models import Changeset, Thread

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from runners.coding import branches, forge_address, signing
-from runners.coding.origin import Origin
 from runners.config.settings import Git, Project
 from runners.errors import Problem
+from runners.repos import branches, forge_address, signing
+from runners.repos.origin import Origin
 from storage.models import new_id, now
 
 

@@ -10,15 +10,15 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from runners import heavy
 from runners.agent.inputs import IMAGE_TYPES
 from runners.coding import adoption, limits, trees
-from runners.coding.mirror import SUBMODULE, Difference, Item
-from runners.coding.origin import Origin
 from runners.coding.paths import PATH_COST, PathPolicy
 from runners.coding.unmerged import Unmerged
 from runners.coding.veil import repeated_secrets
 from runners.coding.workspace import Change
 from runners.errors import Problem
-from runners.evidence.files import Files
 from runners.evidence.odoo.modules import is_odoo
+from runners.repos.files import Files
+from runners.repos.mirror import SUBMODULE, Difference, Item
+from runners.repos.origin import Origin
 from runners.services import Services
 from storage import blobs, changesets, snapshots, threads
 from storage.database import Database

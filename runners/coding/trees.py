@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from runners.coding import damage, line_endings
-from runners.coding.mirror import SUBMODULE, Difference, Item, Mirror
 from runners.coding.paths import PathPolicy, deserves_a_look
 from runners.coding.workspace import Change
+from runners.repos.mirror import SUBMODULE, Difference, Item, Mirror
 from storage.models import Json
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from runners import heavy
-from runners.evidence.files import Files
+from runners.repos.files import Files
 from runners.teams.masking import PLACEHOLDER, Masker, is_code
 
 NOTHING = "(?!)"

@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, NonNegativeInt
 
-from runners.coding import git
-from runners.coding.mirror import Mirror, hash_of
 from runners.errors import Problem
 from runners.remote.channel import far_source
 from runners.remote.client import OUTPUT_CAP, Executor
 from runners.remote.result import Result
+from runners.repos import git
+from runners.repos.mirror import Mirror, hash_of
 from runners.sandbox.engine import PRIVATE, WORKSPACE, Container
 
 MAX_FILE_BYTES = 5_000_000

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from runners.coding.mirror import Mirror
 from runners.coding.workspace import Workspace
 from runners.errors import Problem
+from runners.repos.mirror import Mirror
 from runners.sandbox import trees
 from runners.sandbox.engine import PRIVATE, WORKSPACE
 

@@ -6,13 +6,13 @@ from runners import heavy
 from runners.errors import Problem
 from runners.evidence import reading
 from runners.evidence.bench import Site, profile_of
-from runners.evidence.files import Delta
 from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
 from runners.evidence.profile import NAMES, Gap, Plan, Verdict
 from runners.evidence.report import BADGES, LINTED, TESTED, Report, some
 from runners.evidence.running import Running
 from runners.evidence.subject import Bench, Progress, Subject, quietly
+from runners.repos.files import Delta
 from runners.teams.masking import Masker
 
 __all__ = ["Bench", "Subject", "climb"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.report import Check, Status, in_words, some
+from runners.repos.files import Delta
 
 NAMES = {1: "parse", 2: "consistency", 3: "lint", 4: "install", 5: "test"}
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from runners.coding.mirror import Mirror
 from runners.evidence import lost_tests, weakening
-from runners.evidence.files import Delta
 from runners.evidence.outcome import Outcome
 from runners.evidence.profile import Profile, Verdict
+from runners.repos.files import Delta
+from runners.repos.mirror import Mirror
 
 
 async def verdicts_and_notes(

@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from runners.evidence import grammars
-from runners.evidence.files import Delta
 from runners.evidence.sources import Name, Source
 from runners.evidence.weakening import is_test_file
+from runners.repos.files import Delta
 
 
 class Removals:

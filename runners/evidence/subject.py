@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runners.coding.mirror import Mirror
 from runners.config.settings import Project
+from runners.repos.mirror import Mirror
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
 

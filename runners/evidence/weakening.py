@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from runners.evidence import sources
-from runners.evidence.files import Delta
 from runners.evidence.outcome import Outcome
 from runners.evidence.report import counted, some
+from runners.repos.files import Delta
 
 TEST_FILE = re.compile(
     r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|[\w.]+\.Tests?)/"

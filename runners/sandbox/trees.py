@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from runners.coding import git
 from runners.errors import Problem
 from runners.remote.client import Executor
+from runners.repos import git
 
 
 async def archive(repository: Path, tree: str, into: IO[bytes], prefix: str = "", paths: Sequence[str] = ()) -> None:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Stopped
+from runners.remote.link import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
 from runners.remote.result import Result
 from runners.risk import appended_files, edited_files
 from runners.servers import address, journal, ratings, sudo
 from runners.servers.copies import NoCopy, make_copies
-from runners.servers.link import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
 from storage import commands, outbox
 from storage.models import Command, Thread
 from storage.models import CommandState as State

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from runners.active import ActiveRun
 from runners.remote.far.journal import KEEP_SECONDS
-from runners.servers.link import Link, OutcomeUnknown
+from runners.remote.link import Link, OutcomeUnknown
 from storage import commands, heartbeats, outbox, threads
 from storage.models import Command, now
 from storage.models import CommandState as State

@@ -9,11 +9,11 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Waiting
 from runners.errors import Problem
+from runners.remote.link import Link
 from runners.risk import Level, Rating, Rule
 from runners.servers import address, journal, modes, ratings
 from runners.servers.dispatch import dispatch
 from runners.servers.doubts import doubts_about
-from runners.servers.link import Link
 from runners.servers.modes import Origin, Verdict
 from runners.servers.strict import strict
 from runners.teams import access

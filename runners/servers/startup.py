@@ -8,8 +8,8 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.config.settings import Settings
 from runners.errors import Problem
-from runners.servers.link import address_of
-from runners.servers.signing import Signer
+from runners.remote.link import address_of
+from runners.remote.signing import Signer
 from storage import heartbeats, plans
 from storage.models import Thread
 

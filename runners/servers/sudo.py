@@ -10,10 +10,10 @@ from contextlib import suppress
 from datetime import timedelta
 
 from runners.errors import Problem
+from runners.remote.link import Link, Order
 from runners.remote.result import Result
 from runners.risk import sudo_calls
 from runners.servers import ratings
-from runners.servers.link import Link, Order
 from storage.models import new_id, now
 
 SECONDS = 20

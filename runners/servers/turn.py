@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from runners.active import ActiveRun, Outcome
 from runners.agent.loop import converse
+from runners.remote.link import connect
 from runners.servers import reporting
 from runners.servers.copilot import Copilot
 from runners.servers.execution import Execution
-from runners.servers.link import connect
 from runners.servers.shell import Shell
 from storage import plans, workflows
 from storage.models import PlanState, Task

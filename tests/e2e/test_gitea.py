@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from runners.coding.forge_address import locate
-from runners.coding.origin import Origin
 from runners.coding.rehearsal import rehearse
 from runners.config.settings import Git, Project
 from runners.errors import Problem
+from runners.repos.forge_address import locate
+from runners.repos.origin import Origin
 from tests.support.bot import world
 from tests.support.gitea import EMAIL, USER, running_gitea
 from tests.support.model import call, propose

@@ -10,7 +10,7 @@ import pytest
 from bot.playground.samples import sample_server
 from runners.config.settings import Server
 from runners.remote.far.supervisor import digest
-from runners.servers.signing import Signer
+from runners.remote.signing import Signer
 from tests.support.bot import eventually, server_settings, world
 from tests.support.copilot import approve, plan, report, run
 from tests.support.model import Hold, call, say

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from runners.coding.mirror import FILE, Item, Mirror
 from runners.config.settings import Coders, Project
 from runners.evidence.ladder import Bench, Subject, climb
+from runners.repos.mirror import FILE, Item, Mirror
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
 from storage.database import Database

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from runners.evidence.files import Delta
 from runners.evidence.generic import Generic
+from runners.repos.files import Delta
 
 PYTHON = {"app.py": "ONE = 1\n", "test_app.py": "import app\ndef test_one():\n    assert app.ONE\n"}
 WEB = {"web/package.json": '{"scripts": {"test": "node --test"}}', "web/a.js": "exports.a = 1;\n"}

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from runners.evidence.files import Delta
 from runners.evidence.generic import Generic
 from runners.evidence.report import LINTED, TESTED
+from runners.repos.files import Delta
 
 
 async def plan_for(lab, base, change, **project):

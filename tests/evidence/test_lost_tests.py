@@ -2,11 +2,11 @@
 
 import pytest
 
-from runners.evidence.files import Delta
 from runners.evidence.judging import Judge
 from runners.evidence.lost_tests import Comparison
 from runners.evidence.outcome import Outcome
 from runners.evidence.results import Case
+from runners.repos.files import Delta
 
 PYTHON = ("calc.py", "def {}(a, b):\n    return {}\n")
 JAVASCRIPT = ("calc.js", "exports.{} = (a, b) => {};\n")

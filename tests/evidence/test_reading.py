@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from bot.check import check
-from runners.coding.mirror import SUBMODULE, Item
 from runners.evidence.report import Report
+from runners.repos.mirror import SUBMODULE, Item
 from runners.teams.masking import Masker
 
 GOOD_AND_BAD = {

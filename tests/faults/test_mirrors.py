@@ -2,9 +2,9 @@
 
 import shutil
 
-from runners.coding.mirror import remove_stale_locks
-from runners.coding.origin import Origin
 from runners.config.settings import ExtraRepo
+from runners.repos.mirror import remove_stale_locks
+from runners.repos.origin import Origin
 from tests.support.projects import NOTES
 from tests.support.repos import Repo
 

@@ -16,11 +16,11 @@ from bot.playground.slack import Slack
 from runners import outbound
 from runners.agent import model
 from runners.coding.diagnostics import api
-from runners.coding.forges import Forge
 from runners.coding.mcp_connection import Connection
-from runners.coding.origin import Origin
 from runners.config.settings import ExtraRepo, Live, McpServer, ModelSettings, Settings
 from runners.errors import Problem
+from runners.repos.forges import Forge
+from runners.repos.origin import Origin
 from runners.teams.masking import PLACEHOLDER
 from tests.network.kit import certificates
 from tests.support.model import call, say

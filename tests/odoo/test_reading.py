@@ -3,11 +3,11 @@
 import pytest
 
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.odoo.logs import Log
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import Odoo
 from runners.evidence.odoo.reading import read
+from runners.repos.files import Delta
 from tests.evidence.conftest import Lab
 
 HEADER = "id,name,model_id:id,group_id:id,perm_read\n"

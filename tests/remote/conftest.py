@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator, Iterator
 import pytest
 
 from bot.playground.samples import sample_server
-from runners.servers.link import Link
+from runners.remote.link import Link
 from tests.remote.kit import Host, Proxy, proxy_to
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from bot.playground.samples import SampleServer
 from runners.config.settings import Server
+from runners.remote.link import Link, Order, connect
 from runners.remote.result import Result
-from runners.servers.link import Link, Order, connect
 
 JOURNALS = "/home/deploy/.aval/journal /dev/shm/aval-1000 /var/tmp/aval-1000 /tmp/aval-1000"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from runners.servers.link import Link, NotRun
+from runners.remote.link import Link, NotRun
 from tests.remote.kit import Host, begin, gate, order, run, scratch
 
 pytestmark = pytest.mark.docker

@@ -11,7 +11,7 @@ import asyncssh
 import pytest
 
 from runners.errors import Problem
-from runners.servers.ssh import log_in
+from runners.remote.ssh import log_in
 from tests.remote.kit import Host, Proxy, run
 
 pytestmark = pytest.mark.docker
@@ -139,6 +139,6 @@ async def test_a_burst_of_logins_gets_past_max_startups(host: Host) -> None:
 async def test_a_server_that_drops_every_connection_says_so(
     host: Host, proxy: Proxy, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    monkeypatch.setattr("runners.servers.ssh.TURNED_AWAY_SECONDS", 0.5)
+    monkeypatch.setattr("runners.remote.ssh.TURNED_AWAY_SECONDS", 0.5)
     proxy.down = True
     assert "MaxStartups" in await failure(host, port=proxy.port)

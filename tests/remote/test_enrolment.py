@@ -6,9 +6,9 @@ import asyncssh
 import pytest
 
 from runners.errors import Problem
-from runners.servers.enroll import enroll
-from runners.servers.signing import enrolled_key_file
-from runners.servers.ssh import log_in
+from runners.remote.enroll import enroll
+from runners.remote.signing import enrolled_key_file
+from runners.remote.ssh import log_in
 from tests.remote.kit import Host, order, run
 
 pytestmark = pytest.mark.docker

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runners.servers import link as link_module
-from runners.servers.link import Link, NotRun, OutcomeUnknown, OutOfReach
+from runners.remote import link as link_module
+from runners.remote.link import Link, NotRun, OutcomeUnknown, OutOfReach
 from tests.remote.kit import JOURNALS, Host, Proxy, begin, gate, order, run, scratch
 
 pytestmark = pytest.mark.docker
@@ -71,7 +71,7 @@ async def test_a_server_that_stays_away_leaves_the_outcome_unknown(
     host: Host, link: Link, proxy: Proxy, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.setattr(link_module, "RECONNECT_SECONDS", 0.5)
-    monkeypatch.setattr("runners.servers.ssh.TURNED_AWAY_SECONDS", 0)
+    monkeypatch.setattr("runners.remote.ssh.TURNED_AWAY_SECONDS", 0)
     async with host.connect(port=proxy.port) as fragile:
         sent = order(fragile, "echo ready; sleep 941")
         running = await begin(fragile, sent)

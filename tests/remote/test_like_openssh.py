@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from runners.errors import Problem
-from runners.servers.ssh import log_in
+from runners.remote.ssh import log_in
 from tests.remote.kit import Host
 
 pytestmark = pytest.mark.docker

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from runners.servers.enroll import enroll
-from runners.servers.link import OutOfReach
+from runners.remote.enroll import enroll
+from runners.remote.link import OutOfReach
 from tests.remote.kit import Host, order, scratch
 from tests.support.released import enroll_released
 

@@ -10,8 +10,8 @@ from typing import Any
 import pytest
 
 from runners.remote.channel import Frame
-from runners.servers.link import Link, NotRun, run_request
-from runners.servers.signing import Signer
+from runners.remote.link import Link, NotRun, run_request
+from runners.remote.signing import Signer
 from tests.remote.kit import Host, order, run, scratch
 
 pytestmark = pytest.mark.docker

@@ -3,8 +3,8 @@
 import pytest
 
 from runners.coding import ignored
-from runners.coding.mirror import SYMLINK, Mirror
 from runners.coding.prompts import briefing
+from runners.repos.mirror import SYMLINK, Mirror
 from runners.teams.masking import Masker
 from storage.models import Entry
 from tests.support.repos import Repo

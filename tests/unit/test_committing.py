@@ -5,11 +5,12 @@ from dbos import run_dbos_database_migrations
 from sqlalchemy import update
 
 from bot import config
-from runners.coding import branches, committing, signing
+from runners.coding import committing
 from runners.coding.repository import Repository
 from runners.coding.workspace import Change
 from runners.config.settings import Settings
 from runners.errors import Problem
+from runners.repos import branches, signing
 from runners.services import Services
 from runners.teams.masking import Masker
 from storage import changesets, runs, threads

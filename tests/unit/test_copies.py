@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from runners.remote.far import copies as agent
+from runners.remote.link import Order
 from runners.remote.result import Result
 from runners.risk import appended_files, edited_files, unnamed_edits
 from runners.servers.copies import NoCopy, make_copies
-from runners.servers.link import Order
 
 MANY = " ".join(f"new{number}" for number in range(agent.MAX_FILES + 1))
 

@@ -5,10 +5,10 @@ import itertools
 import pytest
 
 from runners.coding import damage, editing, names, trees
-from runners.coding.mirror import FILE, Mirror
 from runners.coding.paths import PathPolicy
 from runners.coding.workspace import MAX_FILE_BYTES, Change
 from runners.config.settings import Project
+from runners.repos.mirror import FILE, Mirror
 from runners.teams.masking import Masker
 from tests.support.repos import Repo
 

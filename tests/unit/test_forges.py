@@ -4,10 +4,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from runners.coding import forge_address
-from runners.coding.forges import Forge
 from runners.config.settings import Project
 from runners.errors import Problem
+from runners.repos import forge_address
+from runners.repos.forges import Forge
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 
-from runners.coding import origin
-from runners.coding.git import GitFailed
-from runners.coding.mirror import FILE, Item, Mirror
-from runners.coding.origin import Origin, PushUnknown
 from runners.config.settings import ExtraRepo
-from runners.evidence.files import Delta, Files
+from runners.repos import origin
+from runners.repos.files import Delta, Files
+from runners.repos.git import GitFailed
+from runners.repos.mirror import FILE, Item, Mirror
+from runners.repos.origin import Origin, PushUnknown
 from tests.support.repos import Repo
 
 

@@ -3,11 +3,11 @@ import io
 import pytest
 
 from runners.coding import editing
-from runners.coding.mirror import Mirror
 from runners.coding.paths import PathPolicy
 from runners.coding.workspace import Change
 from runners.config.settings import Project
 from runners.errors import Problem
+from runners.repos.mirror import Mirror
 from runners.sandbox import trees
 from runners.teams.masking import PLACEHOLDER, Masker
 from tests.support.repos import Repo

@@ -8,10 +8,10 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from runners import heavy
-from runners.coding.mirror import FILE, Item
-from runners.coding.origin import Origin, PushFailed, PushUnknown, Unreadable
 from runners.config.settings import ExtraRepo
 from runners.errors import Problem
+from runners.repos.mirror import FILE, Item
+from runners.repos.origin import Origin, PushFailed, PushUnknown, Unreadable
 from tests.support.projects import NOTES
 from tests.support.repos import Repo
 

@@ -9,9 +9,9 @@ import pytest
 
 from runners.agent.model import Model
 from runners.coding import keeper
-from runners.coding.git import GitFailed
 from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
+from runners.repos.git import GitFailed
 from runners.sandbox.archives import Archives
 from runners.sandbox.engine import Engine
 from runners.services import Services

@@ -9,9 +9,9 @@ from typing import Any
 import aiohttp
 
 from runners import outbound
-from runners.coding.bearer import bearer
 from runners.config.settings import Live
 from runners.errors import Problem
+from runners.repos.bearer import bearer
 from storage.models import Json
 
 READING_METHODS = frozenset({"fields_get", "search_count", "search_read"})

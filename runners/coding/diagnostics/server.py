@@ -6,8 +6,8 @@ They are not stored as a thread's commands are, since everyone who can read a th
 from runners.active import ActiveRun
 from runners.config.settings import Permission
 from runners.errors import Problem
+from runners.remote.link import Link, Order, connect
 from runners.risk import Level, Rule, rate
-from runners.servers.link import Link, Order, connect
 from runners.servers.shell import SIGNATURE_LIFE
 from runners.teams import access
 from storage import audit

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.generic import consistency, coverage, detection, parsing
 from runners.evidence.profile import Gap, Plan, Step, Verdict
+from runners.repos.files import Delta
 
 
 class Generic:

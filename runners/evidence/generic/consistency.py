@@ -6,13 +6,13 @@ from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from runners.evidence.files import Delta, Files
 from runners.evidence.generic.detection import DEPENDENCY_FILES
 from runners.evidence.generic.parsing import FIXTURES, SOURCE
 from runners.evidence.generic.references import Modules, references
 from runners.evidence.grammars import is_javascript, is_python, suffix_of
 from runners.evidence.profile import Verdict
 from runners.evidence.report import CONSISTENT, some
+from runners.repos.files import Delta, Files
 
 # Not `=======`, which also underlines headings.
 MARKER = re.compile(rb"^(?:<{7}|>{7})(?: .*|\r?)$", re.MULTILINE)

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
-from runners.evidence.files import Delta, Files
 from runners.evidence.generic.parsing import FIXTURES, SOURCE
 from runners.evidence.generic.toolchains import package_json
 from runners.evidence.grammars import suffix_of
 from runners.evidence.profile import Gap, Step
 from runners.evidence.report import INSTALLED, TESTED
+from runners.repos.files import Delta, Files
 
 _SUFFIXES = {
     "Python": ".py .pyi .pyw",

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathspec import GitIgnoreSpec
 
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.generic import settings, toolchains
 from runners.evidence.profile import Plan, Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
+from runners.repos.files import Delta
 
 _DEPENDENCY_FILES = """
     pyproject.toml setup.py setup.cfg *requirements*.txt requirements/ constraints*.txt Pipfile *.lock

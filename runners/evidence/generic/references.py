@@ -12,8 +12,8 @@ from pathspec import GitIgnoreSpec
 from tree_sitter import Node
 
 from runners.evidence import grammars
-from runners.evidence.files import Files
 from runners.evidence.grammars import text_of
+from runners.repos.files import Files
 
 Presence = Literal["present", "built", "missing", "foreign"]
 """`built`: a build may make it. `foreign`: not known to be the project's own."""

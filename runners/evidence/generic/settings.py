@@ -11,10 +11,10 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from runners.evidence.files import Delta
 from runners.evidence.generic.toolchains import package_json
 from runners.evidence.grammars import GRAMMARS, suffix_of
 from runners.evidence.report import LINTED, TESTED
+from runners.repos.files import Delta
 
 _WHOLE_FILES = {
     LINTED: """

@@ -5,9 +5,9 @@ import re
 import shlex
 from typing import Any
 
-from runners.evidence.files import Files
 from runners.evidence.profile import Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
+from runners.repos.files import Files
 from runners.sandbox import far
 
 PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")

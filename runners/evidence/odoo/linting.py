@@ -4,10 +4,10 @@ import re
 import shlex
 from pathlib import PurePosixPath
 
-from runners.evidence.files import Delta
 from runners.evidence.odoo.work import Work
 from runners.evidence.profile import Step
 from runners.evidence.report import LINTED
+from runners.repos.files import Delta
 from runners.sandbox.engine import PRIVATE
 
 NOT_INSTALLED = 127

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from runners.config.settings import Project
-from runners.evidence.files import Files
+from runners.repos.files import Files
 
 MANIFEST = "__manifest__.py"
 OLDEST_SERIES, NEWEST_SERIES = 16, 19

@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.generic import detection
 from runners.evidence.odoo import linting, reading, untested
 from runners.evidence.odoo.modules import MANIFEST, ONE_MODULE, folder_of
 from runners.evidence.odoo.work import Work
 from runners.evidence.profile import Gap, Plan, Step, Verdict
 from runners.evidence.report import INSTALLED, LINTED, TESTED, some
+from runners.repos.files import Delta
 
 IMAGE = "aval-coder-odoo"
 REQUIREMENTS = "requirements.txt"

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import PurePosixPath
 
-from runners.evidence.files import Delta
 from runners.evidence.generic.parsers import Invalid
 from runners.evidence.odoo.modules import Module
 from runners.evidence.odoo.reading.syntax import python
 from runners.evidence.odoo.work import Work, graph, needed
 from runners.evidence.profile import Gap
 from runners.evidence.report import TESTED, some
+from runners.repos.files import Delta
 
 HOLDS_A_TEST = re.compile(rb"(?m)^\s*(async\s+)?def test")
 NEEDS_A_BROWSER = re.compile(rb"\b(start_tour|browser_js)\(")

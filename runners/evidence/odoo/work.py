@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.odoo.modules import Module, folder_of, modules_in, series_of
+from runners.repos.files import Delta
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Levels 1 and 2 for Odoo modules. Nothing that is read here is imported or run."""
 
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.generic import consistency as generic_consistency
 from runners.evidence.generic import parsing
 from runners.evidence.odoo.modules import MANIFEST, find_series
@@ -9,6 +8,7 @@ from runners.evidence.odoo.reading import consistency
 from runners.evidence.odoo.reading.syntax import OdooRules
 from runners.evidence.profile import Verdict
 from runners.evidence.report import CONSISTENT, INSTALLED, PARSES
+from runners.repos.files import Delta
 
 
 async def read(project: Project, delta: Delta, up_to: int) -> list[Verdict]:

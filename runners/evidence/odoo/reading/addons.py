@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from runners.evidence.files import Files
 from runners.evidence.findings import Finding
 from runners.evidence.generic.parsing import MAX_BYTES
 from runners.evidence.odoo.modules import MANIFEST, Module, folder_of, modules_in
 from runners.evidence.odoo.reading.code import Source
 from runners.evidence.odoo.reading.records import Mention, mentions
+from runners.repos.files import Files
 
 DATA_KEYS, DEMO_KEYS = ("init_xml", "update_xml", "data"), ("demo_xml", "demo")
 

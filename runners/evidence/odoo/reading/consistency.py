@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from runners.config.settings import Project
-from runners.evidence.files import Delta
 from runners.evidence.findings import Finding, new_among
 from runners.evidence.generic.consistency import conflict_markers
 from runners.evidence.odoo.modules import series_of
@@ -14,6 +13,7 @@ from runners.evidence.odoo.reading.dependencies import Dependencies, is_odoos
 from runners.evidence.odoo.reading.ids import Catalogue, Resolver
 from runners.evidence.profile import Verdict
 from runners.evidence.report import CONSISTENT, counted, some
+from runners.repos.files import Delta
 
 
 class Survey:

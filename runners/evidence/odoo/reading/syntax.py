@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 import polib
 
-from runners.evidence.files import Delta
 from runners.evidence.generic.parsers import Invalid, Parser, parser_for
 from runners.evidence.generic.parsing import Rules
 from runners.evidence.grammars import suffix_of
 from runners.evidence.odoo.modules import MANIFEST
+from runners.repos.files import Delta
 
 NOT_OWN_CODE = re.compile(r"(^|/)static/(description|(.*/)?(libs?|vendors?))/|\.min\.(js|css)$")
 TEST_DATA = re.compile(r"(^|/)tests/.*(?<!\.py)(?<!\.js)$")

@@ -17,10 +17,10 @@ from runners.errors import Problem
 from runners.remote.bundle import agent_program
 from runners.remote.channel import far_source
 from runners.remote.far.agent import BANNER
+from runners.remote.link import Link, Order, address_of, connect_with
 from runners.remote.result import Result
-from runners.servers.link import Link, Order, address_of, connect_with
-from runners.servers.signing import enrolled_key_file, own_key, public_text
-from runners.servers.ssh import LoginRefused
+from runners.remote.signing import enrolled_key_file, own_key, public_text
+from runners.remote.ssh import LoginRefused
 
 SECONDS = 60
 

@@ -14,8 +14,8 @@ from asyncssh.public_key import CERT_TYPE_USER, SSHOpenSSHCertificate
 
 from runners.config.settings import Server
 from runners.errors import Problem
-from runners.servers import known_hosts
-from runners.servers.known_hosts import Entry, Trust
+from runners.remote import known_hosts
+from runners.remote.known_hosts import Entry, Trust
 
 CONNECT_SECONDS = 20
 KEEPALIVE_SECONDS = 10

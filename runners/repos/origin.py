@@ -13,10 +13,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-from runners.coding import branches, git, http_status
-from runners.coding.mirror import Mirror, hash_of
 from runners.config.settings import ExtraRepo
 from runners.errors import Problem
+from runners.repos import branches, git, http_status
+from runners.repos.mirror import Mirror, hash_of
 
 LOOK_SECONDS, PUSH_SECONDS, FETCH_SECONDS = 45, 120, 1800
 PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")

@@ -6,10 +6,10 @@ import subprocess
 from http import HTTPStatus
 from urllib.parse import SplitResult, urlsplit
 
-from runners.coding.forges import Forge, Refused
-from runners.coding.origin import ssh_command
 from runners.config.settings import Project
 from runners.errors import Problem
+from runners.repos.forges import Forge, Refused
+from runners.repos.origin import ssh_command
 
 KNOWN_HOSTS = {"github": "github", "gitlab": "gitlab", "gitea": "gitea", "forgejo": "gitea", "codeberg": "gitea"}
 OTHER_NAMES = {"ssh.github.com": "github.com", "www.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}

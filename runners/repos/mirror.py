@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from runners import heavy
-from runners.coding import git
 from runners.recent import Recent
+from runners.repos import git
 
 FILE, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
 HISTORY = 20

@@ -6,8 +6,8 @@ from http import HTTPStatus
 import aiohttp
 
 from runners import outbound
-from runners.coding.bearer import authorized
 from runners.errors import Problem
+from runners.repos.bearer import authorized
 
 ASK_SECONDS = 10
 BAD_TOKEN = "The host did not accept the project's token: it is missing, wrong or revoked."

@@ -4,10 +4,10 @@ import tempfile
 from datetime import datetime
 from pathlib import Path
 
-from runners.coding import git
-from runners.coding.mirror import Mirror
 from runners.config.settings import Git, Settings
 from runners.errors import Problem
+from runners.repos import git
+from runners.repos.mirror import Mirror
 from storage.models import now
 
 SIGNING_SECONDS = 20

@@ -20,8 +20,8 @@ from runners.remote.far.agent import FILED_UNDER
 from runners.remote.far.supervisor import HEAD, TAIL
 from runners.remote.result import Result, joined
 from runners.remote.session import Session
-from runners.servers.signing import Signer, enrolled_key_file
-from runners.servers.ssh import LoginRefused, Unreachable, log_in
+from runners.remote.signing import Signer, enrolled_key_file
+from runners.remote.ssh import LoginRefused, Unreachable, log_in
 
 RECONNECT_SECONDS = 120
 MAX_PAUSE = 8

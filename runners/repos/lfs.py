@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from runners.coding.mirror import SUBMODULE, Item, Mirror
+from runners.repos.mirror import SUBMODULE, Item, Mirror
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 import aiohttp
 
 from runners import outbound
-from runners.coding import git, http_status
 from runners.errors import Problem
+from runners.repos import git, http_status
 
 MAX_TITLE, MAX_BODY = 250, 60_000
 ANSWER_SECONDS = 30

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from runners.coding import git
-from runners.coding.lfs import LFS_POINTER
-from runners.coding.mirror import EXECUTABLE, FILE, Difference, Listing, Mirror
+from runners.repos import git
+from runners.repos.lfs import LFS_POINTER
+from runners.repos.mirror import EXECUTABLE, FILE, Difference, Listing, Mirror
 
 
 class Files:
