@@ -22,13 +22,13 @@ from handlers.delivery import Delivery
 from handlers.messages import read_messages
 from runners import outbound
 from runners.active import RUN_ID
-from runners.agent.model import Model
 from runners.coding import committing, pull_requests, versions
 from runners.coding import turn as coding
 from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.presence import Presence
+from runners.providers.model import Model
 from runners.repos import mirror, signing
 from runners.sandbox.engine import Engine
 from runners.servers import turn as servers

@@ -15,9 +15,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from runners import outbound
-from runners.agent import prices
 from runners.config.settings import TOKENS, Settings
 from runners.errors import Problem
+from runners.providers import prices
 from runners.teams import budgets
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from runners.agent.model import Model
 from runners.config.settings import Settings
+from runners.providers.model import Model
 from runners.sandbox.engine import Engine
 from runners.sandbox.pool import Pools
 from runners.teams.masking import Masker

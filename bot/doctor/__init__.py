@@ -11,9 +11,9 @@ from bot.doctor.findings import Findings
 from bot.doctor.projects import Projects
 from bot.init import config_option
 from runners import outbound
-from runners.agent.model import Model
 from runners.config.settings import Settings
 from runners.errors import Problem
+from runners.providers.model import Model
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker

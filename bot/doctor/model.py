@@ -3,12 +3,12 @@
 import asyncio
 
 from bot.doctor.findings import Findings
-from runners.agent.failures import CHECK_THE_WAY
 from runners.agent.inputs import text_block
 from runners.agent.transcript import CACHE
 from runners.coding.coder import Coder
 from runners.config.settings import Settings
 from runners.errors import Problem
+from runners.providers.failures import CHECK_THE_WAY
 from runners.servers import tools as copilot
 from runners.services import Services
 from storage.models import Json

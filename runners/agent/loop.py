@@ -9,14 +9,14 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun
 from runners.agent import refusals
-from runners.agent.failures import Failure, Remedy
 from runners.agent.inputs import from_aval
 from runners.agent.meter import between_attempts, metered
-from runners.agent.model import Reply
 from runners.agent.repeats import Repeats
 from runners.agent.tools import Agent, Ending, ToolResult, parse_call
 from runners.agent.transcript import Clearance, Transcript
 from runners.errors import Problem
+from runners.providers.failures import Failure, Remedy
+from runners.providers.model import Reply
 from storage import runs
 from storage.models import Json, RunState
 

@@ -12,8 +12,8 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners import metrics
 from runners.active import ActiveRun, Displaced
-from runners.agent import prices
-from runners.agent.model import PATIENCE_SECONDS, encoded
+from runners.providers import prices
+from runners.providers.model import PATIENCE_SECONDS, encoded
 from runners.teams import budgets
 from storage import costs, inbox, outbox, runs
 from storage.models import Json, ModelCall, Run

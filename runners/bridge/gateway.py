@@ -11,16 +11,16 @@ from aiohttp import web
 from runners import heavy
 from runners.active import ActiveRun
 from runners.agent import refusals
-from runners.agent.failures import TRY_LATER, Failure, Remedy
 from runners.agent.inputs import text_block, words_of
 from runners.agent.loop import may_lie_in_the_conversation
 from runners.agent.meter import between_attempts, metered
-from runners.agent.model import BrokeOff, encoded
 from runners.agent.repeats import Repeats
 from runners.bridge.errands import Errands
 from runners.bridge.record import Part, Record, parts_of
 from runners.bridge.requests import Unanswered, admitted
 from runners.errors import Problem
+from runners.providers.failures import TRY_LATER, Failure, Remedy
+from runners.providers.model import BrokeOff, encoded
 from runners.teams.masking import Masker
 from storage import runs
 from storage.models import Json

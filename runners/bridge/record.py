@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from runners import heavy
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped, from_aval, text_block, words_of
-from runners.agent.model import encoded
 from runners.agent.tools import Ending, ToolResult
+from runners.providers.model import encoded
 from runners.teams.masking import Masker
 from storage.models import Entry, Json
 

@@ -4,8 +4,8 @@ import contextlib
 
 from bot import transport
 from bot.playground.processes import free_port
-from runners.agent.model import Model
 from runners.config.settings import Settings
+from runners.providers.model import Model
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker

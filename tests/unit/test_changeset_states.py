@@ -10,13 +10,13 @@ from sqlalchemy import select
 
 from bot.app import TASKS
 from runners.active import Outcome
-from runners.agent.model import Model
 from runners.coding import checking, committing, versions
 from runners.coding.repository import Repository
 from runners.coding.workspace import Change
 from runners.config.settings import Settings
 from runners.evidence.ladder import climb
 from runners.evidence.report import PARSES
+from runners.providers.model import Model
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker

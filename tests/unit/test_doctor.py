@@ -13,10 +13,10 @@ from bot.doctor import machine, model, slack
 from bot.doctor.findings import Findings
 from bot.doctor.projects import Projects
 from handlers.slack_client import SlackClient
-from runners.agent.model import Model
 from runners.coding.rehearsal import rehearse
 from runners.config.settings import Git, Project
 from runners.errors import Problem
+from runners.providers.model import Model
 from runners.repos.origin import Origin
 from runners.services import Services
 from runners.teams.masking import Masker

@@ -10,11 +10,11 @@ from sqlalchemy import select
 from runners.active import ActiveRun, Stopped
 from runners.agent.inputs import image_block
 from runners.agent.loop import converse
-from runners.agent.model import Model
 from runners.agent.tools import ToolResult
 from runners.coding.tools import Bash
 from runners.config.settings import Settings
 from runners.errors import Problem
+from runners.providers.model import Model
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
@@ -125,8 +125,8 @@ def pauses(monkeypatch):
         def monotonic():
             return 1 + sum(taken)
 
-    monkeypatch.setattr("runners.agent.model.asyncio", Clock)
-    monkeypatch.setattr("runners.agent.model.time", Clock)
+    monkeypatch.setattr("runners.providers.model.asyncio", Clock)
+    monkeypatch.setattr("runners.providers.model.time", Clock)
     return taken
 
 

@@ -4,8 +4,8 @@ import pytest
 from sqlalchemy.exc import OperationalError
 
 from runners.active import Outcome
-from runners.agent.model import Model
 from runners.config.settings import Settings
+from runners.providers.model import Model
 from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker

@@ -1,6 +1,6 @@
 import pytest
 
-from runners.agent import prices
+from runners.providers import prices
 from storage.models import ModelCall
 
 MILLION = 10**6

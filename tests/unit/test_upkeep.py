@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from runners.agent.model import Model
 from runners.coding import keeper
 from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
+from runners.providers.model import Model
 from runners.repos.git import GitFailed
 from runners.sandbox.archives import Archives
 from runners.sandbox.engine import Engine

@@ -14,10 +14,10 @@ import msgspec
 from anthropic.lib.streaming import AsyncMessageStreamManager
 from anthropic.types import Message, RawMessageStreamEvent
 
-from runners.agent import prices
-from runners.agent.failures import Failure, Remedy, broken_reply, classify
 from runners.config.settings import ModelSettings
 from runners.errors import Problem
+from runners.providers import prices
+from runners.providers.failures import Failure, Remedy, broken_reply, classify
 from storage.models import Json, ModelCall
 
 ATTEMPTS = 5
