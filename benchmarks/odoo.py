@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from runners.evidence.bench import prepared
 from runners.evidence.ladder import Bench, Subject, climb
+from runners.workspace.environment import prepared
 from tests.evidence.conftest import Lab
 from tests.support.odoo import LIBRARY
 

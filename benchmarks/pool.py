@@ -22,10 +22,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from runners.coding.workspace import Workspace
 from runners.config.settings import Coders
 from runners.repos.mirror import Mirror
 from runners.sandbox.engine import Engine
+from runners.workspace.checkout import Workspace
 from tests.support.bot import eventually, world
 from tests.support.model import call, say
 

@@ -16,17 +16,17 @@ from pydantic import ValidationError
 
 from runners import outbound
 from runners.coding.paths import PathPolicy, Refused
-from runners.coding.workspace import LITTER, MAX_FILE_BYTES, Change
 from runners.config.settings import Coders, Project
 from runners.errors import Problem
 from runners.evidence.ladder import Bench, Subject, climb
 from runners.evidence.odoo.modules import MANIFEST, is_odoo
 from runners.evidence.report import CONSISTENT, Report
-from runners.evidence.subject import Progress, quietly
 from runners.repos import git
 from runners.repos.mirror import EXECUTABLE, FILE, SUBMODULE, SYMLINK, Item, Mirror
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
+from runners.workspace.checkout import LITTER, MAX_FILE_BYTES, Change
+from runners.workspace.context import Progress, quietly
 
 
 def with_hosts(limits: Coders, hosts: Sequence[str]) -> Coders:

@@ -7,8 +7,8 @@ from functools import cached_property
 from runners.config.settings import Settings
 from runners.providers.model import Model
 from runners.sandbox.engine import Engine
-from runners.sandbox.pool import Pools
 from runners.teams.masking import Masker
+from runners.workspace.pool import Pools
 from storage.database import Database
 
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from runners.config import presets
 from runners.config.settings import CodingTool, Project
 from runners.errors import Problem
-from runners.evidence.bench import Site, site_for
 from runners.evidence.profile import Plan
-from runners.evidence.subject import Bench, Subject, quietly
+from runners.workspace.context import Bench, Subject, quietly
+from runners.workspace.environment import Site, site_for
 
 
 def kind_of(project: Project, plan: Plan) -> Hashable:

@@ -12,15 +12,15 @@ from runners.coding import rehearsal
 from runners.coding.diagnostics import api
 from runners.config.settings import Live, Project
 from runners.errors import Problem
-from runners.evidence.bench import profile_of
 from runners.evidence.generic import Generic
 from runners.evidence.profile import NAMES, Plan
-from runners.evidence.subject import Bench, Subject
 from runners.repos.files import Delta
 from runners.repos.mirror import SUBMODULE
 from runners.repos.origin import Origin
 from runners.sandbox import proxy
 from runners.services import Services
+from runners.workspace.context import Bench, Subject
+from runners.workspace.environment import profile_of
 
 MOST_ASKED_OF_GITHUB = 50
 """GitHub takes 80 such requests a minute, and then holds back the token's real work too."""

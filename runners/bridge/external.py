@@ -15,11 +15,11 @@ from runners.bridge.record import Record
 from runners.bridge.serving import serving
 from runners.bridge.tools import Bridge
 from runners.coding.coder import Coder
-from runners.coding.workspace import Workspace
 from runners.config.settings import CodingTool
 from runners.errors import Problem
 from runners.remote.result import Result
 from runners.sandbox.engine import PRIVATE, WORKSPACE
+from runners.workspace.checkout import Workspace
 from storage import threads, tool_calls
 from storage.models import ToolCall
 

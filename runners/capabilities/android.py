@@ -13,11 +13,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from runners.capabilities.capability import Action, Output, Picture, file_of
-from runners.coding.workspace import Workspace
 from runners.config.settings import AndroidDevice
 from runners.errors import Problem
 from runners.remote.client import OUTPUT_CAP
 from runners.remote.result import Result
+from runners.workspace.checkout import Workspace
 
 FOLDER = "/data/local/tmp/aval-work"
 APK = f"{FOLDER}/aval.apk"

@@ -5,11 +5,11 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from runners.coding.workspace import Workspace
 from runners.errors import Problem
 from runners.remote.client import OUTPUT_CAP
 from runners.remote.result import Result, joined
 from runners.sandbox.engine import WORKSPACE
+from runners.workspace.checkout import Workspace
 
 MAX_FILE_BYTES = 200_000_000
 CHUNK = 65536

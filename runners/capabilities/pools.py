@@ -10,8 +10,8 @@ from runners.active import ActiveRun
 from runners.agent.tools import Consent
 from runners.capabilities import android, browser, windows
 from runners.capabilities.capability import Member
-from runners.coding.workspace import Workspace
 from runners.config.settings import Device
+from runners.workspace.checkout import Workspace
 from storage import leases
 
 LOOK_SECONDS = 0.5

@@ -11,11 +11,11 @@ from runners.capabilities import screenshots
 from runners.capabilities.capability import Action, Capability, Gone, Picture
 from runners.capabilities.pools import consent_for_devices, pools_of, wait_for_one
 from runners.capabilities.tools import RequestCapability, UseCapability
-from runners.coding.workspace import Workspace
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.remote.client import OUTPUT_CAP
 from runners.remote.result import Result
+from runners.workspace.checkout import Workspace
 from storage import audit, leases
 
 RELEASE = {"release": Action("give it back early")}

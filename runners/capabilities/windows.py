@@ -10,11 +10,11 @@ from pathlib import PureWindowsPath
 import asyncssh
 
 from runners.capabilities.capability import MAX_FILE_BYTES, Action, Gone, Output, file_of, too_large
-from runners.coding.workspace import Workspace
 from runners.config.settings import Login, Server, WindowsHost
 from runners.errors import Problem
 from runners.remote import ssh
 from runners.remote.result import Result
+from runners.workspace.checkout import Workspace
 
 ROOT = "aval-work"
 TIDY_SECONDS = 20

@@ -6,7 +6,7 @@ from runners.active import ActiveRun
 from runners.coding.repository import Repository, Start
 from runners.evidence.ladder import climb
 from runners.evidence.report import Report
-from runners.evidence.subject import Bench, Subject
+from runners.workspace.context import Bench, Subject
 from storage.models import Snapshot
 
 

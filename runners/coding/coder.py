@@ -12,12 +12,12 @@ from runners.coding.files import Files
 from runners.coding.keeper import Keeper
 from runners.coding.limits import CUT_IT_DOWN, TooLarge
 from runners.coding.repository import Repository, Start
-from runners.coding.workspace import Workspace
 from runners.config.settings import BUILTIN
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.sandbox import refusals
 from runners.teams.masking import PLACEHOLDER
+from runners.workspace.checkout import Workspace
 from storage import blobs, threads
 from storage.models import Json
 

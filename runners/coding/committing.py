@@ -12,12 +12,12 @@ from runners.coding import guards
 from runners.coding.adoption import signature
 from runners.coding.paths import PATH_COST
 from runners.coding.repository import Repository
-from runners.coding.workspace import Change
 from runners.errors import Problem
 from runners.repos import branches, signing
 from runners.repos.origin import PUSH_SECONDS, PushRejected, PushUnknown, Unreadable
 from runners.services import Services
 from runners.teams import access
+from runners.workspace.checkout import Change
 from storage import changesets, outbox, threads
 from storage.database import is_outage
 from storage.models import Changeset, ChangesetState, Json, Person, Thread

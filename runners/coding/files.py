@@ -8,13 +8,13 @@ from runners import heavy
 from runners.coding import damage, editing, ignored, module_paths
 from runners.coding.keeper import Keeper
 from runners.coding.paths import WRITES_A_MASK, PathPolicy
-from runners.coding.workspace import MAX_FILE_BYTES, Change, Workspace
 from runners.errors import Problem
 from runners.evidence.odoo.modules import MANIFEST
 from runners.remote.result import Result
 from runners.repos.mirror import FILE
 from runners.sandbox.engine import WORKSPACE
 from runners.teams.masking import PLACEHOLDER, Masker, is_code
+from runners.workspace.checkout import MAX_FILE_BYTES, Change, Workspace
 
 PAGE_CHARACTERS = 40_000
 NOT_UTF8 = "[This file is not UTF-8: each \ufffd stands for bytes that cannot be shown. Edit only its ASCII parts.]"

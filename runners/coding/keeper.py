@@ -12,8 +12,8 @@ from runners.active import ActiveRun, Displaced
 from runners.coding import ignored, limits
 from runners.coding.limits import TooLarge
 from runners.coding.repository import Captured, Repository, Start
-from runners.coding.workspace import Collected, Workspace
 from runners.errors import Problem
+from runners.workspace.checkout import Collected, Workspace
 from storage import changesets, entries, outbox, snapshots, threads
 from storage.models import ChangesetState, Input, Json, Thread
 

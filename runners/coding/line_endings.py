@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runners.coding.workspace import Change
 from runners.repos.mirror import EXECUTABLE, FILE, Mirror
+from runners.workspace.checkout import Change
 
 CONVERTING = ("set", "input")
 CONTROLS = re.compile(rb"[\x00-\x07\x0b\x0e-\x1a\x1c-\x1f\x7f]")

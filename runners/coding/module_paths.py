@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
-from runners.coding.workspace import Change
 from runners.evidence.odoo.modules import MANIFEST, folder_of, module_folders
 from runners.repos.mirror import EXECUTABLE
+from runners.workspace.checkout import Change
 
 EXTENSIONS = re.compile(
     r"\.(py|xml|csv|sql|pot?|js|json|s?css|sass|less|html|rst|md|txt|xsd|xslt?|svg|png|jpe?g|gif|webp"

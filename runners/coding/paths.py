@@ -9,13 +9,13 @@ from pathspec import GitIgnoreSpec
 
 from runners.coding import damage, module_paths, names
 from runners.coding.module_paths import ONLY_MODULE_CODE
-from runners.coding.workspace import MAX_FILE_BYTES, Change
 from runners.config.settings import Project
 from runners.repos import lfs
 from runners.repos.files import Files
 from runners.repos.lfs import LFS_POINTER
 from runners.repos.mirror import EXECUTABLE, SUBMODULE, SYMLINK, Item, Mirror
 from runners.teams.masking import PLACEHOLDER, Masker
+from runners.workspace.checkout import MAX_FILE_BYTES, Change
 
 
 def spec(patterns: str) -> GitIgnoreSpec:

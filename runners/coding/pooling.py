@@ -6,15 +6,15 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 from runners.active import ActiveRun
-from runners.coding.workspace import Workspace
 from runners.config.settings import BUILTIN, Settings
-from runners.evidence.bench import Site, site_for
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import IMAGE as ODOO_IMAGE
-from runners.evidence.subject import Bench, Subject, quietly
 from runners.remote.channel import ChannelLost
 from runners.sandbox import refusals
 from runners.services import Services
+from runners.workspace.checkout import Workspace
+from runners.workspace.context import Bench, Subject, quietly
+from runners.workspace.environment import Site, site_for
 from storage import evidence, outbox, pools, snapshots
 
 BEAT_SECONDS, PRUNE_SECONDS = 10, 3600

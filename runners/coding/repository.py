@@ -13,13 +13,13 @@ from runners.coding import adoption, limits, trees
 from runners.coding.paths import PATH_COST, PathPolicy
 from runners.coding.unmerged import Unmerged
 from runners.coding.veil import repeated_secrets
-from runners.coding.workspace import Change
 from runners.errors import Problem
 from runners.evidence.odoo.modules import is_odoo
 from runners.repos.files import Files
 from runners.repos.mirror import SUBMODULE, Difference, Item
 from runners.repos.origin import Origin
 from runners.services import Services
+from runners.workspace.checkout import Change
 from storage import blobs, changesets, snapshots, threads
 from storage.database import Database
 from storage.models import Changeset, ChangesetState, Json, Snapshot, Thread, new_id

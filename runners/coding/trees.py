@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 from runners.coding import damage, line_endings
 from runners.coding.paths import PathPolicy, deserves_a_look
-from runners.coding.workspace import Change
 from runners.repos.mirror import SUBMODULE, Difference, Item, Mirror
+from runners.workspace.checkout import Change
 from storage.models import Json
 
 

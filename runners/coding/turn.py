@@ -16,10 +16,10 @@ from runners.coding.keeper import note_loss
 from runners.coding.pooling import workspace_for
 from runners.coding.repository import Repository, Start
 from runners.coding.rounds import Rounds, Talk
-from runners.coding.workspace import Workspace
 from runners.config.settings import Project
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
+from runners.workspace.checkout import Workspace
 from storage import threads
 
 UNMARKED = "A file without conflict markers was deleted or renamed on one side: decide whether it stays."

@@ -3,7 +3,7 @@
 from runners.active import ActiveRun, Outcome
 from runners.coding import checking, limits
 from runners.coding.repository import Captured, Repository
-from runners.coding.workspace import Change
+from runners.workspace.checkout import Change
 from storage import blobs, changesets, outbox, runs, snapshots, threads
 from storage.models import Changeset, ChangesetState, Task
 

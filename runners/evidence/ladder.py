@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from runners import heavy
 from runners.errors import Problem
 from runners.evidence import reading
-from runners.evidence.bench import Site, profile_of
 from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
 from runners.evidence.profile import NAMES, Gap, Plan, Verdict
 from runners.evidence.report import BADGES, LINTED, TESTED, Report, some
 from runners.evidence.running import Running
-from runners.evidence.subject import Bench, Progress, Subject, quietly
 from runners.repos.files import Delta
 from runners.teams.masking import Masker
+from runners.workspace.context import Bench, Progress, Subject, quietly
+from runners.workspace.environment import Site, profile_of
 
 __all__ = ["Bench", "Subject", "climb"]
 

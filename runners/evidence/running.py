@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from runners import heavy
 from runners.evidence import reading, weakening
-from runners.evidence.bench import Site
 from runners.evidence.judging import Judge, tally
 from runners.evidence.profile import NAMES, Step, Verdict
 from runners.evidence.report import INSTALLED, TESTED, some
-from runners.evidence.subject import Progress
 from runners.evidence.trials import Outcomes, Trials
+from runners.workspace.context import Progress
+from runners.workspace.environment import Site
 
 
 class Running:

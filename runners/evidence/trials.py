@@ -7,16 +7,16 @@ from dataclasses import replace
 from datetime import timedelta
 
 from runners import heavy
-from runners.coding.workspace import Workspace
 from runners.errors import Problem
 from runners.evidence import downloads, shell
-from runners.evidence.bench import ESCAPES, Site, digest
 from runners.evidence.outcome import Outcome, interpret
 from runners.evidence.profile import NAMES, Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED, some
-from runners.evidence.subject import Progress
 from runners.remote.result import Result
 from runners.sandbox.engine import PRIVATE
+from runners.workspace.checkout import Workspace
+from runners.workspace.context import Progress
+from runners.workspace.environment import ESCAPES, Site, digest
 from storage import evidence
 
 FORMAT = 3

@@ -6,9 +6,9 @@ import pytest
 
 from bot.playground.samples import create_repository
 from runners.errors import Problem
-from runners.evidence.bench import prepared
 from runners.sandbox import streams
 from runners.sandbox.archives import Archives
+from runners.workspace.environment import prepared
 
 pytestmark = pytest.mark.docker
 

@@ -11,10 +11,10 @@ from runners import outbound
 from runners.capabilities import browser
 from runners.config.settings import Coders
 from runners.errors import Problem
-from runners.evidence.bench import prepared
 from runners.remote.channel import ChannelLost
 from runners.sandbox import proxy, refusals
 from runners.sandbox.engine import Engine
+from runners.workspace.environment import prepared
 from tests.network.kit import DOCKER_HOST, PRIVATE, PUBLIC, RESOLVER, SealedEngine, containers_of, left_by, tar_of
 from tests.support.bot import eventually
 from tests.support.model import Hold, call, say

@@ -6,7 +6,7 @@ import docker
 import pytest
 
 from runners.config.settings import Coders
-from runners.evidence.bench import prepared
+from runners.workspace.environment import prepared
 from tests.network.kit import left_by
 
 pytestmark = pytest.mark.docker

@@ -12,13 +12,13 @@ import sys
 import docker
 import pytest
 
-from runners.evidence.bench import Site, prepared, site_for
 from runners.evidence.ladder import climb
 from runners.evidence.odoo.instance import Instance
 from runners.evidence.odoo.postgres import InService
 from runners.evidence.odoo.profile import IMAGE
-from runners.evidence.subject import quietly
 from runners.evidence.trials import Trials
+from runners.workspace.context import quietly
+from runners.workspace.environment import Site, prepared, site_for
 from storage.database import Database
 from tests.evidence.conftest import Lab
 from tests.support.bot import world

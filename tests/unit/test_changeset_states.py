@@ -12,7 +12,6 @@ from bot.app import TASKS
 from runners.active import Outcome
 from runners.coding import checking, committing, versions
 from runners.coding.repository import Repository
-from runners.coding.workspace import Change
 from runners.config.settings import Settings
 from runners.evidence.ladder import climb
 from runners.evidence.report import PARSES
@@ -21,6 +20,7 @@ from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
 from runners.worker import Worker
+from runners.workspace.checkout import Change
 from storage import blobs, changesets, runs, snapshots, threads
 from storage.database import Database
 from storage.models import Card, Changeset, Input, Kind, Person, Run, RunState, Snapshot, Task, Thread

@@ -7,12 +7,12 @@ from sqlalchemy import update
 from bot import config
 from runners.coding import committing
 from runners.coding.repository import Repository
-from runners.coding.workspace import Change
 from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.repos import branches, signing
 from runners.services import Services
 from runners.teams.masking import Masker
+from runners.workspace.checkout import Change
 from storage import changesets, runs, threads
 from storage.database import Database
 from storage.models import Changeset, Input, Kind, Person, Thread

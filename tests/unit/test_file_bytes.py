@@ -6,10 +6,10 @@ import pytest
 
 from runners.coding import damage, editing, names, trees
 from runners.coding.paths import PathPolicy
-from runners.coding.workspace import MAX_FILE_BYTES, Change
 from runners.config.settings import Project
 from runners.repos.mirror import FILE, Mirror
 from runners.teams.masking import Masker
+from runners.workspace.checkout import MAX_FILE_BYTES, Change
 from tests.support.repos import Repo
 
 RULES = ["text", "-text", "text=auto", "text eol=crlf", "eol=lf", "text=auto eol=crlf", "-text eol=crlf", "binary"]

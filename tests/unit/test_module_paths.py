@@ -2,10 +2,10 @@ import pytest
 
 from runners.coding import module_paths, prompts
 from runners.coding.paths import PathPolicy
-from runners.coding.workspace import Change
 from runners.config.settings import Project
 from runners.repos.mirror import Mirror
 from runners.teams.masking import Masker
+from runners.workspace.checkout import Change
 from tests.support.repos import Repo
 
 BASE = {

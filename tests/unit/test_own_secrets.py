@@ -7,9 +7,9 @@ import pytest
 from bot import config
 from runners.coding.checking import bench_for
 from runners.config.settings import Settings
-from runners.evidence.bench import Site
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
+from runners.workspace.environment import Site
 
 OWN = ["REPO_TOKEN", "EXTRA_TOKEN", "ODOO_KEY", "MCP_TOKEN", "MCP_SECRET", "ANTHROPIC_AUTH_TOKEN", "SLACK_BOT_TOKEN"]
 ENV = {name: f"value-{number}-of-the-test" for number, name in enumerate([*OWN, "FOR_TESTS"])}

@@ -4,12 +4,12 @@ import pytest
 
 from runners.coding import editing
 from runners.coding.paths import PathPolicy
-from runners.coding.workspace import Change
 from runners.config.settings import Project
 from runners.errors import Problem
 from runners.repos.mirror import Mirror
 from runners.sandbox import trees
 from runners.teams.masking import PLACEHOLDER, Masker
+from runners.workspace.checkout import Change
 from tests.support.repos import Repo
 
 TOKEN = b"ghp_" + b"a" * 36

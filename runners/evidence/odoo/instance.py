@@ -10,18 +10,18 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ValidationError
 
 from runners import heavy
-from runners.coding.workspace import Workspace
 from runners.errors import Problem
-from runners.evidence.bench import ESCAPES, Site, digest
 from runners.evidence.odoo import postgres
 from runners.evidence.odoo.logs import Log
 from runners.evidence.odoo.postgres import FOLDER, TEMPLATE, Postgres
 from runners.evidence.odoo.work import Work, needed
 from runners.evidence.report import some
-from runners.evidence.subject import Progress
 from runners.remote.result import Result
 from runners.sandbox import archives, far
 from runners.sandbox.engine import EXTRA, WORKSPACE
+from runners.workspace.checkout import Workspace
+from runners.workspace.context import Progress
+from runners.workspace.environment import ESCAPES, Site, digest
 
 FORMAT = 1
 """Part of each template's key. Raise it when templates are made differently."""

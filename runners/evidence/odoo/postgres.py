@@ -5,11 +5,11 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
-from runners.coding.workspace import Workspace
 from runners.config.settings import Service
 from runners.errors import Problem
 from runners.sandbox.archives import ARCHIVE
 from runners.sandbox.engine import PRIVATE
+from runners.workspace.checkout import Workspace
 
 FOLDER = f"{PRIVATE}/odoo"
 FILESTORE = f"{FOLDER}/data/filestore"

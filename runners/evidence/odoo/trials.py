@@ -5,10 +5,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from runners.coding.workspace import Workspace
 from runners.config.settings import Project
 from runners.errors import Problem
-from runners.evidence.bench import Site
 from runners.evidence.odoo import linting
 from runners.evidence.odoo.attempt import Attempt
 from runners.evidence.odoo.instance import Instance
@@ -18,8 +16,10 @@ from runners.evidence.odoo.work import Work
 from runners.evidence.outcome import Outcome
 from runners.evidence.profile import Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
-from runners.evidence.subject import Progress
 from runners.evidence.trials import Trials, hindered
+from runners.workspace.checkout import Workspace
+from runners.workspace.context import Progress
+from runners.workspace.environment import Site
 
 
 class OdooTrials(Trials):

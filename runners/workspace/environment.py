@@ -12,20 +12,20 @@ from functools import partial
 from typing import IO
 
 from runners import outbound
-from runners.coding.workspace import GIT_DIR, Workspace
 from runners.errors import Problem
-from runners.evidence.copied import CopiedWorkspace
 from runners.evidence.generic import Generic
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import Odoo
 from runners.evidence.profile import Plan, Profile
-from runners.evidence.subject import Bench, Progress, Subject, quietly
 from runners.recent import Recent
 from runners.repos.files import Delta
 from runners.repos.origin import Origin
 from runners.sandbox import archives, proxy, refusals, services, trees
 from runners.sandbox.engine import HOME, WORKSPACE, Container
 from runners.teams.masking import Masker
+from runners.workspace.checkout import GIT_DIR, Workspace
+from runners.workspace.context import Bench, Progress, Subject, quietly
+from runners.workspace.copied import CopiedWorkspace
 
 CACHE_SIZE = 5
 """The setup cache's bound, in multiples of `coders.disk_mb`."""

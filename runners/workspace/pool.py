@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
-from runners.coding.workspace import Workspace
 from runners.config.settings import Coders
 from runners.errors import Problem
+from runners.workspace.checkout import Workspace
 
 log = logging.getLogger(__name__)
 

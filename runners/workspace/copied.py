@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from runners.coding.workspace import Workspace
 from runners.errors import Problem
 from runners.repos.mirror import Mirror
 from runners.sandbox import trees
 from runners.sandbox.engine import PRIVATE, WORKSPACE
+from runners.workspace.checkout import Workspace
 
 
 class CopiedWorkspace(Workspace):
