@@ -9,7 +9,6 @@ from pathlib import Path
 from bot.doctor import containers
 from bot.doctor.findings import Findings
 from runners.coding import rehearsal
-from runners.coding.diagnostics import api
 from runners.config.settings import Live, Project
 from runners.errors import Problem
 from runners.evidence.generic import Generic
@@ -19,6 +18,7 @@ from runners.repos.mirror import SUBMODULE
 from runners.repos.origin import Origin
 from runners.sandbox import proxy
 from runners.services import Services
+from runners.toolsets.diagnostics import api
 from runners.workspace.context import Bench, Subject
 from runners.workspace.environment import profile_of
 

@@ -1,11 +1,11 @@
 """The doctor's look at what coders may use beside their container."""
 
 from bot.doctor.findings import Findings, some_of
-from runners.coding.mcp_connection import Connection
-from runners.coding.mcp_tools import MAX_TOOLS
 from runners.config.settings import McpServer
 from runners.errors import Problem
 from runners.services import Services
+from runners.toolsets.mcp_connection import Connection
+from runners.toolsets.mcp_tools import MAX_TOOLS
 
 
 async def examine(findings: Findings, services: Services) -> None:

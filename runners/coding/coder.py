@@ -6,8 +6,6 @@ from dataclasses import replace
 from runners.active import ActiveRun
 from runners.agent.tools import Ending, Tool, ToolResult, Toolset
 from runners.coding import checking, offers, outside, prompts, tools
-from runners.coding.diagnostics import tools as live_tools
-from runners.coding.diagnostics.reader import CAN_READ, CANNOT_READ, Reader
 from runners.coding.files import Files
 from runners.coding.keeper import Keeper
 from runners.coding.limits import CUT_IT_DOWN, TooLarge
@@ -17,6 +15,8 @@ from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.sandbox import refusals
 from runners.teams.masking import PLACEHOLDER
+from runners.toolsets.diagnostics import tools as live_tools
+from runners.toolsets.diagnostics.reader import CAN_READ, CANNOT_READ, Reader
 from runners.workspace.checkout import Workspace
 from storage import blobs, threads
 from storage.models import Json

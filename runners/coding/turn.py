@@ -8,10 +8,8 @@ from functools import partial
 from runners.active import ActiveRun
 from runners.agent.loop import converse
 from runners.agent.tools import Toolset
-from runners.capabilities.toolset import Capabilities
-from runners.coding import checking, mcp_tools, offers, outside
+from runners.coding import checking, offers, outside
 from runners.coding.coder import ATTACHMENTS, Coder
-from runners.coding.diagnostics.reader import Reader
 from runners.coding.keeper import note_loss
 from runners.coding.pooling import workspace_for
 from runners.coding.repository import Repository, Start
@@ -19,6 +17,9 @@ from runners.coding.rounds import Rounds, Talk
 from runners.config.settings import Project
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
+from runners.toolsets import mcp_tools
+from runners.toolsets.capabilities.toolset import Capabilities
+from runners.toolsets.diagnostics.reader import Reader
 from runners.workspace.checkout import Workspace
 from storage import threads
 

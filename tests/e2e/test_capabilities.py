@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from bot import config
-from runners.capabilities import screenshots
 from runners.errors import Problem
 from runners.teams.masking import PLACEHOLDER
+from runners.toolsets.capabilities import screenshots
 from tests.support.bot import ROLES, eventually, server_settings, world
 from tests.support.devices import SERIAL, devices
 from tests.support.model import Failure, Hold, call, say, together

@@ -8,12 +8,12 @@ import zipfile
 import pytest
 
 from runners import outbound
-from runners.capabilities import browser
 from runners.config.settings import Coders
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.sandbox import proxy, refusals
 from runners.sandbox.engine import Engine
+from runners.toolsets.capabilities import browser
 from runners.workspace.environment import prepared
 from tests.network.kit import DOCKER_HOST, PRIVATE, PUBLIC, RESOLVER, SealedEngine, containers_of, left_by, tar_of
 from tests.support.bot import eventually

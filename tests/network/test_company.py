@@ -14,14 +14,14 @@ from aiohttp.test_utils import TestServer
 from bot import transport
 from bot.playground.slack import Slack
 from runners import outbound
-from runners.coding.diagnostics import api
-from runners.coding.mcp_connection import Connection
 from runners.config.settings import ExtraRepo, Live, McpServer, ModelSettings, Settings
 from runners.errors import Problem
 from runners.providers import model
 from runners.repos.forges import Forge
 from runners.repos.origin import Origin
 from runners.teams.masking import PLACEHOLDER
+from runners.toolsets.diagnostics import api
+from runners.toolsets.mcp_connection import Connection
 from tests.network.kit import certificates
 from tests.support.model import call, say
 from tests.support.projects import NOTES

@@ -13,13 +13,13 @@ import pytest
 from bot import config
 from bot.playground.processes import free_port
 from bot.playground.samples import sample_server
-from runners.coding.diagnostics import api, commands, credentials
-from runners.coding.diagnostics.records import Records
-from runners.coding.diagnostics.tools import ReadLiveRecords
 from runners.config.settings import Live
 from runners.errors import Problem
 from runners.risk import Level, rate
 from runners.teams.masking import PLACEHOLDER
+from runners.toolsets.diagnostics import api, commands, credentials
+from runners.toolsets.diagnostics.records import Records
+from runners.toolsets.diagnostics.tools import ReadLiveRecords
 from storage import threads
 from storage.database import Database
 from tests.support.bot import PATIENCE, eventually, server_settings, toml, world

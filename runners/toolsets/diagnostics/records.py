@@ -7,10 +7,10 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from runners.coding.diagnostics import credentials
-from runners.coding.diagnostics.api import Odoo
-from runners.coding.diagnostics.tools import ReadLiveRecords
 from runners.errors import Problem
+from runners.toolsets.diagnostics import credentials
+from runners.toolsets.diagnostics.api import Odoo
+from runners.toolsets.diagnostics.tools import ReadLiveRecords
 from storage.models import Json
 
 # Not `any`, whose value is another domain: a dotted path says the same.

@@ -12,11 +12,11 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from runners.capabilities.capability import Action, Output, Picture, file_of
 from runners.config.settings import AndroidDevice
 from runners.errors import Problem
 from runners.remote.client import OUTPUT_CAP
 from runners.remote.result import Result
+from runners.toolsets.capabilities.capability import Action, Output, Picture, file_of
 from runners.workspace.checkout import Workspace
 
 FOLDER = "/data/local/tmp/aval-work"

@@ -8,9 +8,9 @@ from functools import partial
 
 from runners.active import ActiveRun
 from runners.agent.tools import Consent
-from runners.capabilities import android, browser, windows
-from runners.capabilities.capability import Member
 from runners.config.settings import Device
+from runners.toolsets.capabilities import android, browser, windows
+from runners.toolsets.capabilities.capability import Member
 from runners.workspace.checkout import Workspace
 from storage import leases
 

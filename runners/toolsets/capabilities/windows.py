@@ -9,11 +9,11 @@ from pathlib import PureWindowsPath
 
 import asyncssh
 
-from runners.capabilities.capability import MAX_FILE_BYTES, Action, Gone, Output, file_of, too_large
 from runners.config.settings import Login, Server, WindowsHost
 from runners.errors import Problem
 from runners.remote import ssh
 from runners.remote.result import Result
+from runners.toolsets.capabilities.capability import MAX_FILE_BYTES, Action, Gone, Output, file_of, too_large
 from runners.workspace.checkout import Workspace
 
 ROOT = "aval-work"

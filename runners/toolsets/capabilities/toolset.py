@@ -7,14 +7,14 @@ from typing import Self
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped, untrusted
 from runners.agent.tools import Consent, Tool, ToolResult
-from runners.capabilities import screenshots
-from runners.capabilities.capability import Action, Capability, Gone, Picture
-from runners.capabilities.pools import consent_for_devices, pools_of, wait_for_one
-from runners.capabilities.tools import RequestCapability, UseCapability
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.remote.client import OUTPUT_CAP
 from runners.remote.result import Result
+from runners.toolsets.capabilities import screenshots
+from runners.toolsets.capabilities.capability import Action, Capability, Gone, Picture
+from runners.toolsets.capabilities.pools import consent_for_devices, pools_of, wait_for_one
+from runners.toolsets.capabilities.tools import RequestCapability, UseCapability
 from runners.workspace.checkout import Workspace
 from storage import audit, leases
 

@@ -9,12 +9,12 @@ from importlib.resources import files
 from pydantic import Base64Bytes, BaseModel
 
 from runners import outbound
-from runners.capabilities.capability import Action, Gone, Picture
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.remote.client import Executor
 from runners.remote.result import Result
 from runners.sandbox.engine import Container, Engine
+from runners.toolsets.capabilities.capability import Action, Gone, Picture
 
 IMAGE = "aval-coder-browser"
 DRIVER = "/tmp/driver.py"
@@ -52,7 +52,7 @@ class Browser:
         self._executor, self._seconds = executor, seconds
 
     async def start(self) -> None:
-        source = files("runners.capabilities.far").joinpath("browser.py").read_bytes()
+        source = files("runners.toolsets.capabilities.far").joinpath("browser.py").read_bytes()
         started = await self._run(f"cat >{DRIVER} && python3 {DRIVER} start", source, START_SECONDS)
         if not started.ok:
             raise Problem(

@@ -6,13 +6,13 @@ from functools import partial
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped, untrusted
 from runners.agent.tools import ToolResult
-from runners.coding.diagnostics import api, commands, server
-from runners.coding.diagnostics.records import Withheld
-from runners.coding.diagnostics.tools import LiveTool, ReadLive, ReadLiveRecords
-from runners.coding.diagnostics.views import Views
 from runners.config.settings import Live, Permission
 from runners.errors import Problem
 from runners.teams import access
+from runners.toolsets.diagnostics import api, commands, server
+from runners.toolsets.diagnostics.records import Withheld
+from runners.toolsets.diagnostics.tools import LiveTool, ReadLive, ReadLiveRecords
+from runners.toolsets.diagnostics.views import Views
 from storage import audit, threads
 from storage.models import Person, Run
 

@@ -13,9 +13,9 @@ from pydantic import ConfigDict
 from runners.active import ActiveRun
 from runners.agent import inputs
 from runners.agent.tools import Consent, Tool, ToolResult
-from runners.coding.mcp_connection import Connection
 from runners.config.settings import McpServer
 from runners.errors import Problem
+from runners.toolsets.mcp_connection import Connection
 from storage import audit, outbox
 from storage.models import Json
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from runners import heavy
 from runners.agent.inputs import clipped
-from runners.coding.diagnostics.api import Odoo
-from runners.coding.diagnostics.records import Records
-from runners.coding.diagnostics.tools import ReadLiveRecords
 from runners.teams.masking import Masker
+from runners.toolsets.diagnostics.api import Odoo
+from runners.toolsets.diagnostics.records import Records
+from runners.toolsets.diagnostics.tools import ReadLiveRecords
 from storage.models import Json, now
 
 MAX_MODULES, MAX_VALUE = 1000, 2000
