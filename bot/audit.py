@@ -29,7 +29,7 @@ def export(file: Path, team: str | None, action: str | None) -> None:
 
 
 def verify(file: Path, anchor: str | None) -> None:
-    async def check() -> audit.Verdict:
+    async def check() -> audit.Verification:
         async with _reading(file) as session:
             return await audit.verify(session, anchor)
 

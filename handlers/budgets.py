@@ -9,14 +9,13 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from handlers.cards import blocks as b
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click, on_submit
-from runners.active import Outcome
 from runners.errors import Problem
 from runners.teams import access, budgets
 from storage import audit, costs, inbox, outbox, runs
-from storage.models import Run, Thread
+from storage.models import Run, RunOutcome, Thread
 
 AMOUNT = re.compile(r"\$? ?((?:\d{1,6}|\d{1,3},\d{3})(?:\.\d{1,4})?)")
-SCOPES = {Outcome.RUN_BUDGET: "this run's budget", Outcome.TEAM_BUDGET: "the team's budget for this month"}
+SCOPES = {RunOutcome.RUN_BUDGET: "this run's budget", RunOutcome.TEAM_BUDGET: "the team's budget for this month"}
 
 
 def register(app: AsyncApp, chat: Chat) -> None:
@@ -43,7 +42,7 @@ async def _ask(click: Interaction) -> None:
     run, _ = await _stopped_run(click)
     async with click.chat.db.read() as session:
         await _require_latest(session, run)
-    box = b.text_box("amount", f"US dollars to add to {SCOPES[Outcome(run.outcome)]}", placeholder="25")
+    box = b.text_box("amount", f"US dollars to add to {SCOPES[RunOutcome(run.outcome)]}", placeholder="25")
     box["element"]["multiline"] = False
     blocks = [b.rich(b.paragraph(b.span(run.text))), box, *b.footer("The run goes on at once.")]
     await click.show(b.modal("Extend budget", blocks, "extend_budget", "Extend", run.id))
@@ -54,7 +53,7 @@ async def _extend(submit: Interaction) -> None:
     typed = AMOUNT.fullmatch(submit.entered("amount").strip())
     if not (more := int(Decimal(typed[1].replace(",", "")) * budgets.NANO) if typed else 0):
         raise Problem("That is not an amount above 0 and below a million.", "Write it as 25 or 2.50.")
-    is_for_team, amount = run.outcome == Outcome.TEAM_BUDGET, budgets.dollars(more)
+    is_for_team, amount = run.outcome == RunOutcome.TEAM_BUDGET, budgets.dollars(more)
     async with submit.chat.db.write() as session:
         if not await inbox.claim(session, submit.body["view"]["id"]):
             return
@@ -62,7 +61,7 @@ async def _extend(submit: Interaction) -> None:
         if is_for_team:
             await costs.extend(session, thread.team, more)
         await audit.record_in(session, thread, submit.user, "budget.extended", what=run.outcome, amount=amount)
-        outbox.notice(session, thread.id, f"added {amount} to {SCOPES[Outcome(run.outcome)]}.", to=submit.user)
+        outbox.notice(session, thread.id, f"added {amount} to {SCOPES[RunOutcome(run.outcome)]}.", to=submit.user)
         # For the person who asked: the run must not gain an admin's permissions.
         await runs.retry(session, run, run.requested_by, 0 if is_for_team else more)
 

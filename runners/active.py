@@ -4,30 +4,17 @@ import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from enum import StrEnum, auto
 from typing import Any, TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.services import Services
 from storage import runs
-from storage.models import Run, RunState, Thread
+from storage.models import Run, RunOutcome, RunState, Thread
 
 T = TypeVar("T")
 RUN_ID: ContextVar[str] = ContextVar("run", default="")
 """For the log."""
-
-
-class Outcome(StrEnum):
-    ANSWER = auto()
-    QUESTION = auto()
-    DECLINED = auto()
-    CHANGESET = auto()
-    PLAN = auto()
-    ACCOUNT = auto()
-    NOTHING = auto()
-    RUN_BUDGET = auto()
-    TEAM_BUDGET = auto()
 
 
 class Stopped(Exception):
@@ -72,7 +59,7 @@ class ActiveRun:
         """Whether the run, as it is stored now, is still this worker's."""
         return stored.state == RunState.RUNNING and stored.epoch == self.run.epoch
 
-    async def finish(self, session: AsyncSession, outcome: Outcome, text: str = "") -> None:
+    async def finish(self, session: AsyncSession, outcome: RunOutcome, text: str = "") -> None:
         await runs.end(session, await session.get_one(Run, self.run.id), RunState.DONE, outcome, text)
 
     def check_stop(self) -> None:

@@ -16,7 +16,7 @@ _LAST = select(AuditEntry.id, AuditEntry.hash).order_by(AuditEntry.id.desc()).li
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     entries: int
     last_hash: str
     faults: list[str]
@@ -53,7 +53,7 @@ async def every(session: AsyncSession, team: str | None = None, action: str | No
         yield entry
 
 
-async def verify(session: AsyncSession, anchor: str | None = None) -> Verdict:
+async def verify(session: AsyncSession, anchor: str | None = None) -> Verification:
     """Names each entry that is changed or missing. `anchor` is a hash noted earlier, which must still be there."""
     numbers = (await session.scalars(select(AuditEntry.id).order_by(AuditEntry.id))).all()
     faults, last = [], 0
@@ -69,7 +69,7 @@ async def verify(session: AsyncSession, anchor: str | None = None) -> Verdict:
             anchor = None if anchor == previous else anchor
     if anchor:
         faults.append(f"No entry has the hash {anchor}, so the trail was cut short or rewritten.")
-    return Verdict(len(numbers), previous or "", faults)
+    return Verification(len(numbers), previous or "", faults)
 
 
 async def _read(session: AsyncSession, numbers: Sequence[int]) -> dict[int, AuditEntry | None]:

@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, jobs, outbox
-from storage.models import Changeset, Command, Plan, Run, Thread, Verdict, Visit, WorkflowRun
+from storage.models import Changeset, Command, Plan, Run, Thread, Visit, WorkflowRun, WorkflowVerdict
 from storage.outbox import CardKind, Urgency
 
 
@@ -39,7 +39,9 @@ async def redraw(session: AsyncSession, workflow: WorkflowRun) -> None:
     await outbox.redraw(session, CardKind.WORKFLOW, workflow.id, Urgency.STATUS)
 
 
-async def end(session: AsyncSession, workflow: WorkflowRun, verdict: Verdict, ending: str, by: str = "") -> None:
+async def end(
+    session: AsyncSession, workflow: WorkflowRun, verdict: WorkflowVerdict, ending: str, by: str = ""
+) -> None:
     """`by` is whoever stopped it."""
     workflow.verdict, workflow.ending = verdict, ending
     await redraw(session, workflow)

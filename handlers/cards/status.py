@@ -3,17 +3,16 @@
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards import blocks as b
-from runners.active import Outcome
 from storage import changesets, plans, pools
-from storage.models import LIVE, ChangesetState, Kind, PlanState, Run, RunState, Thread
+from storage.models import LIVE, ChangesetState, Kind, PlanState, Run, RunOutcome, RunState, Thread
 
 NEEDS_SOMEONE: dict[str, str] = {
     RunState.FAILED: "⚠️ That did not work: the thread says why",
-    Outcome.QUESTION: "❓ A question is waiting for an answer",
-    Outcome.RUN_BUDGET: "💸 The run's budget is spent",
-    Outcome.TEAM_BUDGET: "💸 The team's budget is spent",
+    RunOutcome.QUESTION: "❓ A question is waiting for an answer",
+    RunOutcome.RUN_BUDGET: "💸 The run's budget is spent",
+    RunOutcome.TEAM_BUDGET: "💸 The team's budget is spent",
 }
-ENDED_STATUS: dict[str, str] = {RunState.STOPPED: "⏹️ Stopped", Outcome.DECLINED: "🚫 Declined"}
+ENDED_STATUS: dict[str, str] = {RunState.STOPPED: "⏹️ Stopped", RunOutcome.DECLINED: "🚫 Declined"}
 CHANGESET_STATUS = {
     ChangesetState.REVIEW: "👀 Changeset v{0.version} is waiting for review",
     ChangesetState.COMMITTING: "⏳ Committing v{0.version}",
@@ -53,7 +52,7 @@ async def status_of(session: AsyncSession, thread: Thread, run: Run, with_reason
         reason = changeset.reason if with_reason and changeset.state == ChangesetState.ABANDONED else ""
         return ": ".join(filter(None, [CHANGESET_STATUS[changeset.state].format(changeset), reason]))
     plan = await plans.latest(session, run.thread_id)
-    is_about_plan = run.outcome in (Outcome.PLAN, Outcome.ACCOUNT)
+    is_about_plan = run.outcome in (RunOutcome.PLAN, RunOutcome.ACCOUNT)
     if plan and plan.state in PLAN_STATUS and (is_about_plan or plan.state == PlanState.PROPOSED):
         return PLAN_STATUS[plan.state]
     return ENDED_STATUS.get(run.outcome, "✅ Answered in the thread")

@@ -7,23 +7,22 @@ from handlers.cards.blocks import Drawn, File
 from handlers.cards.markdown import fitted, markdown
 from handlers.cards.scene import Scene
 from handlers.cards.status import status_of
-from runners.active import Outcome
 from runners.servers.modes import MODES
 from runners.teams import budgets
 from storage import commands, entries, runs
-from storage.models import LIVE, Command, CommandState, Json, Kind, Run, RunState
+from storage.models import LIVE, Command, CommandState, Json, Kind, Run, RunOutcome, RunState
 
 ROOM = 9000
 HEADINGS: dict[str, str] = {
-    Outcome.ANSWER: "💬 *Answer*",
-    Outcome.QUESTION: "❓ *Question*",
-    Outcome.DECLINED: "🚫 *Declined*",
-    Outcome.PLAN: "💬 *Answer*",
-    Outcome.ACCOUNT: "🧾 *What happened*",
+    RunOutcome.ANSWER: "💬 *Answer*",
+    RunOutcome.QUESTION: "❓ *Question*",
+    RunOutcome.DECLINED: "🚫 *Declined*",
+    RunOutcome.PLAN: "💬 *Answer*",
+    RunOutcome.ACCOUNT: "🧾 *What happened*",
     RunState.FAILED: "⚠️ *That did not work*",
     RunState.STOPPED: "⏹️ *Stopped*",
-    Outcome.RUN_BUDGET: "💸 *Budget spent*",
-    Outcome.TEAM_BUDGET: "💸 *Budget spent*",
+    RunOutcome.RUN_BUDGET: "💸 *Budget spent*",
+    RunOutcome.TEAM_BUDGET: "💸 *Budget spent*",
 }
 
 
@@ -63,9 +62,9 @@ async def result(scene: Scene) -> Drawn:
     usage = await runs.usage(scene.session, run.thread_id, only=run.id)
     record = await commands.of_run(scene.session, run.id)
     is_latest = await runs.is_latest(scene.session, run)
-    hint = "A reply in this thread answers it too" if run.outcome == Outcome.QUESTION and is_latest else ""
+    hint = "A reply in this thread answers it too" if run.outcome == RunOutcome.QUESTION and is_latest else ""
     looked = any(command.state == CommandState.DONE for command in record)
-    if run.outcome == Outcome.ANSWER and not looked:  # whatever the model claims
+    if run.outcome == RunOutcome.ANSWER and not looked:  # whatever the model claims
         hint = "No command ran for this answer" if scene.thread.kind == Kind.OPS else "No change is proposed"
     blocks = [
         b.section(heading),
@@ -114,7 +113,7 @@ def _ways_on(scene: Scene, run: Run) -> list[Json]:
         return [b.button("Extend budget", "extend_budget", run.id, "primary"), b.button("Retry", "retry", run.id)]
     if run.state == RunState.FAILED:
         return [b.button("Retry", "retry", run.id, "primary")]
-    return [b.button("Answer", "answer", run.id, "primary")] if run.outcome == Outcome.QUESTION else []
+    return [b.button("Answer", "answer", run.id, "primary")] if run.outcome == RunOutcome.QUESTION else []
 
 
 def _record_button(run: Run, record: Sequence[Command]) -> list[Json]:

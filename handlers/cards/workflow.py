@@ -9,9 +9,15 @@ from handlers.cards.markdown import markdown
 from handlers.cards.scene import Scene
 from runners.config.workflows import Node, Workflow
 from runners.teams.masking import Masker
-from storage.models import Changeset, Json, Verdict, Visit, WorkflowRun
+from storage.models import Changeset, Json, Visit, WorkflowRun, WorkflowVerdict
 
-ICONS = {None: "▶️", Verdict.SUCCESS: "✅", Verdict.FAILURE: "⚠️", Verdict.REFUSAL: "🚫", Verdict.STOPPED: "⏹️"}
+ICONS = {
+    None: "▶️",
+    WorkflowVerdict.SUCCESS: "✅",
+    WorkflowVerdict.FAILURE: "⚠️",
+    WorkflowVerdict.REFUSAL: "🚫",
+    WorkflowVerdict.STOPPED: "⏹️",
+}
 REQUEST_ROOM, MESSAGE_ROOM, PROMPT_ROOM, ACCOUNT_ROOM = 1500, 6000, 6000, 2000
 LISTED_FILES = 15
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from runners.active import ActiveRun, Outcome
+from runners.active import ActiveRun
 from runners.agent.tools import Ending
 from runners.coding import checking, limits, offers, versions
 from runners.coding.coder import refusal_lines
@@ -11,7 +11,7 @@ from runners.coding.limits import TooLarge
 from runners.coding.repository import Captured, Repository, Start
 from runners.evidence.report import Report
 from storage import changesets, entries, threads
-from storage.models import Snapshot
+from storage.models import RunOutcome, Snapshot
 
 REPAIR_ROUNDS = 3
 NO_CHANGE = (
@@ -38,7 +38,7 @@ class Rounds:
             ending = await talk()
             if ending.kind in ("question", "declined"):
                 await self._keeper.save_what_fits()
-                return await self._finish(Outcome(ending.kind), ending.text)
+                return await self._finish(RunOutcome(ending.kind), ending.text)
             proposal = ending if ending.kind == "changeset" else proposal
             if not (captured := await self._save_or_send_back()):
                 continue
@@ -49,7 +49,7 @@ class Rounds:
             if not offer and await self._ask_for_the_change(snapshot):
                 continue
             if not offer:
-                return await self._finish(Outcome.ANSWER, await self._answer(ending, snapshot))
+                return await self._finish(RunOutcome.ANSWER, await self._answer(ending, snapshot))
             report = await self._show_and_check(captured)
             if not await self._send_back_failures(report):
                 offer.report = report.model_dump(mode="json")
@@ -127,7 +127,7 @@ class Rounds:
         async with self._active.write() as session:
             threads.note(session, self._active.thread.id, text)
 
-    async def _finish(self, outcome: Outcome, text: str) -> bool:
+    async def _finish(self, outcome: RunOutcome, text: str) -> bool:
         async with self._active.write() as session:
             await self._active.finish(session, outcome, self._active.services.masker.mask(text))
         return True

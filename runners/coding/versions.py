@@ -1,11 +1,11 @@
 """How a version comes to be shown, and the runs that make or check one without the model."""
 
-from runners.active import ActiveRun, Outcome
+from runners.active import ActiveRun
 from runners.coding import checking, limits
 from runners.coding.repository import Captured, Repository
 from runners.workspace.checkout import Change
 from storage import blobs, changesets, outbox, runs, snapshots, threads
-from storage.models import Changeset, ChangesetState, Task
+from storage.models import Changeset, ChangesetState, RunOutcome, Task
 
 
 async def publish(
@@ -31,7 +31,7 @@ async def publish(
             await changesets.propose(session, changeset)
             if note:
                 threads.note(session, active.thread.id, note)
-            await active.finish(session, Outcome.CHANGESET)
+            await active.finish(session, RunOutcome.CHANGESET)
             return True
 
 
@@ -46,7 +46,7 @@ async def recheck(active: ActiveRun) -> None:
         if await changesets.attach_report(session, current, report.model_dump(mode="json")):
             text = f"v{changeset.version} was checked again: **{report.badge}**."
             outbox.notice(session, active.thread.id, text, to=active.run.requested_by)
-        await active.finish(session, Outcome.NOTHING)
+        await active.finish(session, RunOutcome.NOTHING)
 
 
 async def rebase(active: ActiveRun) -> None:
@@ -62,7 +62,7 @@ async def rebase(active: ActiveRun) -> None:
         async with active.write() as session:
             text = f"The new commits conflict with v{changeset.version}, so the coder is resolving that."
             outbox.notice(session, active.thread.id, text)
-            await active.finish(session, Outcome.NOTHING)
+            await active.finish(session, RunOutcome.NOTHING)
             await runs.start(session, active.thread, Task.TURN, active.run.requested_by, rebase=True)
         return
     captured = await repository.capture(start, start.tree, changeset.snapshot.refused)
@@ -125,4 +125,4 @@ def _successor(changeset: Changeset, captured: Captured) -> Changeset:
 async def _finish(active: ActiveRun, text: str) -> None:
     async with active.write() as session:
         outbox.notice(session, active.thread.id, text, to=active.run.requested_by)
-        await active.finish(session, Outcome.NOTHING)
+        await active.finish(session, RunOutcome.NOTHING)

@@ -1,1 +1,1 @@
-"""The far end, in a container or on a server: the executor, SSH, signed orders and enrolment."""
+"""Commands on a far end, a container or a server, over one channel that is held open."""

@@ -15,19 +15,19 @@ class Origin(Enum):
     REPAIR = auto()
 
 
-class Verdict(Enum):
+class Decision(Enum):
     RUN = auto()
     ASK = auto()
     REFUSE = auto()
 
 
-def verdict(mode: str, level: Level, origin: Origin) -> Verdict:
+def verdict(mode: str, level: Level, origin: Origin) -> Decision:
     if level == Level.READ:
-        return Verdict.RUN
+        return Decision.RUN
     if level == Level.BLOCKED or mode == "ask" or (mode == "plan" and origin == Origin.COPILOT):
-        return Verdict.REFUSE
+        return Decision.REFUSE
     unasked = Level.RISKY if origin == Origin.APPROVED_STEP else Level.SAFE
-    return Verdict.RUN if level <= unasked else Verdict.ASK
+    return Decision.RUN if level <= unasked else Decision.ASK
 
 
 def why_refused(mode: str, level: Level) -> str:

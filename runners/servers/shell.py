@@ -14,7 +14,7 @@ from runners.risk import Level, Rating, Rule
 from runners.servers import address, journal, modes, ratings
 from runners.servers.dispatch import dispatch
 from runners.servers.doubts import doubts_about
-from runners.servers.modes import Origin, Verdict
+from runners.servers.modes import Decision, Origin
 from runners.servers.strict import strict
 from runners.teams import access
 from storage import commands, outbox, plans, runs, threads
@@ -147,10 +147,10 @@ class Shell:
         approved = command.asked and rating.level <= Level(command.level)
         command.level, command.reason = str(rating.level), rating.reason
         verdict = await self._verdict(session, thread, command, wish)
-        if verdict == Verdict.REFUSE:
+        if verdict == Decision.REFUSE:
             await commands.move(session, command, State.REFUSED, modes.why_refused(thread.mode, rating.level))
             return
-        if verdict == Verdict.ASK and not approved:
+        if verdict == Decision.ASK and not approved:
             command.asked, command.decided_by, command.expires_at = True, None, now() + self.approval_time
             await commands.move(session, command, State.WAITING)
             await outbox.show(session, thread.id, CardKind.COMMAND, command.id)
@@ -185,7 +185,7 @@ class Shell:
         command.copies = None
         await commands.move(session, command, State.SENT)
 
-    async def _verdict(self, session: AsyncSession, thread: Thread, command: Command, wish: Wish) -> Verdict:
+    async def _verdict(self, session: AsyncSession, thread: Thread, command: Command, wish: Wish) -> Decision:
         level, origin = Level(command.level), Origin.REPAIR if wish.step else Origin.COPILOT
         plan = await plans.current(session, thread.id, PlanState.APPROVED) if wish.step else None
         as_approved = wish.step and wish.is_attempt and _is_within(command, wish.step)
@@ -194,11 +194,11 @@ class Shell:
             if not command.asked:
                 command.decided_by = plan.decided_by
         verdict = modes.verdict(thread.mode, level, origin)
-        if verdict == Verdict.REFUSE:
+        if verdict == Decision.REFUSE:
             return verdict
         doubts = await doubts_about(session, command, wish.step, plan, origin)
         command.reason = " ".join([command.reason, *doubts])
-        return Verdict.ASK if doubts or command.uncopied else verdict
+        return Decision.ASK if doubts or command.uncopied else verdict
 
     async def _yield_to_replies(self, session: AsyncSession, command: Command, is_tool_call: bool) -> None:
         if not await threads.someone_spoke(session, command.thread_id):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runners.active import ActiveRun, Outcome
+from runners.active import ActiveRun
 from runners.agent.loop import converse
 from runners.remote.link import connect
 from runners.servers import reporting
@@ -10,9 +10,9 @@ from runners.servers.copilot import Copilot
 from runners.servers.execution import Execution
 from runners.servers.shell import Shell
 from storage import plans, workflows
-from storage.models import PlanState, Task
+from storage.models import PlanState, RunOutcome, Task
 
-OUTCOMES = {"plan": Outcome.PLAN, "question": Outcome.QUESTION}
+OUTCOMES = {"plan": RunOutcome.PLAN, "question": RunOutcome.QUESTION}
 
 
 async def take_turn(active: ActiveRun) -> None:
@@ -33,7 +33,7 @@ async def take_turn(active: ActiveRun) -> None:
         ending = await converse(active, copilot)
         if is_a_node and await reporting.ask_once(active, ending):
             ending = await converse(active, copilot)
-        usual = Outcome.ACCOUNT if plan or active.run.task == Task.PLAN else Outcome.ANSWER
+        usual = RunOutcome.ACCOUNT if plan or active.run.task == Task.PLAN else RunOutcome.ANSWER
         ending = replace(ending, text=await active.services.masker.masked(ending.text))
         async with active.write() as session:
             text = await reporting.record(session, thread.id, ending)

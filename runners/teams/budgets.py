@@ -5,22 +5,21 @@ from decimal import Decimal
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from runners.active import Outcome
 from runners.config.settings import Settings
 from runners.errors import Problem
 from storage import costs
-from storage.models import Run
+from storage.models import Run, RunOutcome
 
 NANO = 10**9
 DEFAULT_FOR_A_RUN = 25 * NANO
 WARN_PERCENT = 80
 ADD_PRICE = "Budgets count its tokens at the default model's price, until it has its own under `[model.prices]`."
-WHOSE = {Outcome.RUN_BUDGET: "This run's budget", Outcome.TEAM_BUDGET: "The team's budget for this month"}
+WHOSE = {RunOutcome.RUN_BUDGET: "This run's budget", RunOutcome.TEAM_BUDGET: "The team's budget for this month"}
 
 
 @dataclass(frozen=True)
 class Budget:
-    kind: Outcome
+    kind: RunOutcome
     limit: int
     used: int
     reserved: int = 0
@@ -33,7 +32,7 @@ class Budget:
     def warning_after(self, cost: int) -> str | None:
         """What to say if that cost, which `used` includes, took it over the mark."""
         has_crossed = (self.used - cost) * 100 < self.limit * WARN_PERCENT <= self.used * 100
-        if has_crossed and (self.used < self.limit or self.kind == Outcome.TEAM_BUDGET):
+        if has_crossed and (self.used < self.limit or self.kind == RunOutcome.TEAM_BUDGET):
             return f"⚠️ {WHOSE[self.kind]} is {self.used * 100 // self.limit}% spent: {self}."
         return None
 
@@ -54,7 +53,7 @@ def dollars(nanodollars: int) -> str:
 
 def is_default(settings: Settings, team: str, outcome: str) -> bool:
     """Whether a run stopped at the budget that nobody set. That one only asks, and needs no admin."""
-    return outcome == Outcome.RUN_BUDGET and team in settings.teams and not settings.team(team).run_budget_usd
+    return outcome == RunOutcome.RUN_BUDGET and team in settings.teams and not settings.team(team).run_budget_usd
 
 
 async def of_month(session: AsyncSession, settings: Settings, team: str) -> Budget | None:
@@ -63,7 +62,7 @@ async def of_month(session: AsyncSession, settings: Settings, team: str) -> Budg
     total = await costs.total(session, team, costs.this_month())
     used = total.nanodollars + total.stand_in_nanodollars
     limit = int(usd * NANO) + await costs.extension(session, team)
-    return Budget(Outcome.TEAM_BUDGET, limit, used, await costs.reserved(session, team), total.unpriced_calls > 0)
+    return Budget(RunOutcome.TEAM_BUDGET, limit, used, await costs.reserved(session, team), total.unpriced_calls > 0)
 
 
 async def of_run(session: AsyncSession, settings: Settings, team: str, run: Run) -> Budget:
@@ -71,7 +70,7 @@ async def of_run(session: AsyncSession, settings: Settings, team: str, run: Run)
     limit = int(usd * NANO) if usd else DEFAULT_FOR_A_RUN
     used = await costs.of_run(session, run.id) + run.arguments.get("spent_before", 0)
     has_unpriced = await costs.has_unpriced(session, run.thread_id)
-    return Budget(Outcome.RUN_BUDGET, limit + run.allowance, used, run.reserved, has_unpriced)
+    return Budget(RunOutcome.RUN_BUDGET, limit + run.allowance, used, run.reserved, has_unpriced)
 
 
 async def standing(session: AsyncSession, settings: Settings, team: str, run: Run | None = None) -> list[Budget]:
@@ -93,7 +92,7 @@ def _ways_on(budget: Budget, settings: Settings, team: str) -> str:
         more = dollars(DEFAULT_FOR_A_RUN)
         return f"**Go on** allows another {more}. `teams.{team}.run_budget_usd` in aval.toml sets a run's budget."
     by_an_admin = "An admin can press **Extend budget**, here or in `/aval status`"
-    if budget.kind == Outcome.RUN_BUDGET:
+    if budget.kind == RunOutcome.RUN_BUDGET:
         key = f"`teams.{team}.run_budget_usd`"
         return f"{by_an_admin}. A reply goes on too, as a new run with the budget that {key} sets."
     return f"{by_an_admin}. Or raise `teams.{team}.monthly_budget_usd` in aval.toml, restart Aval and press **Retry**."

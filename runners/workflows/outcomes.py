@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from runners.active import Outcome
 from runners.config.workflows import Node
 from runners.servers.copilot import told
 from storage import changesets, commands, runs, workflows
@@ -18,29 +17,30 @@ from storage.models import (
     Plan,
     PlanState,
     Run,
+    RunOutcome,
     RunState,
     StepState,
-    Verdict,
     Visit,
+    WorkflowVerdict,
 )
 
 OUTPUT_CHARACTERS = 3000
 WAITS: dict[str, str] = {
-    Outcome.QUESTION: "A question is waiting for an answer.",
-    Outcome.RUN_BUDGET: "Waiting: the run's budget is spent.",
-    Outcome.TEAM_BUDGET: "Waiting: the team's budget is spent.",
+    RunOutcome.QUESTION: "A question is waiting for an answer.",
+    RunOutcome.RUN_BUDGET: "Waiting: the run's budget is spent.",
+    RunOutcome.TEAM_BUDGET: "Waiting: the team's budget is spent.",
 }
 DECISIONS = {
-    ChangesetState.COMMITTED: (Verdict.SUCCESS, "v{} was committed."),
-    ChangesetState.FAILED: (Verdict.FAILURE, "The git host refused v{}."),
-    ChangesetState.ABANDONED: (Verdict.REFUSAL, "v{} was abandoned."),
+    ChangesetState.COMMITTED: (WorkflowVerdict.SUCCESS, "v{} was committed."),
+    ChangesetState.FAILED: (WorkflowVerdict.FAILURE, "The git host refused v{}."),
+    ChangesetState.ABANDONED: (WorkflowVerdict.REFUSAL, "v{} was abandoned."),
 }
 PLAN_ENDS = {
-    PlanState.DONE: (Verdict.SUCCESS, "The plan has finished."),
-    PlanState.FAILED: (Verdict.FAILURE, "The plan failed."),
-    PlanState.STOPPED: (Verdict.REFUSAL, "The plan was not allowed to finish."),
-    PlanState.REJECTED: (Verdict.REFUSAL, "The plan was rejected."),
-    PlanState.EXPIRED: (Verdict.REFUSAL, "The plan expired without approval."),
+    PlanState.DONE: (WorkflowVerdict.SUCCESS, "The plan has finished."),
+    PlanState.FAILED: (WorkflowVerdict.FAILURE, "The plan failed."),
+    PlanState.STOPPED: (WorkflowVerdict.REFUSAL, "The plan was not allowed to finish."),
+    PlanState.REJECTED: (WorkflowVerdict.REFUSAL, "The plan was rejected."),
+    PlanState.EXPIRED: (WorkflowVerdict.REFUSAL, "The plan expired without approval."),
 }
 NOT_FINE = {
     "problem": "The copilot reported a problem.",
@@ -52,19 +52,19 @@ ERROR = "The run ended in an error."
 
 @dataclass(frozen=True)
 class Standing:
-    verdict: Verdict | None
+    verdict: WorkflowVerdict | None
     """None while the node is at work, or waits for a person."""
     summary: str
     account: str = ""
 
 
-STOPPED = Standing(Verdict.STOPPED, "Stopped.")
+STOPPED = Standing(WorkflowVerdict.STOPPED, "Stopped.")
 
 
 async def standing_of(session: AsyncSession, visit: Visit, node: Node) -> Standing:
     """Also points the visit at the run, the changeset and the plan that it has come to."""
     if node.type == "notify":
-        return Standing(Verdict.SUCCESS, "Posted.")
+        return Standing(WorkflowVerdict.SUCCESS, "Posted.")
     if node.type == "review":
         return await _of_review(session, visit)
     run = await runs.latest(session, visit.thread_id)
@@ -83,16 +83,16 @@ async def _of_coder(session: AsyncSession, visit: Visit, run: Run) -> Standing:
     changeset = await changesets.latest(session, visit.thread_id)
     if changeset and changeset.created_at >= visit.created_at:
         visit.changeset_id = changeset.id
-        return Standing(Verdict.SUCCESS, f"Proposed v{changeset.version}.", changeset.summary)
-    if run.outcome == Outcome.DECLINED:
-        return Standing(Verdict.REFUSAL, "The coder declined.", run.text)
+        return Standing(WorkflowVerdict.SUCCESS, f"Proposed v{changeset.version}.", changeset.summary)
+    if run.outcome == RunOutcome.DECLINED:
+        return Standing(WorkflowVerdict.REFUSAL, "The coder declined.", run.text)
     return _without_result(run, "The coder changed nothing.")
 
 
 async def _of_review(session: AsyncSession, visit: Visit) -> Standing:
     """Replies and edits make newer versions. The first decision on any of them counts."""
     if not visit.changeset_id:
-        return Standing(Verdict.FAILURE, "There was no changeset to review.")
+        return Standing(WorkflowVerdict.FAILURE, "There was no changeset to review.")
     first = await session.get_one(Changeset, visit.changeset_id)
     for changeset in await workflows.versions(session, visit.thread_id, first.version):
         visit.changeset_id = changeset.id
@@ -126,10 +126,10 @@ async def _of_ended_plan(session: AsyncSession, visit: Visit, plan: Plan, run: R
     verdict, summary = PLAN_ENDS[PlanState.FAILED if has_failed else plan.state]
     tries = [each for each in await commands.of_steps(session, plan.steps) if each.is_attempt]
     is_in_doubt = visit.report is not None or not _speaks_for_itself(tries)
-    if verdict == Verdict.SUCCESS and visit.report != "fine" and is_in_doubt:
+    if verdict == WorkflowVerdict.SUCCESS and visit.report != "fine" and is_in_doubt:
         if run.outcome in WAITS:
             return Standing(None, WAITS[run.outcome])
-        verdict = Verdict.FAILURE
+        verdict = WorkflowVerdict.FAILURE
         summary += f" {NOT_FINE[visit.report]}"
     return Standing(verdict, summary, _account(run, tries))
 
@@ -143,21 +143,21 @@ def _speaks_for_itself(tries: Sequence[Command]) -> bool:
 def _without_plan(visit: Visit, run: Run, record: Sequence[Command]) -> Standing:
     changes = [each for each in record if each.ran and each.level != "read"]
     if refused := [each for each in record if each.state in (CommandState.DENIED, CommandState.EXPIRED)]:
-        return Standing(Verdict.REFUSAL, "A command was not approved.", _account(run, refused))
+        return Standing(WorkflowVerdict.REFUSAL, "A command was not approved.", _account(run, refused))
     if run.state == RunState.FAILED:
-        return Standing(Verdict.FAILURE, ERROR, run.text)
+        return Standing(WorkflowVerdict.FAILURE, ERROR, run.text)
     last_tries = {each.text: each for each in changes}  # another command that works may only be the rollback
     if failed := [each for each in last_tries.values() if not each.succeeded]:
-        return Standing(Verdict.FAILURE, "A change failed.", _account(run, failed))
+        return Standing(WorkflowVerdict.FAILURE, "A change failed.", _account(run, failed))
     if visit.report != "fine":
-        return Standing(Verdict.FAILURE, NOT_FINE[visit.report], _account(run, changes))
+        return Standing(WorkflowVerdict.FAILURE, NOT_FINE[visit.report], _account(run, changes))
     if not any(each.state == CommandState.DONE for each in record):
-        return Standing(Verdict.FAILURE, "The copilot reported that all is fine, but ran no command.", run.text)
-    return Standing(Verdict.SUCCESS, "The copilot reported that all is fine.", _account(run, changes))
+        return Standing(WorkflowVerdict.FAILURE, "The copilot reported that all is fine, but ran no command.", run.text)
+    return Standing(WorkflowVerdict.SUCCESS, "The copilot reported that all is fine.", _account(run, changes))
 
 
 def _without_result(run: Run, summary: str) -> Standing:
-    return Standing(Verdict.FAILURE, ERROR if run.state == RunState.FAILED else summary, run.text)
+    return Standing(WorkflowVerdict.FAILURE, ERROR if run.state == RunState.FAILED else summary, run.text)
 
 
 def _account(run: Run, record: Sequence[Command]) -> str:

@@ -20,9 +20,9 @@ from storage.models import (
     Person,
     PlanState,
     Thread,
-    Verdict,
     Visit,
     WorkflowRun,
+    WorkflowVerdict,
     new_id,
     now,
 )
@@ -64,7 +64,7 @@ class Steps:
         while not self._workflow.verdict:
             visit = self._workflow.visits[-1]
             standing = await outcomes.standing_of(self._session, visit, self._definition.nodes[visit.node])
-            if standing.verdict == Verdict.STOPPED:
+            if standing.verdict == WorkflowVerdict.STOPPED:
                 return await self.stop(str(await workflows.stopper(self._session, visit)))
             if standing.verdict and not await self._slack_thread():
                 break  # the next node has to post there, and the card's delivery wakes this again
@@ -83,7 +83,7 @@ class Steps:
         visit.verdict, visit.summary = outcomes.STOPPED.verdict, outcomes.STOPPED.summary
         if plan := await plans.current(self._session, visit.thread_id, PlanState.PROPOSED):
             await plans.reject(self._session, plan, by)
-        await self._end(Verdict.STOPPED, f"was stopped at `{visit.node}`. No further node will start.", by)
+        await self._end(WorkflowVerdict.STOPPED, f"was stopped at `{visit.node}`. No further node will start.", by)
 
     async def _follow_arm(self, visit: Visit) -> None:
         if not (name := self._definition.nodes[visit.node].arms.get(str(visit.verdict))):
@@ -94,7 +94,7 @@ class Steps:
         node = self._definition.nodes[name]
         if sum(each.node == name for each in self._workflow.visits) == node.max_visits:
             how = f"gave up: `{visit.node}` ended in {visit.verdict}, and `{name}` has used up its `max_visits`"
-            return await self._end(Verdict.FAILURE, f"{how} of {node.max_visits}.")
+            return await self._end(WorkflowVerdict.FAILURE, f"{how} of {node.max_visits}.")
         starter = await self._session.get_one(Person, self._workflow.started_by)
         try:
             require_allowed(self._settings, self._workflow.team, starter, node)
@@ -102,7 +102,7 @@ class Steps:
             if isinstance(problem, access.Denied):
                 details = {"attempt": name, "reason": problem.cause}
                 await workflows.record(self._session, self._workflow, starter.id, "access.refused", **details)
-            return await self._end(Verdict.FAILURE, f"could not go on to `{name}`. {problem}")
+            return await self._end(WorkflowVerdict.FAILURE, f"could not go on to `{name}`. {problem}")
         return await self._enter(name)
 
     async def _enter(self, name: str) -> None:
@@ -162,7 +162,7 @@ class Steps:
     def _visits_to_coders(self) -> list[Visit]:
         return [visit for visit in self._workflow.visits if self._definition.nodes[visit.node].type == "coder"]
 
-    async def _end(self, verdict: Verdict, how: str, by: str = "", is_told: bool = False) -> None:
+    async def _end(self, verdict: WorkflowVerdict, how: str, by: str = "", is_told: bool = False) -> None:
         workflow = self._workflow
         await workflows.end(self._session, workflow, verdict, f"The workflow {how}", by)
         if not is_told:

@@ -88,6 +88,20 @@ LIVE = (RunState.QUEUED, RunState.RUNNING, RunState.WAITING)
 _IS_LIVE = text("state IN ('queued', 'running', 'waiting')")
 
 
+class RunOutcome(StrEnum):
+    """What a run came to, if not to a failure or a stop."""
+
+    ANSWER = auto()
+    QUESTION = auto()
+    DECLINED = auto()
+    CHANGESET = auto()
+    PLAN = auto()
+    ACCOUNT = auto()
+    NOTHING = auto()
+    RUN_BUDGET = auto()
+    TEAM_BUDGET = auto()
+
+
 class Run(Base):
     __tablename__ = "runs"
     __table_args__ = (

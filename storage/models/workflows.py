@@ -8,7 +8,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from storage.models.base import Base, Created, Id, Json
 
 
-class Verdict(StrEnum):
+class WorkflowVerdict(StrEnum):
     """How a visit, or a whole workflow, ended. All but the last are the names of arms."""
 
     SUCCESS = auto()
@@ -29,7 +29,7 @@ class Visit(Base):
     """A review has its coder's thread, and a notification that of the visit before it."""
     prompt: Mapped[str] = mapped_column(default="")
     """As it was sent."""
-    verdict: Mapped[Verdict | None]
+    verdict: Mapped[WorkflowVerdict | None]
     summary: Mapped[str] = mapped_column(default="")
     """Where it stands or how it ended, in Aval's own words."""
     account: Mapped[str] = mapped_column(default="")
@@ -56,7 +56,7 @@ class WorkflowRun(Base):
     channel: Mapped[str]
     visits: Mapped[list[Visit]] = relationship(lazy="selectin", order_by=Visit.number)
     """Until the workflow has a verdict, the last of them is the only one that has none."""
-    verdict: Mapped[Verdict | None]
+    verdict: Mapped[WorkflowVerdict | None]
     ending: Mapped[str] = mapped_column(default="")
     """How it ended, in Markdown."""
     created_at: Mapped[Created]

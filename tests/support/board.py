@@ -8,7 +8,6 @@ from dbos import run_dbos_database_migrations
 
 from bot.playground.slack import Slack
 from handlers.delivery import Delivery
-from runners.active import Outcome
 from runners.evidence.report import PARSES, Report
 from storage import changesets, outbox
 from storage.database import Database
@@ -19,6 +18,7 @@ from storage.models import (
     Kind,
     Plan,
     Run,
+    RunOutcome,
     RunState,
     Snapshot,
     Step,
@@ -60,7 +60,7 @@ class Topic:
             outbox.notice(session, self.thread.id, text)
 
     async def answer(self, text):
-        fields = {"task": Task.TURN, "state": RunState.DONE, "outcome": Outcome.ANSWER, "text": text}
+        fields = {"task": Task.TURN, "state": RunState.DONE, "outcome": RunOutcome.ANSWER, "text": text}
         return await self._show(CardKind.RESULT, Run(requested_by=self.run.requested_by, **fields))
 
     async def changeset(self, summary="A change.", diff=DIFF, files=None, **more):

@@ -9,7 +9,6 @@ from dbos import run_dbos_database_migrations
 from sqlalchemy import select
 
 from bot.app import TASKS
-from runners.active import Outcome
 from runners.coding import checking, committing, versions
 from runners.coding.repository import Repository
 from runners.config.settings import Settings
@@ -23,7 +22,7 @@ from runners.worker import Worker
 from runners.workspace.checkout import Change
 from storage import blobs, changesets, runs, snapshots, threads
 from storage.database import Database
-from storage.models import Card, Changeset, Input, Kind, Person, Run, RunState, Snapshot, Task, Thread
+from storage.models import Card, Changeset, Input, Kind, Person, Run, RunOutcome, RunState, Snapshot, Task, Thread
 from storage.models import ChangesetState as State
 from tests.support.repos import Repo
 
@@ -72,7 +71,7 @@ class Story:
         offer = Changeset(snapshot_id=captured.snapshot.id, summary="s", commit_message="m", report=report.model_dump())
         if not await versions.publish(active, repository, captured, offer):
             async with active.write() as session:
-                await active.finish(session, Outcome.NOTHING)
+                await active.finish(session, RunOutcome.NOTHING)
 
     def content(self):
         return b"%d\n" % self.random.getrandbits(32)

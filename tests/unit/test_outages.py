@@ -3,7 +3,6 @@
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from runners.active import Outcome
 from runners.config.settings import Settings
 from runners.providers.model import Model
 from runners.sandbox.engine import Engine
@@ -12,7 +11,7 @@ from runners.teams.masking import Masker
 from runners.worker import MAX_OUTAGES, MAX_RECOVERIES, Worker
 from storage import runs
 from storage.database import Database
-from storage.models import Kind, Person, Run, RunState, Task, Thread
+from storage.models import Kind, Person, Run, RunOutcome, RunState, Task, Thread
 
 SHOP = {"roles": {"owner": ["U1"]}, "projects": {"web": {"repo": "web.git"}}}
 
@@ -46,7 +45,7 @@ async def through_outages(services, run_id, outages):
         if active.run.epoch <= outages:
             raise OperationalError("select 1", {}, OSError("server closed the connection"))
         async with active.write() as session:
-            await active.finish(session, Outcome.ANSWER, "Done.")
+            await active.finish(session, RunOutcome.ANSWER, "Done.")
 
     worker = worker_on(services, task)
     for _ in range(outages):
