@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from runners.evidence.ladder import Bench, Subject, climb
+from runners.evidence.ladder import CheckContext, TreeUnderTest, climb
 from runners.workspace.environment import prepared
 from tests.evidence.conftest import Lab
 from tests.support.odoo import LIBRARY
@@ -28,15 +28,15 @@ odoo --addons-path=. -d fresh --db_host=/tmp -r odoo -i library --test-tags /lib
 """
 
 
-async def with_aval(bench: Bench, subject: Subject) -> float:
+async def with_aval(context: CheckContext, under_test: TreeUnderTest) -> float:
     started = time.perf_counter()
-    report = await climb(bench, subject)
+    report = await climb(context, under_test)
     assert report.badge == "Tested", report.full()
     return time.perf_counter() - started
 
 
-async def by_hand(bench: Bench, subject: Subject) -> float:
-    async with prepared(bench, subject) as workspace:
+async def by_hand(context: CheckContext, under_test: TreeUnderTest) -> float:
+    async with prepared(context, under_test) as workspace:
         await workspace.bash(START_POSTGRES)
         started = time.perf_counter()
         ran = await workspace.bash(IN_A_FRESH_DATABASE, timeout=600)
@@ -47,9 +47,11 @@ async def by_hand(bench: Bench, subject: Subject) -> float:
 async def main(rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(Path(folder))  # it keeps no results, so each climb does all the work
-        subject = await lab.subject({"README.md": "Modules.\n"}, LIBRARY, profile="odoo")
-        print(f"Aval, making the template: {await with_aval(lab.bench, subject):.1f} s")
-        pairs = [(await with_aval(lab.bench, subject), await by_hand(lab.bench, subject)) for _ in range(rounds)]
+        under_test = await lab.under_test({"README.md": "Modules.\n"}, LIBRARY, profile="odoo")
+        print(f"Aval, making the template: {await with_aval(lab.context, under_test):.1f} s")
+        pairs = [
+            (await with_aval(lab.context, under_test), await by_hand(lab.context, under_test)) for _ in range(rounds)
+        ]
     aval, fresh = zip(*pairs, strict=True)
     for name, times in (("Aval, template cached", aval), ("A fresh database", fresh)):
         print(f"{name}: median {statistics.median(times):.1f} s ({min(times):.1f} to {max(times):.1f})")

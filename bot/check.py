@@ -18,7 +18,7 @@ from runners import outbound
 from runners.coding.paths import PathPolicy, Refused
 from runners.config.settings import Coders, Project
 from runners.errors import Problem
-from runners.evidence.ladder import Bench, Subject, climb
+from runners.evidence.ladder import CheckContext, TreeUnderTest, climb
 from runners.evidence.odoo.modules import MANIFEST, is_odoo
 from runners.evidence.report import CONSISTENT, Report
 from runners.repos import git
@@ -67,9 +67,9 @@ async def examine(
         profile = "odoo" if is_odoo(project, (change.path for change in changes)) else "generic"
         project = project.model_copy(update={"profile": profile})  # there is no base to tell it from
         _, refused = await PathPolicy(project, masker, odoo=profile == "odoo").screen(changes, mirror, "")
-        subject = Subject("local", "check", project, mirror, "", await _tree(changes, mirror))
+        under_test = TreeUnderTest("local", "check", project, mirror, "", await _tree(changes, mirror))
         try:
-            report = await climb(Bench(engine, masker, {}, Path(scratch), None), subject, show, up_to)
+            report = await climb(CheckContext(engine, masker, {}, Path(scratch), None), under_test, show, up_to)
         finally:
             if up_to > CONSISTENT:
                 with contextlib.suppress(Problem):

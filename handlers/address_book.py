@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 
-from handlers.cards.scene import lists_of
+from handlers.cards.context import lists_of
 from handlers.chat import Chat
 from handlers.slack_client import SLACK_ERRORS, code_of
 from runners.errors import Problem

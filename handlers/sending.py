@@ -14,7 +14,7 @@ from slack_sdk.errors import SlackApiError
 from handlers import cards, uploading
 from handlers.cards import plain
 from handlers.cards.blocks import Drawn, File
-from handlers.cards.scene import Scene, requester
+from handlers.cards.context import CardContext, requester
 from handlers.chat import Chat
 from handlers.slack_client import code_of, may_pass
 from storage import blobs, outbox, workflows
@@ -77,10 +77,12 @@ async def to_tell(chat: Chat, thread: Thread) -> str:
         return await requester(session, thread)
 
 
-async def _draw(painter: Callable[[Scene], Awaitable[Drawn]], chat: Chat, card: Card, thread: Thread) -> Drawn | None:
+async def _draw(
+    painter: Callable[[CardContext], Awaitable[Drawn]], chat: Chat, card: Card, thread: Thread
+) -> Drawn | None:
     try:
         async with chat.db.read() as session:
-            return await painter(Scene(session, chat.settings, chat.services.masker, thread, card))
+            return await painter(CardContext(session, chat.settings, chat.services.masker, thread, card))
     except Exception as error:
         if is_outage(error):
             raise

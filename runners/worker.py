@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from runners import metrics
 from runners.active import RUN_ID, ActiveRun, Displaced, Stopped, Waiting
-from runners.coding.keeper import note_loss
+from runners.coding.checkpoints import note_loss
 from runners.errors import Problem
 from runners.repos.git import GitFailed
 from runners.services import Services

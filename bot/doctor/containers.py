@@ -8,8 +8,8 @@ from runners.config import presets
 from runners.config.settings import CodingTool, Project
 from runners.errors import Problem
 from runners.evidence.profile import Plan
-from runners.workspace.context import Bench, Subject, quietly
-from runners.workspace.environment import Site, site_for
+from runners.workspace.context import CheckContext, TreeUnderTest, quietly
+from runners.workspace.environment import ProjectEnvironment, environment_for
 
 
 def kind_of(project: Project, plan: Plan) -> Hashable:
@@ -18,37 +18,39 @@ def kind_of(project: Project, plan: Plan) -> Hashable:
     return project.image, plan.image, project.tool, bool(plan.setup), *services
 
 
-async def start(bench: Bench, subject: Subject, tool: CodingTool | None, runs_setup: bool) -> str:
+async def start(context: CheckContext, under_test: TreeUnderTest, tool: CodingTool | None, runs_setup: bool) -> str:
     """The coder's container, and that of the checks if its image is another."""
     if not runs_setup:  # it stands for other projects too
-        subject = replace(subject, project=subject.project.model_copy(update={"extra_repos": {}}))
-    for_coder = subject
-    if tool and not subject.project.image:
-        for_coder = replace(subject, project=subject.project.model_copy(update={"image": tool.image}))
-    coders = await site_for(bench, for_coder)
-    checks = await Site.survey(bench, subject, coders.delta, coders.plan)
+        under_test = replace(under_test, project=under_test.project.model_copy(update={"extra_repos": {}}))
+    for_coder = under_test
+    if tool and not under_test.project.image:
+        for_coder = replace(under_test, project=under_test.project.model_copy(update={"image": tool.image}))
+    coders = await environment_for(context, for_coder)
+    checks = await ProjectEnvironment.survey(context, under_test, coders.delta, coders.plan)
     await _start(coders, tool, runs_setup)
     if checks.image_id != coders.image_id:
         await _start(checks, None, runs_setup)
-    started = dict.fromkeys([coders.image, checks.image, *(each.image for each in subject.project.services.values())])
+    started = dict.fromkeys(
+        [coders.image, checks.image, *(each.image for each in under_test.project.services.values())]
+    )
     setup = ", and the setup works" if runs_setup and coders.plan.setup else ""
     return f"started from {', '.join(started)}{setup}"
 
 
-async def _start(site: Site, tool: CodingTool | None, runs_setup: bool) -> None:
-    plan = site.plan
+async def _start(environment: ProjectEnvironment, tool: CodingTool | None, runs_setup: bool) -> None:
+    plan = environment.plan
     program = tool and ("claude" if tool.command == presets.CLAUDE_CODE else tool.command[0])
-    site.plan = plan if runs_setup else replace(plan, setup=None)
-    async with site.workspace(site.subject.tree, quietly) as workspace:
+    environment.plan = plan if runs_setup else replace(plan, setup=None)
+    async with environment.workspace(environment.under_test.tree, quietly) as workspace:
         if workspace.setup_failure:
             raise Problem(workspace.setup_failure)
         if not program or (await workspace.bash(f"command -v -- {shlex.quote(program)}")).ok:
             return
     if plan.setup and not runs_setup:  # which may be what installs the program
-        site.plan = plan
-        await _start(site, tool, runs_setup=True)
+        environment.plan = plan
+        await _start(environment, tool, runs_setup=True)
         return
     raise Problem(
-        f"The image `{site.image}` has no `{program}`.",
+        f"The image `{environment.image}` has no `{program}`.",
         "Install it in the project's `image`, or correct `tool` and its `command` in aval.toml.",
     )

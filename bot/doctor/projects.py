@@ -19,7 +19,7 @@ from runners.repos.origin import Origin
 from runners.sandbox import proxy
 from runners.services import Services
 from runners.toolsets.diagnostics import api
-from runners.workspace.context import Bench, Subject
+from runners.workspace.context import CheckContext, TreeUnderTest
 from runners.workspace.environment import profile_of
 
 MOST_ASKED_OF_GITHUB = 50
@@ -73,50 +73,52 @@ class Projects:
             raise
         tree = await origin.mirror.tree_of(commit)
         delta = await Delta.between(origin.mirror, commit, tree)
-        subject = Subject(team, name, project, origin.mirror, commit, tree)
-        profile = profile_of(subject, delta.old.items)
+        under_test = TreeUnderTest(team, name, project, origin.mirror, commit, tree)
+        profile = profile_of(under_test, delta.old.items)
         plan = await profile.plan(project, delta)
         checks = _checks(project, plan, is_odoo=not isinstance(profile, Generic))
         self._findings.passed(f"Project {team}/{name}", "\n".join([_position(branch, commit), *checks]))
         with self._findings.checking(about := f"Push to {team}/{name}"):
-            await self._rehearse(about, origin, subject)
+            await self._rehearse(about, origin, under_test)
         with self._findings.checking(about := f"Container for {team}/{name}"):
-            await self._require_room(subject, delta)
-            await self._containers(about, subject, plan, folder)
+            await self._require_room(under_test, delta)
+            await self._containers(about, under_test, plan, folder)
 
-    async def _rehearse(self, about: str, origin: Origin, subject: Subject) -> None:
-        git = self._services.settings.git_of(subject.project)
-        for line in await rehearsal.rehearse(origin, subject.base, subject.project, git, self._asks_github):
+    async def _rehearse(self, about: str, origin: Origin, under_test: TreeUnderTest) -> None:
+        git = self._services.settings.git_of(under_test.project)
+        for line in await rehearsal.rehearse(origin, under_test.base, under_test.project, git, self._asks_github):
             tell = self._findings.passed if line.is_certain else self._findings.untried
             tell(about, line.text)
 
-    async def _require_room(self, subject: Subject, delta: Delta) -> None:
+    async def _require_room(self, under_test: TreeUnderTest, delta: Delta) -> None:
         oids = [item.oid for item in delta.old.items.values() if item.mode != SUBMODULE]
-        sizes = await subject.mirror.sizes(set(oids))
+        sizes = await under_test.mirror.sizes(set(oids))
         with tempfile.TemporaryFile() as pack:
-            await subject.mirror.pack(subject.base, subject.tree, pack)
+            await under_test.mirror.pack(under_test.base, under_test.tree, pack)
             history = pack.seek(0, os.SEEK_END)
         needed = max(sum(sizes[oid] for oid in oids), history) / 2**20  # each has a folder of that size
         if needed > self._services.settings.coders.disk_mb:
             cause = f"The project's files or its latest commits take {needed:,.0f} MB, which do not fit."
             raise Problem(cause, "Raise `coders.disk_mb`.")
 
-    async def _containers(self, about: str, subject: Subject, plan: Plan, folder: Path) -> None:
+    async def _containers(self, about: str, under_test: TreeUnderTest, plan: Plan, folder: Path) -> None:
         if not self._has_docker:
             self._findings.untried(about, "It needs Docker and the coders' network.")
             return
         if plan.setup and not self._runs_setup:
             self._findings.untried(about, "The project's setup was not run. `aval doctor NAME` runs it.")
-        kind = about if self._runs_setup else containers.kind_of(subject.project, plan)
+        kind = about if self._runs_setup else containers.kind_of(under_test.project, plan)
         if kind not in self._started:
-            self._started[kind] = asyncio.create_task(self._start(subject, folder))
+            self._started[kind] = asyncio.create_task(self._start(under_test, folder))
         self._findings.passed(about, await self._started[kind])
 
-    async def _start(self, subject: Subject, folder: Path) -> str:
+    async def _start(self, under_test: TreeUnderTest, folder: Path) -> str:
         services, settings = self._services, self._services.settings
-        bench = Bench(services.engine, services.masker, services.env, folder, None, settings.own_secrets())
+        context = CheckContext(services.engine, services.masker, services.env, folder, None, settings.own_secrets())
         async with self._room:
-            return await containers.start(bench, subject, settings.coding_tool(subject.project), self._runs_setup)
+            return await containers.start(
+                context, under_test, settings.coding_tool(under_test.project), self._runs_setup
+            )
 
     async def _live(self, live: Live) -> str:
         async with api.connect(live, self._services.env) as odoo:

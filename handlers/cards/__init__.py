@@ -2,10 +2,10 @@
 
 from handlers.cards import changeset, files, run_log, screenshots, servers, thread, tool_calls, workflow
 from handlers.cards.blocks import Drawn
-from handlers.cards.scene import Scene
+from handlers.cards.context import CardContext
 from storage.outbox import CardKind
 
-PAINTERS = {
+RENDERERS = {
     CardKind.THREAD: thread.first_message,
     CardKind.RESULT: thread.result,
     CardKind.NOTICE: thread.notice,
@@ -26,5 +26,5 @@ PAINTERS = {
 }
 
 
-async def draw(scene: Scene) -> Drawn:
-    return await PAINTERS[CardKind(scene.card.kind)](scene)
+async def draw(context: CardContext) -> Drawn:
+    return await RENDERERS[CardKind(context.card.kind)](context)

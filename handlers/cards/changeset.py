@@ -4,8 +4,8 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
+from handlers.cards.context import CardContext
 from handlers.cards.markdown import fitted, markdown
-from handlers.cards.scene import Scene
 from runners.errors import Problem
 from runners.evidence.report import INSTALLED, TESTED, Report, some
 from runners.repos import forge_address
@@ -22,20 +22,20 @@ MADE_BY = {Task.EDIT: "edited by", Task.REBASE: "rebased by"}
 STATUSES = {"A": "new", "D": "deleted"}
 
 
-async def card(scene: Scene) -> Drawn:
-    changeset = await scene.session.get_one(Changeset, scene.card.subject)
-    run, snapshot = await scene.session.get_one(Run, changeset.run_id), changeset.snapshot
+async def card(context: CardContext) -> Drawn:
+    changeset = await context.session.get_one(Changeset, context.card.subject)
+    run, snapshot = await context.session.get_one(Run, changeset.run_id), changeset.snapshot
     report = Report.model_validate(changeset.report) if changeset.report else None
     title = f"📦 *Changeset v{changeset.version}*"
     if run.task in MADE_BY:
         title += f" · {MADE_BY[run.task]} {b.mention(run.requested_by)}"
-    standing = await _standing(scene, changeset, run)
+    standing = await _standing(context, changeset, run)
     summary, summary_is_whole = fitted(changeset.summary, SUMMARY_ROOM)
     base = f"Base {snapshot.branch} at {snapshot.base[:7]}" if snapshot.base else "The repository's first commit"
-    repo = b.cut(scene.masker.mask(snapshot.repo or ""), 200)
-    usage = b.spending(await runs.usage(scene.session, changeset.thread_id, until=run))
-    controls = await buttons(scene.session, changeset)
-    offer = await scene.way_to_approvers() if changeset.state == State.REVIEW else []
+    repo = b.cut(context.masker.mask(snapshot.repo or ""), 200)
+    usage = b.spending(await runs.usage(context.session, changeset.thread_id, until=run))
+    controls = await buttons(context.session, changeset)
+    offer = await context.way_to_approvers() if changeset.state == State.REVIEW else []
     for most in (MAX_FILES, 0):
         blocks = [
             b.section(f"{title} · {standing}"),
@@ -44,7 +44,7 @@ async def card(scene: Scene) -> Drawn:
             *map(b.rich, _refused(snapshot, min(most, MAX_REFUSED))),
             b.context(b.plain(f"Commit message: {changeset.commit_message}", MESSAGE_ROOM)),
             *_evidence(report),
-            *_refusal(changeset, scene.masker),
+            *_refusal(changeset, context.masker),
             *b.footer(b.cut(base, 200), repo, usage),
             *offer,
             *b.actions(*controls),
@@ -60,8 +60,8 @@ async def card(scene: Scene) -> Drawn:
     return Drawn(f"Changeset v{changeset.version}: {standing}", blocks, file)
 
 
-async def decision(scene: Scene) -> Drawn:
-    changeset = await scene.session.get_one(Changeset, scene.card.subject)
+async def decision(context: CardContext) -> Drawn:
+    changeset = await context.session.get_one(Changeset, context.card.subject)
     by, version = b.mention(str(changeset.decided_by)), f"v{changeset.version}"
     reason = [b.quote(changeset.reason)] if changeset.reason else []
     if changeset.state == State.ABANDONED:
@@ -72,9 +72,9 @@ async def decision(scene: Scene) -> Drawn:
         next_step = "Its diff stays available. Once the cause is mended, reply here to have it proposed again."
         return Drawn(text, [b.section(text), *reason, *b.footer(next_step)])
     text = f"✅ *Committed {version}* as `{str(changeset.commit)[:7]}` on `{changeset.branch}`, approved by {by}"
-    goes_on = await workflows.of_thread(scene.session, scene.thread.id)  # replies then go to its next node
+    goes_on = await workflows.of_thread(context.session, context.thread.id)  # replies then go to its next node
     hint = b.footer("" if goes_on else "Reply here to add another commit to this branch.")
-    return Drawn(text, [b.section(text), *hint, *b.actions(*_pull_request(scene, changeset))])
+    return Drawn(text, [b.section(text), *hint, *b.actions(*_pull_request(context, changeset))])
 
 
 def details(changeset: Changeset) -> bytes:
@@ -119,12 +119,12 @@ def _fits(changeset: Changeset, report: Report | None) -> bool:
     )
 
 
-async def _standing(scene: Scene, changeset: Changeset, run: Run) -> str:
+async def _standing(context: CardContext, changeset: Changeset, run: Run) -> str:
     match changeset.state:
-        case State.REVIEW if await _is_unseen(scene.session, changeset):
+        case State.REVIEW if await _is_unseen(context.session, changeset):
             return f"{b.mention(run.requested_by)} its diff cannot be shown, so it cannot be approved. Reply to go on."
         case State.REVIEW:
-            return f"{await scene.approvers(run.requested_by)} to review"
+            return f"{await context.approvers(run.requested_by)} to review"
         case State.COMMITTING:
             return f"approved by {b.mention(str(changeset.decided_by))}, committing…"
     return f"*{changeset.state.capitalize()}*"
@@ -267,11 +267,11 @@ def _buttons(changeset: Changeset) -> list[Json]:
     ]
 
 
-def _pull_request(scene: Scene, changeset: Changeset) -> list[Json]:
+def _pull_request(context: CardContext, changeset: Changeset) -> list[Json]:
     if changeset.pull_request:
         return [b.link_button("View pull request", changeset.pull_request)]
     try:
-        project = scene.settings.project(scene.thread.team, scene.thread.target)
+        project = context.settings.project(context.thread.team, context.thread.target)
     except Problem:
         return []
     if not forge_address.is_offered(project):

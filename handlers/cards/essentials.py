@@ -4,7 +4,7 @@ import json
 
 from handlers.cards import blocks as b
 from handlers.cards import changeset, servers, tool_calls
-from handlers.cards.scene import Scene
+from handlers.cards.context import CardContext
 from storage.models import (
     Base,
     Changeset,
@@ -34,30 +34,32 @@ STORED: dict[str, tuple[type[Base], list[str]]] = {
 }
 
 
-async def of(scene: Scene) -> tuple[str, list[Json]]:
+async def of(context: CardContext) -> tuple[str, list[Json]]:
     """Its text, and its buttons if it waits for a decision. The text then holds all that would be approved."""
-    table, columns = STORED.get(scene.card.kind, (None, []))
-    row = await scene.session.get_one(table, scene.card.subject) if table else None
+    table, columns = STORED.get(context.card.kind, (None, []))
+    row = await context.session.get_one(table, context.card.subject) if table else None
     match row:
         case Changeset(state=ChangesetState.REVIEW):
             # What Commit anyway would overrule is not shown here.
-            buttons = [each for each in await changeset.buttons(scene.session, row) if each["action_id"] != "override"]
-            return _changeset(scene, row), buttons
+            buttons = [
+                each for each in await changeset.buttons(context.session, row) if each["action_id"] != "override"
+            ]
+            return _changeset(context, row), buttons
         case Plan(state=PlanState.PROPOSED):
-            return f"{_where(scene, row)}\n\n{servers.whole_plan(row)}", servers.plan_buttons(row)
+            return f"{_where(context, row)}\n\n{servers.whole_plan(row)}", servers.plan_buttons(row)
         case Command(state=CommandState.WAITING):
-            return _command(scene, row), servers.command_buttons(row)
+            return _command(context, row), servers.command_buttons(row)
         case ToolCall(state=ToolCallState.WAITING):
             arguments = json.dumps(row.arguments, ensure_ascii=False, indent=2)
             return b.visible(_joined(row.question, arguments, row.reason)), tool_calls.buttons(row)
-    text = _joined(*(getattr(row, column) for column in columns), scene.card.details.get("text"))
-    await scene.session.close()
-    return await scene.masker.masked(text), []
+    text = _joined(*(getattr(row, column) for column in columns), context.card.details.get("text"))
+    await context.session.close()
+    return await context.masker.masked(text), []
 
 
-def _changeset(scene: Scene, row: Changeset) -> str:
+def _changeset(context: CardContext, row: Changeset) -> str:
     snapshot = row.snapshot
-    repo = scene.masker.mask(snapshot.repo or scene.thread.target)
+    repo = context.masker.mask(snapshot.repo or context.thread.target)
     return _joined(
         f"Changeset v{row.version}, on {snapshot.branch} of {repo}",
         "Not committed: its base or its checks are out of date." if row.refusal else row.reason,
@@ -65,13 +67,13 @@ def _changeset(scene: Scene, row: Changeset) -> str:
     )
 
 
-def _command(scene: Scene, row: Command) -> str:
+def _command(context: CardContext, row: Command) -> str:
     warning = f"It cannot be undone: {row.uncopied}" if row.uncopied else ""
-    return b.visible(_joined(_where(scene, row), f"{row.level}: {row.reason}", warning, f"$ {row.text}"))
+    return b.visible(_joined(_where(context, row), f"{row.level}: {row.reason}", warning, f"$ {row.text}"))
 
 
-def _where(scene: Scene, row: Plan | Command) -> str:
-    return f"On {scene.thread.target}" + (f", as {row.address}" if row.address else "")
+def _where(context: CardContext, row: Plan | Command) -> str:
+    return f"On {context.thread.target}" + (f", as {row.address}" if row.address else "")
 
 
 def _joined(*parts: str | None) -> str:

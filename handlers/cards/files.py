@@ -6,7 +6,7 @@ import zipfile
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.changeset import details
-from handlers.cards.scene import Scene
+from handlers.cards.context import CardContext
 from handlers.cards.servers import outcome_of
 from runners import heavy
 from runners.coding.veil import Veil
@@ -16,34 +16,34 @@ from storage.models import Changeset, Json, Plan, Snapshot
 MASKED = ", with secrets masked"
 
 
-async def diff(scene: Scene) -> Drawn:
-    version = f"v{scene.card.details['version']}"
-    title = f"Diff of {version}" + (", after repairs" if scene.card.details["repaired"] else "")
-    snapshot = await scene.session.get_one(Snapshot, scene.card.subject)
-    whole = await snapshots.diff(scene.session, snapshot.id)
-    veil = Veil(whole, snapshot.repeated_secrets, scene.masker)
-    await scene.session.close()
+async def diff(context: CardContext) -> Drawn:
+    version = f"v{context.card.details['version']}"
+    title = f"Diff of {version}" + (", after repairs" if context.card.details["repaired"] else "")
+    snapshot = await context.session.get_one(Snapshot, context.card.subject)
+    whole = await snapshots.diff(context.session, snapshot.id)
+    veil = Veil(whole, snapshot.repeated_secrets, context.masker)
+    await context.session.close()
     content = await heavy.run(veil.over_diff, whole, size=veil.size)
     return Drawn(file=File(f"{version}.diff", title, content, "diff"))
 
 
-async def download(scene: Scene) -> Drawn:
-    changeset = await scene.session.get_one(Changeset, scene.card.details["changeset"])
-    what, version, files = scene.card.details["what"], f"v{changeset.version}", changeset.snapshot.files
+async def download(context: CardContext) -> Drawn:
+    changeset = await context.session.get_one(Changeset, context.card.details["changeset"])
+    what, version, files = context.card.details["what"], f"v{changeset.version}", changeset.snapshot.files
     if what == "details":
         return Drawn(file=File(f"{version}-details.txt", f"Details of {version}", details(changeset), "text"))
-    whole = await snapshots.diff(scene.session, changeset.snapshot_id)
-    veil = Veil(whole, changeset.snapshot.repeated_secrets, scene.masker)
+    whole = await snapshots.diff(context.session, changeset.snapshot_id)
+    veil = Veil(whole, changeset.snapshot.repeated_secrets, context.masker)
     if what == "changes":
-        changes = await changesets.since_previous(scene.session, changeset.id)
+        changes = await changesets.since_previous(context.session, changeset.id)
         if not changes:  # Slack takes no empty file
             return Drawn("No file differs.", [b.section(f"No file of {version} differs from an earlier version.")])
-        changes = await snapshots.joined(scene.session, changeset.snapshot_id, changes, snapshots.SINCE_PREVIOUS)
-        await scene.session.close()
+        changes = await snapshots.joined(context.session, changeset.snapshot_id, changes, snapshots.SINCE_PREVIOUS)
+        await context.session.close()
         content = await heavy.run(veil.over_diff, changes, size=veil.size + len(changes))
         return Drawn(file=File(f"{version}-changes.diff", f"Changes since v{changeset.version - 1}", content, "diff"))
-    exact = await snapshots.contents(scene.session, changeset.snapshot_id)
-    await scene.session.close()
+    exact = await snapshots.contents(context.session, changeset.snapshot_id)
+    await context.session.close()
     size = veil.size + sum(map(len, exact.values()))
     if what == "zip":
         return await heavy.run(_zip, version, files, exact, veil, size=size)
@@ -51,8 +51,8 @@ async def download(scene: Scene) -> Drawn:
     return await heavy.run(_one_file, version, file, exact[file["oid"]], veil, size=size)
 
 
-async def record(scene: Scene) -> Drawn:
-    session, wanted = scene.session, scene.card.details
+async def record(context: CardContext) -> Drawn:
+    session, wanted = context.session, context.card.details
     if "plan" in wanted:
         found = await commands.of_steps(session, (await session.get_one(Plan, wanted["plan"])).steps)
     else:

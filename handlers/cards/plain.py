@@ -10,7 +10,7 @@ from xml.sax.saxutils import unescape
 from handlers.cards import blocks as b
 from handlers.cards import essentials
 from handlers.cards.blocks import Drawn, File
-from handlers.cards.scene import Scene, requester
+from handlers.cards.context import CardContext, requester
 from storage import blobs
 from storage.models import Card, Json, Thread
 
@@ -18,14 +18,14 @@ ROOM = 2500
 GO_ON = "Reply here to ask for it again."
 
 
-async def draw(scene: Scene) -> Drawn:
+async def draw(context: CardContext) -> Drawn:
     """A painter for any kind of card."""
-    who = await requester(scene.session, scene.thread)
-    text, buttons = await essentials.of(scene)
+    who = await requester(context.session, context.thread)
+    text, buttons = await essentials.of(context)
     if not text:
-        return apology(scene.card, who)
-    heading = f"{_not_drawn(scene.card, who)}, so it is plain text."
-    body, readable = _text_blocks(scene.thread, text)
+        return apology(context.card, who)
+    heading = f"{_not_drawn(context.card, who)}, so it is plain text."
+    body, readable = _text_blocks(context.thread, text)
     return Drawn(heading, [b.section(heading), *body, *b.actions(*buttons)], readable=readable)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
-from handlers.cards.scene import Scene
+from handlers.cards.context import CardContext
 from runners import heavy
 from runners.agent.inputs import words_of
 from runners.teams.masking import Masker
@@ -20,14 +20,14 @@ LAST = -1
 SPEAKERS = {"user": "To the model", "assistant": "Model"}
 
 
-async def file(scene: Scene) -> Drawn:
-    run = await scene.session.get_one(Run, scene.card.details["run"])
+async def file(context: CardContext) -> Drawn:
+    run = await context.session.get_one(Run, context.card.details["run"])
     # Only as far as the click, which was checked against what the run had read by then.
-    told = [each for each in await entries.of_run(scene.session, run) if each.id <= scene.card.details["until"]]
-    heading = await facts(scene.session, scene.thread, run)
-    await scene.session.close()
+    told = [each for each in await entries.of_run(context.session, run) if each.id <= context.card.details["until"]]
+    heading = await facts(context.session, context.thread, run)
+    await context.session.close()
     parts = [heading, *await _all_parts(run, told)]
-    content = await heavy.run(_as_file, parts, scene.masker, size=sum(map(len, parts)))
+    content = await heavy.run(_as_file, parts, context.masker, size=sum(map(len, parts)))
     return Drawn(file=File("run-log.txt", "Run log", content, "text"))
 
 

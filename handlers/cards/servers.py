@@ -6,8 +6,8 @@ from datetime import datetime
 
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
+from handlers.cards.context import CardContext
 from handlers.cards.markdown import fitted, markdown
-from handlers.cards.scene import Scene
 from storage import commands, runs
 from storage.models import Command, CommandState, Json, Plan, PlanState, Run, Step, StepState
 
@@ -48,19 +48,19 @@ def transcript_of(command: Command, room: int, most_lines: int = 12) -> str:
     return f"$ {b.cut(b.visible(command.text), room)}\n{shown}".rstrip()
 
 
-async def command_card(scene: Scene) -> Drawn:
-    command = await scene.session.get_one(Command, scene.card.subject)
-    server = f"`{scene.thread.target}`"
+async def command_card(context: CardContext) -> Drawn:
+    command = await context.session.get_one(Command, context.card.subject)
+    server = f"`{context.thread.target}`"
     if command.state != CommandState.WAITING:
         decided = "decided" if command.state == CommandState.DENIED else "approved"
         by = [f"· {decided} by {b.mention(command.decided_by)}"] if command.decided_by else []
         about = b.context(b.plain(f"{_light(command)} {outcome_of(command)}", 1000), *by)
         return Drawn(f"A command on {server}", [b.rich(b.code(transcript_of(command, OUTPUT_ROOM))), about])
 
-    run = await scene.session.get_one(Run, command.run_id)
-    step = await scene.session.get(Step, command.step_id) if command.step_id else None
+    run = await context.session.get_one(Run, command.run_id)
+    step = await context.session.get(Step, command.step_id) if command.step_id else None
     is_destructive = command.level == "destructive"
-    heading = f"✋ {await scene.approvers(run.requested_by, is_destructive)} *Run this on {server}?*"
+    heading = f"✋ {await context.approvers(run.requested_by, is_destructive)} *Run this on {server}?*"
     heading += f" It is for step {step.number} of the plan." if step else ""
     text = b.visible(command.text)
     is_whole = len(text) <= COMMAND_ROOM
@@ -75,7 +75,7 @@ async def command_card(scene: Scene) -> Drawn:
         *([markdown(command.purpose, 2000)] if command.purpose else []),
         b.rich(b.code(b.cut(text, COMMAND_ROOM)), why, *_uncopied(command)),
         b.context(limits if is_whole else f"*The whole command is attached above.* {limits}"),
-        *await scene.way_to_approvers(is_destructive),
+        *await context.way_to_approvers(is_destructive),
         *b.actions(*command_buttons(command)),
     ]
     return Drawn(heading, blocks, None if is_whole else File("command.txt", "The whole command", text.encode(), "text"))
@@ -86,14 +86,14 @@ def command_buttons(command: Command) -> list[Json]:
     return [b.button("Run", "run_command", command.id, style), b.button("Deny", "deny_command", command.id)]
 
 
-async def plan_card(scene: Scene) -> Drawn:
-    plan = await scene.session.get_one(Plan, scene.card.subject)
+async def plan_card(context: CardContext) -> Drawn:
+    plan = await context.session.get_one(Plan, context.card.subject)
     if plan.state == PlanState.PROPOSED:
-        return await _proposal(scene, plan)
-    record = await commands.of_steps(scene.session, plan.steps)
+        return await _proposal(context, plan)
+    record = await commands.of_steps(context.session, plan.steps)
     by = b.mention(str(plan.decided_by))
     if plan.state == PlanState.APPROVED:
-        is_paused = not await runs.live(scene.session, plan.thread_id)
+        is_paused = not await runs.live(context.session, plan.thread_id)
         standing = f"approved by {by}, {'paused by an error: Retry or a reply resumes it' if is_paused else 'running'}"
         parts = [part for step in plan.steps for part in _live_step(step, record)]
     else:
@@ -102,17 +102,17 @@ async def plan_card(scene: Scene) -> Drawn:
         standing += f" · {done} of {b.counted(len(plan.steps), 'step')} done" if record else ""
         parts = [b.lines([_step_line(step, record)] for step in plan.steps)] if record else []
     blocks = [
-        b.section(f"📋 *Plan* for `{scene.thread.target}` · {standing}"),
+        b.section(f"📋 *Plan* for `{context.thread.target}` · {standing}"),
         b.rich(b.paragraph(b.span(plan.title, bold=True)), *parts),
         *b.actions(b.button("Show commands", "plan_record", plan.id)),
     ]
     return Drawn(f"Plan: {b.escape(plan.title)}", blocks)
 
 
-async def _proposal(scene: Scene, plan: Plan) -> Drawn:
-    run = await scene.session.get_one(Run, plan.run_id)
-    heading = f"📋 *Plan* for `{scene.thread.target}` · {await scene.approvers(run.requested_by)} to review"
-    usage = b.spending(await runs.usage(scene.session, plan.thread_id, only=run.id))
+async def _proposal(context: CardContext, plan: Plan) -> Drawn:
+    run = await context.session.get_one(Run, plan.run_id)
+    heading = f"📋 *Plan* for `{context.thread.target}` · {await context.approvers(run.requested_by)} to review"
+    usage = b.spending(await runs.usage(context.session, plan.thread_id, only=run.id))
     summary, is_whole = fitted(plan.summary, 3000)
     head = [b.rich(b.paragraph(b.span(plan.title, bold=True))), *([summary] if plan.summary else [])]
     body = [*head, b.rich(*(part for step in plan.steps for part in _proposed_step(step)))]
@@ -121,7 +121,7 @@ async def _proposal(scene: Scene, plan: Plan) -> Drawn:
         file = File("plan.txt", "The whole plan", whole_plan(plan).encode(), "text")
         outline = b.lines([b.span(f"{step.number}. {b.cut(step.title, 120)} · {step.level}")] for step in plan.steps)
         body = [*head, b.rich(outline), b.section("*Its commands are attached above.*")]
-    buttons = [*await scene.way_to_approvers(), *b.actions(*plan_buttons(plan))]
+    buttons = [*await context.way_to_approvers(), *b.actions(*plan_buttons(plan))]
     hint = b.context(f"{_where(plan)}Reply here to revise it · {_expiry(plan.expires_at)}")
     return Drawn(heading, [b.section(heading), *body, hint, *b.footer(usage), *buttons], file)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
+from handlers.cards.context import CardContext
 from handlers.cards.markdown import fitted, markdown
-from handlers.cards.scene import Scene
 from handlers.cards.status import status_of
 from runners.servers.modes import MODES
 from runners.teams import budgets
@@ -26,9 +26,9 @@ HEADINGS: dict[str, str] = {
 }
 
 
-async def first_message(scene: Scene) -> Drawn:
-    thread = scene.thread
-    run = await runs.latest(scene.session, thread.id)
+async def first_message(context: CardContext) -> Drawn:
+    thread = context.thread
+    run = await runs.latest(context.session, thread.id)
     assert run
     who = "🛠️ *Coder*" if thread.kind == Kind.CODER else "🖥️ *Copilot*"
     controls = []
@@ -37,47 +37,47 @@ async def first_message(scene: Scene) -> Drawn:
         controls.append(b.select("mode", "Mode", modes, chosen=f"{thread.id} {thread.mode}"))
     if run.state in LIVE and not run.stopped_by:
         controls.append(b.button("Stop", "stop", thread.id))
-    if logged := await entries.runs_with_any(scene.session, thread.id):
+    if logged := await entries.runs_with_any(context.session, thread.id):
         controls.append(b.button("Run log", "run_log", logged[-1].id))
     blocks = [
         b.section(f"{who} on `{thread.target}` · {thread.mode.capitalize()} · for {b.mention(thread.started_by)}"),
-        b.quote(b.cut(scene.masker.mask(thread.request), 1500)),
-        markdown(await status_of(scene.session, thread, run), 1500),
-        *b.footer(b.spending(await runs.usage(scene.session, thread.id)), await _month(scene, run)),
+        b.quote(b.cut(context.masker.mask(thread.request), 1500)),
+        markdown(await status_of(context.session, thread, run), 1500),
+        *b.footer(b.spending(await runs.usage(context.session, thread.id)), await _month(context, run)),
         *b.actions(*controls),
     ]
-    return Drawn(b.escape(f"{thread.target}: {b.cut(scene.masker.mask(thread.request), 150)}"), blocks)
+    return Drawn(b.escape(f"{thread.target}: {b.cut(context.masker.mask(thread.request), 150)}"), blocks)
 
 
-async def result(scene: Scene) -> Drawn:
-    run = await scene.session.get_one(Run, scene.card.subject)
+async def result(context: CardContext) -> Drawn:
+    run = await context.session.get_one(Run, context.card.subject)
     heading = f"{HEADINGS[run.outcome]} {b.mention(run.requested_by)}"
-    if run.outcome in budgets.WHOSE and not budgets.is_default(scene.settings, scene.thread.team, run.outcome):
-        heading = " ".join([heading, *await scene.admins(but=run.requested_by)])
+    if run.outcome in budgets.WHOSE and not budgets.is_default(context.settings, context.thread.team, run.outcome):
+        heading = " ".join([heading, *await context.admins(but=run.requested_by)])
     text = "\n\n".join(filter(None, [run.text, run.next_step]))
     if run.state == RunState.STOPPED:
         heading = f"{HEADINGS[run.state]} by {b.mention(str(run.stopped_by))}"
         text = "Reply here to go on."
     body, is_whole = fitted(text, ROOM)
-    usage = await runs.usage(scene.session, run.thread_id, only=run.id)
-    record = await commands.of_run(scene.session, run.id)
-    is_latest = await runs.is_latest(scene.session, run)
+    usage = await runs.usage(context.session, run.thread_id, only=run.id)
+    record = await commands.of_run(context.session, run.id)
+    is_latest = await runs.is_latest(context.session, run)
     hint = "A reply in this thread answers it too" if run.outcome == RunOutcome.QUESTION and is_latest else ""
     looked = any(command.state == CommandState.DONE for command in record)
     if run.outcome == RunOutcome.ANSWER and not looked:  # whatever the model claims
-        hint = "No command ran for this answer" if scene.thread.kind == Kind.OPS else "No change is proposed"
+        hint = "No command ran for this answer" if context.thread.kind == Kind.OPS else "No change is proposed"
     blocks = [
         b.section(heading),
         body,
         *b.footer(hint, "" if is_whole else "The whole text is attached above.", b.spending(usage)),
-        *b.actions(*(_ways_on(scene, run) if is_latest else []), *_record_button(run, record)),
+        *b.actions(*(_ways_on(context, run) if is_latest else []), *_record_button(run, record)),
     ]
     file = None if is_whole else File("answer.md", "The whole answer", text.encode(), "markdown")
     return Drawn(f"{b.mention(run.requested_by)} {b.escape(b.cut(text, 200))}", blocks, file)
 
 
-async def notice(scene: Scene) -> Drawn:
-    text, to = scene.card.details["text"], scene.card.details["to"]
+async def notice(context: CardContext) -> Drawn:
+    text, to = context.card.details["text"], context.card.details["to"]
     body, is_whole = fitted(text, ROOM)
     if to and body["elements"][0]["type"] == "rich_text_section":
         body["elements"][0]["elements"][:0] = [{"type": "user", "user_id": to}, b.span(" ")]
@@ -85,29 +85,29 @@ async def notice(scene: Scene) -> Drawn:
     return Drawn(f"{b.mention(to) if to else ''} {b.escape(b.cut(text, 200))}".strip(), [body], file)
 
 
-async def answer(scene: Scene) -> Drawn:
+async def answer(context: CardContext) -> Drawn:
     """What someone typed into the Answer form, for the others in the thread."""
-    heading = f"{b.mention(scene.card.details['by'])} answered:"
-    text = scene.masker.mask(scene.card.details["text"])
+    heading = f"{b.mention(context.card.details['by'])} answered:"
+    text = context.masker.mask(context.card.details["text"])
     return Drawn(heading, [b.section(heading), b.quote(text)])
 
 
-async def warning(scene: Scene) -> Drawn:
-    run = await scene.session.get_one(Run, scene.card.details["run"])
-    admins = await scene.admins(but=run.requested_by)
-    text = " ".join([scene.card.details["text"], b.mention(run.requested_by), *admins])
+async def warning(context: CardContext) -> Drawn:
+    run = await context.session.get_one(Run, context.card.details["run"])
+    admins = await context.admins(but=run.requested_by)
+    text = " ".join([context.card.details["text"], b.mention(run.requested_by), *admins])
     return Drawn(text, [b.section(text)])
 
 
-async def _month(scene: Scene, run: Run) -> str:
+async def _month(context: CardContext, run: Run) -> str:
     """Only while the run is live: nothing redraws the card later, so it would go stale."""
-    is_known = run.state in LIVE and scene.thread.team in scene.settings.teams
-    budget = await budgets.of_month(scene.session, scene.settings, scene.thread.team) if is_known else None
+    is_known = run.state in LIVE and context.thread.team in context.settings.teams
+    budget = await budgets.of_month(context.session, context.settings, context.thread.team) if is_known else None
     return f"Team this month: {budget}" if budget else ""
 
 
-def _ways_on(scene: Scene, run: Run) -> list[Json]:
-    if budgets.is_default(scene.settings, scene.thread.team, run.outcome):
+def _ways_on(context: CardContext, run: Run) -> list[Json]:
+    if budgets.is_default(context.settings, context.thread.team, run.outcome):
         return [b.button("Go on", "go_on", run.id, "primary"), b.button("Extend budget", "extend_budget", run.id)]
     if run.outcome in budgets.WHOSE:
         return [b.button("Extend budget", "extend_budget", run.id, "primary"), b.button("Retry", "retry", run.id)]

@@ -4,23 +4,23 @@ import json
 
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
-from handlers.cards.scene import Scene
+from handlers.cards.context import CardContext
 from storage.models import Json, Run, ToolCall
 from storage.models import ToolCallState as State
 
 ROOM = 2500
 
 
-async def card(scene: Scene) -> Drawn:
-    call = await scene.session.get_one(ToolCall, scene.card.subject)
+async def card(context: CardContext) -> Drawn:
+    call = await context.session.get_one(ToolCall, context.card.subject)
     arguments = b.visible(json.dumps(call.arguments, ensure_ascii=False, indent=2))
     question = b.paragraph(*b.with_code(b.visible(call.question)))
     shown = b.rich(question, b.code(b.cut(arguments, ROOM)))
     if call.state != State.WAITING:
         return Drawn("A coder's call", [shown, b.context(_outcome(call))])
 
-    run = await scene.session.get_one(Run, call.run_id)
-    heading = f"✋ {await scene.approvers(run.requested_by)} *The coder needs approval*"
+    run = await context.session.get_one(Run, call.run_id)
+    heading = f"✋ {await context.approvers(run.requested_by)} *The coder needs approval*"
     blocks = [b.section(heading), shown, b.rich(b.paragraph(*b.with_code(b.visible(call.reason))))]
     file = None
     if len(arguments) > ROOM:
@@ -28,7 +28,7 @@ async def card(scene: Scene) -> Drawn:
         blocks.append(b.context("*The whole arguments are attached above.*"))
     expiry = f"<!date^{call.expires_at.timestamp():.0f}^{{time}}|{call.expires_at:%H:%M} UTC>"
     blocks.append(b.context(f"After *Deny*, the coder goes on without it · its work is kept · expires at {expiry}"))
-    blocks += await scene.way_to_approvers()
+    blocks += await context.way_to_approvers()
     blocks += b.actions(*buttons(call))
     return Drawn(heading, blocks, file)
 

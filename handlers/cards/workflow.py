@@ -5,8 +5,8 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.changeset import foremost
+from handlers.cards.context import CardContext
 from handlers.cards.markdown import markdown
-from handlers.cards.scene import Scene
 from runners.config.workflows import Node, Workflow
 from runners.teams.masking import Masker
 from storage.models import Changeset, Json, Visit, WorkflowRun, WorkflowVerdict
@@ -22,9 +22,9 @@ REQUEST_ROOM, MESSAGE_ROOM, PROMPT_ROOM, ACCOUNT_ROOM = 1500, 6000, 6000, 2000
 LISTED_FILES = 15
 
 
-async def card(scene: Scene) -> Drawn:
-    workflow = await scene.session.get_one(WorkflowRun, scene.card.subject)
-    request = b.within(scene.masker.mask(workflow.request), REQUEST_ROOM)
+async def card(context: CardContext) -> Drawn:
+    workflow = await context.session.get_one(WorkflowRun, context.card.subject)
+    request = b.within(context.masker.mask(workflow.request), REQUEST_ROOM)
     blocks = [b.section(f"🔀 *Workflow* `{workflow.name}` · for {b.mention(workflow.started_by)}")]
     blocks += [b.quote(request)] if request else []
     blocks += [_row(workflow, *named) for named in Workflow.model_validate(workflow.definition).nodes.items()]
@@ -35,10 +35,10 @@ async def card(scene: Scene) -> Drawn:
     return Drawn(b.escape(f"{workflow.name}: {b.cut(request, 150)}"), blocks)
 
 
-async def notification(scene: Scene) -> Drawn:
-    visit = await scene.session.get_one(Visit, scene.card.subject)
-    workflow = await scene.session.get_one(WorkflowRun, visit.workflow_id)
-    whole, who = scene.masker.mask(visit.prompt), b.mention(workflow.started_by)
+async def notification(context: CardContext) -> Drawn:
+    visit = await context.session.get_one(Visit, context.card.subject)
+    workflow = await context.session.get_one(WorkflowRun, visit.workflow_id)
+    whole, who = context.masker.mask(visit.prompt), b.mention(workflow.started_by)
     text = b.within(whole, MESSAGE_ROOM)
     blocks = [b.section(f"📣 *Workflow* `{workflow.name}` {who}"), b.rich(b.paragraph(b.span(text)))]
     file = None if text == whole else File("message.txt", "The whole message", whole.encode())

@@ -75,7 +75,7 @@ class External:
     async def _start_once(self, room: int) -> Ending:
         active, coder = self._active, self._coder
         record, errands = Record(active), Errands()
-        gateway, bridge = Gateway(active, record, errands, coder.keeper.touch), Bridge(coder, record, errands)
+        gateway, bridge = Gateway(active, record, errands, coder.checkpointer.touch), Bridge(coder, record, errands)
         briefing = await coder.briefing()
         text = await prompt.compose(active, briefing, room)
         self._story_length = len(text) - len(briefing)
@@ -145,7 +145,7 @@ class External:
         """Beside those at each model call: Aval does not see when an agent writes."""
         while True:
             await asyncio.sleep(CHECKPOINT_SECONDS)
-            self._coder.keeper.touch()
+            self._coder.checkpointer.touch()
 
     def _problem(self, result: Result, said: str) -> Problem:
         if result.status in CANNOT_START:

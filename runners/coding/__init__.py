@@ -4,7 +4,7 @@ A request passes through these, in this order:
 
 turn        reads today's base (`repository`, on `origin` and `mirror`) and takes a container (`pooling`, `workspace`)
 coder       gives the model its prompt and runs its tools
-keeper      collects the files, and stores those that `paths` accepts
+checkpoints collects the files, and stores those that `paths` accepts
 rounds      has them checked (`checking`), and sends refusals and failures back to the coder
 versions    puts the result up for review, as it does an edit or a rebase
 committing  on Approve, runs the `guards`, pushes, and reads the branch back

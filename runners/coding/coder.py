@@ -6,8 +6,8 @@ from dataclasses import replace
 from runners.active import ActiveRun
 from runners.agent.tools import Ending, Tool, ToolResult, Toolset
 from runners.coding import checking, offers, outside, prompts, tools
+from runners.coding.checkpoints import Checkpointer
 from runners.coding.files import Files
-from runners.coding.keeper import Keeper
 from runners.coding.limits import CUT_IT_DOWN, TooLarge
 from runners.coding.repository import Repository, Start
 from runners.config.settings import BUILTIN
@@ -41,7 +41,7 @@ class Coder:
         self._masker = active.services.masker
         self._placed: dict[str, str] = {}
         self._inputs_placed: int | None = None
-        self.keeper = Keeper(active, repository, start, workspace)
+        self.checkpointer = Checkpointer(active, repository, start, workspace)
         self._reader = reader
         self.clearance = reader.admits if reader else None
         if reader:
@@ -71,7 +71,7 @@ class Coder:
         except Problem as problem:
             result = ToolResult(self._masker.mask(str(problem)), is_error=True)
         if isinstance(call, tools.Bash | tools.WriteFile | tools.EditFile):
-            self.keeper.touch()
+            self.checkpointer.touch()
         if refused := await self._workspace.container.refused():
             result = replace(result, text=f"{result.text}\n[{self._masker.mask(refusals.in_words(refused))}]")
         return result
@@ -90,7 +90,7 @@ class Coder:
             case tools.EditFile(path=path, old=old, new=new):
                 return ToolResult(await (await self._files(f"Editing `{path}`")).edit(path, old, new))
             case tools.RunChecks():
-                snapshot = (await self.keeper.save()).snapshot
+                snapshot = (await self.checkpointer.save()).snapshot
                 report = await checking.check(self._active, self._repository, snapshot)
                 failures = report.for_coder()
                 return ToolResult("\n".join([report.badge, *report.lines(), failures]), has_failed=bool(failures))
@@ -118,10 +118,10 @@ class Coder:
 
     async def _files(self, doing: str) -> Files:
         self._active.report(doing)
-        return Files(self._workspace, await self._repository.policy(self._start.fork), self._masker, self.keeper)
+        return Files(self._workspace, await self._repository.policy(self._start.fork), self._masker, self.checkpointer)
 
     async def _state(self) -> str:
-        snapshot = (await self.keeper.save()).snapshot
+        snapshot = (await self.checkpointer.save()).snapshot
         base = f"Base: {snapshot.branch} at {snapshot.base or 'no commit yet'}"
         return "\n".join([base, *offers.file_lines(snapshot.files), *refusal_lines(snapshot.refused)])
 

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from runners import heavy
 from runners.coding import damage, editing, ignored, module_paths
-from runners.coding.keeper import Keeper
+from runners.coding.checkpoints import Checkpointer
 from runners.coding.paths import WRITES_A_MASK, PathPolicy
 from runners.errors import Problem
 from runners.evidence.odoo.modules import MANIFEST
@@ -25,9 +25,9 @@ AROUND_THE_MASK = (
 
 
 class Files:
-    def __init__(self, workspace: Workspace, policy: PathPolicy, masker: Masker, keeper: Keeper) -> None:
+    def __init__(self, workspace: Workspace, policy: PathPolicy, masker: Masker, checkpointer: Checkpointer) -> None:
         self._workspace, self._policy, self._masker = workspace, policy, masker
-        self._keeper = keeper
+        self._checkpointer = checkpointer
 
     async def read(self, path: str, from_line: int) -> str:
         content = _text(path, await self._workspace.read(path))
@@ -88,7 +88,7 @@ class Files:
         if not result.ok:
             raise Problem(f"{path} cannot be written: {result.text}")
         if await self._workspace.is_ignored(path):
-            self._keeper.known_to_be_ignored.add(path)
+            self._checkpointer.known_to_be_ignored.add(path)
             return f"Wrote {path}, but it will not be part of the changeset: {ignored.REASON}."
         if b"\n" in before and after and before.endswith(b"\n") != after.endswith(b"\n"):
             what = "added" if after.endswith(b"\n") else "removed"

@@ -13,8 +13,8 @@ from runners.remote.channel import ChannelLost
 from runners.sandbox import refusals
 from runners.services import Services
 from runners.workspace.checkout import Workspace
-from runners.workspace.context import Bench, Subject, quietly
-from runners.workspace.environment import Site, site_for
+from runners.workspace.context import CheckContext, TreeUnderTest, quietly
+from runners.workspace.environment import ProjectEnvironment, environment_for
 from storage import evidence, outbox, pools, snapshots
 
 BEAT_SECONDS, PRUNE_SECONDS = 10, 3600
@@ -29,35 +29,37 @@ def pool_of(settings: Settings, team: str, name: str) -> str:
 
 
 @asynccontextmanager
-async def workspace_for(active: ActiveRun, bench: Bench, subject: Subject) -> AsyncIterator[Workspace]:
-    """A container in which no task has run, with the subject's tree and its services."""
-    site = await site_for(bench, subject)
-    which = active.thread.pool or subject.team, subject.name, site.key
+async def workspace_for(
+    active: ActiveRun, context: CheckContext, under_test: TreeUnderTest
+) -> AsyncIterator[Workspace]:
+    """A container in which no task has run, with the tree under test and its services."""
+    environment = await environment_for(context, under_test)
+    which = active.thread.pool or under_test.team, under_test.name, environment.key
     is_worth_another = False
     try:
         async with AsyncExitStack() as stack:
-            fresh = partial(site.workspace, subject.tree, active.report, with_services=False)
+            fresh = partial(environment.workspace, under_test.tree, active.report, with_services=False)
             workspace = await stack.enter_async_context(active.services.pools.taken(*which, fresh))
             is_worth_another = not workspace.setup_failure
-            await workspace.move_to(subject.mirror, subject.base, subject.tree)
-            await site.start_services(stack, workspace, active.report)
-            stack.push_async_callback(_tell_of_refusals, active, site, workspace)
+            await workspace.move_to(under_test.mirror, under_test.base, under_test.tree)
+            await environment.start_services(stack, workspace, active.report)
+            stack.push_async_callback(_tell_of_refusals, active, environment, workspace)
             yield workspace
     finally:
         if is_worth_another:  # with the base alone: a thread's work is not for the next task to see
-            spare = partial(site.workspace, site.delta.old.tree, quietly, with_services=False)
+            spare = partial(environment.workspace, environment.delta.old.tree, quietly, with_services=False)
             active.services.pools.replenish(*which, spare)
 
 
-async def _tell_of_refusals(active: ActiveRun, site: Site, workspace: Workspace) -> None:
+async def _tell_of_refusals(active: ActiveRun, environment: ProjectEnvironment, workspace: Workspace) -> None:
     """Whatever the coder made of them, and however its turn ended."""
     if not (log := workspace.container.refusals):
         return
     with suppress(ChannelLost):
         await log.read_new()
-    if not (refused := {**site.refused_in_setup, **log.so_far}):
+    if not (refused := {**environment.refused_in_setup, **log.so_far}):
         return
-    text = site.masked(refusals.in_words(refused))
+    text = environment.masked(refusals.in_words(refused))
     if active.holds_live_data:  # which the name of a host may spell out
         text = f"Aval's proxy did not connect the coder to a host: {refusals.remedy(refused)}."
     async with active.services.db.write() as session:

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from runners.active import ActiveRun
 from runners.agent.tools import Ending
 from runners.coding import checking, limits, offers, versions
+from runners.coding.checkpoints import Checkpointer
 from runners.coding.coder import refusal_lines
-from runners.coding.keeper import Keeper
 from runners.coding.limits import TooLarge
 from runners.coding.repository import Captured, Repository, Start
 from runners.evidence.report import Report
@@ -24,8 +24,8 @@ Talk = Callable[[], Awaitable[Ending]]
 
 
 class Rounds:
-    def __init__(self, active: ActiveRun, repository: Repository, start: Start, keeper: Keeper) -> None:
-        self._active, self._repository, self._start, self._keeper = active, repository, start, keeper
+    def __init__(self, active: ActiveRun, repository: Repository, start: Start, checkpointer: Checkpointer) -> None:
+        self._active, self._repository, self._start, self._checkpointer = active, repository, start, checkpointer
         self._has_told_of_refusals = False
         self._has_asked_for_change = False
         self._has_told_of_size = False
@@ -37,7 +37,7 @@ class Rounds:
         while True:
             ending = await talk()
             if ending.kind in ("question", "declined"):
-                await self._keeper.save_what_fits()
+                await self._checkpointer.save_what_fits()
                 return await self._finish(RunOutcome(ending.kind), ending.text)
             proposal = ending if ending.kind == "changeset" else proposal
             if not (captured := await self._save_or_send_back()):
@@ -64,7 +64,7 @@ class Rounds:
     async def _save_or_send_back(self) -> Captured | None:
         """A change that is too large goes back once in a turn. The second time, it ends the run."""
         try:
-            captured = await self._keeper.save()
+            captured = await self._checkpointer.save()
             limits.require_few_enough_files(len(captured.snapshot.files))
         except TooLarge as problem:
             if self._has_told_of_size:
@@ -82,7 +82,7 @@ class Rounds:
 
     async def _send_back_refusals(self, snapshot: Snapshot) -> bool:
         """Once in a turn."""
-        news = [each for each in snapshot.refused if each["path"] not in self._keeper.known_to_be_ignored]
+        news = [each for each in snapshot.refused if each["path"] not in self._checkpointer.known_to_be_ignored]
         if not news or self._has_told_of_refusals:
             return False
         self._has_told_of_refusals = True

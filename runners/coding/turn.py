@@ -9,8 +9,8 @@ from runners.active import ActiveRun
 from runners.agent.loop import converse
 from runners.agent.tools import Toolset
 from runners.coding import checking, offers, outside
+from runners.coding.checkpoints import note_loss
 from runners.coding.coder import ATTACHMENTS, Coder
-from runners.coding.keeper import note_loss
 from runners.coding.pooling import workspace_for
 from runners.coding.repository import Repository, Start
 from runners.coding.rounds import Rounds, Talk
@@ -35,7 +35,7 @@ async def take_turn(active: ActiveRun) -> None:
         async with asyncio.timeout(minutes * 60) as deadline:
             try:
                 await _until_done(active, repository, container_lost=active.run.epoch > 1 and not has_waited)
-            except ChannelLost:  # one more container; the keeper has already told the model
+            except ChannelLost:  # one more container; the checkpointer has already told the model
                 await _until_done(active, repository, container_lost=False)
     except outside.ApprovalNeeded as needed:
         await outside.wait(active, needed)
@@ -55,20 +55,25 @@ async def _in_one_container(active: ActiveRun, repository: Repository, container
     project = repository.project
     active.report("Reading the repository")
     start = await active.unless_stopped(repository.start())
-    tool, subject = active.services.settings.coding_tool(project), checking.subject_of(active, repository, start)
+    tool, under_test = (
+        active.services.settings.coding_tool(project),
+        checking.tree_under_test(active, repository, start),
+    )
     if tool and not project.image:  # for the coder alone: checks need no agent
-        subject = replace(subject, project=project.model_copy(update={"image": tool.image}))
+        under_test = replace(under_test, project=project.model_copy(update={"image": tool.image}))
     async with AsyncExitStack() as stack:
         active.report("Starting a container")
-        preparing = workspace_for(active, checking.bench_for(active), subject)
+        preparing = workspace_for(active, checking.context_for(active), under_test)
         workspace = await active.unless_stopped(stack.enter_async_context(preparing))
         await _tell_of_changes(active, repository, start, workspace, container_lost)
         reader = None if tool else await Reader.for_turn(active, project.live)
         toolsets: list[Toolset] = [await stack.enter_async_context(mcp_tools.connected(active))]
         toolsets.append(await stack.enter_async_context(Capabilities(active, workspace)))
         coder = Coder(active, repository, start, workspace, reader, toolsets)
-        async with coder.keeper.keeping():
-            return await Rounds(active, repository, start, coder.keeper).play(_talk(active, coder, workspace, project))
+        async with coder.checkpointer.keeping():
+            return await Rounds(active, repository, start, coder.checkpointer).play(
+                _talk(active, coder, workspace, project)
+            )
 
 
 def _talk(active: ActiveRun, coder: Coder, workspace: Workspace, project: Project) -> Talk:

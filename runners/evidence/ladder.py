@@ -12,36 +12,38 @@ from runners.evidence.report import BADGES, LINTED, TESTED, Report, some
 from runners.evidence.running import Running
 from runners.repos.files import Delta
 from runners.teams.masking import Masker
-from runners.workspace.context import Bench, Progress, Subject, quietly
-from runners.workspace.environment import Site, profile_of
+from runners.workspace.context import CheckContext, Progress, TreeUnderTest, quietly
+from runners.workspace.environment import ProjectEnvironment, profile_of
 
-__all__ = ["Bench", "Subject", "climb"]
+__all__ = ["CheckContext", "TreeUnderTest", "climb"]
 
 LINE_CAP, OUTPUT_CAP = 700, 24_000
 
 
-async def climb(bench: Bench, subject: Subject, report_progress: Progress = quietly, up_to: int = TESTED) -> Report:
+async def climb(
+    context: CheckContext, under_test: TreeUnderTest, report_progress: Progress = quietly, up_to: int = TESTED
+) -> Report:
     """Raises Problem only when Docker is needed and does not answer."""
     report_progress("Reading the change")
-    delta = await Delta.between(subject.mirror, subject.base, subject.tree)
-    profile = profile_of(subject, delta.old.items)
-    trees = (subject.mirror, subject.base, subject.tree)
+    delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
+    profile = profile_of(under_test, delta.old.items)
+    trees = (under_test.mirror, under_test.base, under_test.tree)
     verdicts, notes = await heavy.run_async(reading.verdicts_and_notes, *trees, profile, up_to)
-    plan = await profile.plan(subject.project, delta)
-    report = Report(base=subject.base, tree=subject.tree, level=0, notes=notes)
+    plan = await profile.plan(under_test.project, delta)
+    report = Report(base=under_test.base, tree=under_test.tree, level=0, notes=notes)
 
     gaps: list[Gap] = []
     if steps := [step for step in plan.steps if step.level <= up_to]:
         report.notes += plan.notes
         try:
-            site = await Site.survey(bench, subject, delta, plan)
+            environment = await ProjectEnvironment.survey(context, under_test, delta, plan)
         except Problem as problem:
-            await bench.engine.require_answer()
+            await context.engine.require_answer()
             levels = {step.level for step in steps}
             verdicts += [Verdict(level, "not_checked", problem.cause, lift=problem.next_step) for level in levels]
         else:
-            trials = OdooTrials(site, report_progress, up_to, plan.work) if isinstance(plan, OdooPlan) else None
-            running = Running(site, report_progress, up_to, trials)
+            trials = OdooTrials(environment, report_progress, up_to, plan.work) if isinstance(plan, OdooPlan) else None
+            running = Running(environment, report_progress, up_to, trials)
             verdicts += await running.verdicts()
             gaps = await profile.gaps(steps, delta, running.tests_run)
             verdicts += [gap.verdict() for gap in gaps if gap.ends_the_badge]
@@ -52,7 +54,7 @@ async def climb(bench: Bench, subject: Subject, report_progress: Progress = quie
     _conclude(report, sorted(verdicts, key=lambda verdict: verdict.level))
     report.not_checked += [str(gap) for gap in gaps if not gap.ends_the_badge]
     report.not_checked += await _not_fetched(delta)
-    return await heavy.run(_fit_to_show, report, bench.masker)
+    return await heavy.run(_fit_to_show, report, context.masker)
 
 
 def _absent(level: int, up_to: int, plan: Plan) -> Verdict:

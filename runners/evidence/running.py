@@ -10,15 +10,17 @@ from runners.evidence.profile import NAMES, Step, Verdict
 from runners.evidence.report import INSTALLED, TESTED, some
 from runners.evidence.trials import Outcomes, Trials
 from runners.workspace.context import Progress
-from runners.workspace.environment import Site
+from runners.workspace.environment import ProjectEnvironment
 
 
 class Running:
-    def __init__(self, site: Site, report_progress: Progress, up_to: int, trials: Trials | None = None) -> None:
-        self.site, self.delta, self.plan = site, site.delta, site.plan
+    def __init__(
+        self, environment: ProjectEnvironment, report_progress: Progress, up_to: int, trials: Trials | None = None
+    ) -> None:
+        self.environment, self.delta, self.plan = environment, environment.delta, environment.plan
         self.steps = [step for step in self.plan.steps if step.level <= up_to]
-        self.trials = trials or Trials(site, report_progress, up_to)
-        self.judge = Judge(self.delta.renamed, site.subject.is_fix, site.project.known_failures)
+        self.trials = trials or Trials(environment, report_progress, up_to)
+        self.judge = Judge(self.delta.renamed, environment.under_test.is_fix, environment.project.known_failures)
         self.tests: str | None = None
         self.tests_run: list[str] = []
 
@@ -42,7 +44,7 @@ class Running:
         for step, verdict in verdicts.items():
             if per_level[step.level] > 1:
                 verdict.name = f"{NAMES[step.level]} ({step.toolchain})"
-            may_need_secrets = step.level == INSTALLED and step.toolchain != "odoo" and self.site.setup_secrets
+            may_need_secrets = step.level == INSTALLED and step.toolchain != "odoo" and self.environment.setup_secrets
             if may_need_secrets and step in base and not base[step].ok:
                 verdict.status, verdict.repair = "not_checked", ""
                 verdict.detail = f"{step} fails without the setup's secrets, which no command gets on a change"
@@ -82,10 +84,10 @@ class Running:
         """Only where the run passed: one that failed may have stopped before some tests."""
         if not (passed := [step for step in steps if verdicts[step].status == "passed"]):
             return []
-        subject = self.site.subject
+        under_test = self.environment.under_test
         runs = [(now[step], base[step]) for step in passed]
         found = await heavy.run_async(
-            reading.losses, subject.mirror, subject.base, subject.tree, runs, self.judge.name_now
+            reading.losses, under_test.mirror, under_test.base, under_test.tree, runs, self.judge.name_now
         )
         lost = []
         for step, losses in zip(passed, found, strict=True):
@@ -105,7 +107,7 @@ class Running:
             tests = {
                 path: self.delta.new.items.get(path) for path in self.delta.touched if weakening.is_test_file(path)
             }
-            tree = await self.site.subject.mirror.build(self.delta.old.tree, tests)
+            tree = await self.environment.under_test.mirror.build(self.delta.old.tree, tests)
             tried = await self.trials.run(tree, list(added), "the base with the new tests")
             for step, names in added.items():
                 verdicts[step].notes.append(weakening.on_the_base(names, tried[step], base[step]))

@@ -16,7 +16,7 @@ from runners.remote.result import Result
 from runners.sandbox.engine import PRIVATE
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import Progress
-from runners.workspace.environment import ESCAPES, Site, digest
+from runners.workspace.environment import ESCAPES, ProjectEnvironment, digest
 from storage import evidence
 
 FORMAT = 3
@@ -46,16 +46,16 @@ Settings = Mapping[str, bytes | None]
 
 
 class Trials:
-    def __init__(self, site: Site, report_progress: Progress, up_to: int) -> None:
-        self.site, self.report_progress = site, report_progress
+    def __init__(self, environment: ProjectEnvironment, report_progress: Progress, up_to: int) -> None:
+        self.environment, self.report_progress = environment, report_progress
         self._may_install = up_to >= INSTALLED
         self.setup_failure: str | None = None
         self._known: dict[str, Outcome] = {}
-        self._paths = {*site.delta.old.items, *site.delta.new.items}
+        self._paths = {*environment.delta.old.items, *environment.delta.new.items}
 
     async def run(self, tree: str, steps: Sequence[Step], what: str, settings: Settings | None = None) -> Outcomes:
         """`settings` are files that replace the tree's own once it is installed."""
-        keys = {step: self._key(tree, step, settings) for step in self.site.plan.steps}
+        keys = {step: self._key(tree, step, settings) for step in self.environment.plan.steps}
         outcomes = {step: known for step in steps if (known := await self._recall(keys[step]))}
         if unknown := [step for step in steps if step not in outcomes]:
             fresh = await self._try(tree, self._in_order(unknown, bool(settings)), what, settings or {})
@@ -67,8 +67,10 @@ class Trials:
 
     def _in_order(self, steps: Sequence[Step], has_settings: bool) -> list[Step]:
         """Tests need the tree installed, or they would import the base. A linter only if the setup may not do."""
-        plan = self.site.plan
-        same_dependencies = plan.setup and not has_settings and not set(self.site.delta.touched) & set(plan.setup_files)
+        plan = self.environment.plan
+        same_dependencies = (
+            plan.setup and not has_settings and not set(self.environment.delta.touched) & set(plan.setup_files)
+        )
         setup_will_do = same_dependencies or not self._may_install
         installs = not setup_will_do or any(step.level == TESTED for step in steps)
         wanted = [step for step in plan.steps if step in steps or (step.level == INSTALLED and installs)]
@@ -85,9 +87,9 @@ class Trials:
                         settings = {}
                     self.report_progress(f"{DOING[step.level]} {what}")
                     outcome = outcomes[step] = await self._run(workspace, step)
-                    downloads.explain(outcome, await workspace.container.refused(), self.site.masked)
+                    downloads.explain(outcome, await workspace.container.refused(), self.environment.masked)
                     if rewritten := await workspace.rewritten():
-                        files = self.site.masked(some(rewritten, 3))
+                        files = self.environment.masked(some(rewritten, 3))
                         void = Outcome(
                             obstacle=f"the {NAMES[step.level]} command rewrote {files}, which voids the result",
                             remedy="make the command leave tracked files alone, or put its rewrite in the change",
@@ -96,43 +98,45 @@ class Trials:
                         outcomes[step] = void.model_copy(update={"output": outcome.output})
                         return dict.fromkeys(steps, void) | outcomes
         except Problem as problem:
-            await self.site.engine.require_answer()
+            await self.environment.engine.require_answer()
             return dict.fromkeys(steps, hindered(problem)) | outcomes
         return outcomes
 
     def _workspace(self, tree: str, steps: Sequence[Step]) -> AbstractAsyncContextManager[Workspace]:
-        return self.site.workspace(tree, self.report_progress)
+        return self.environment.workspace(tree, self.report_progress)
 
     async def _run(self, workspace: Workspace, step: Step) -> Outcome:
         if step.level == TESTED and workspace.services_down:
             problem = Problem(f"The service {some(workspace.services_down)} did not start.", "Mend it in aval.toml.")
             return hindered(problem)
         script = f"{PREAMBLES[step.level]}\n{shell.script(step)}"
-        ran = await workspace.bash(script, self.site.command_seconds, OUTPUT_CAP)
+        ran = await workspace.bash(script, self.environment.command_seconds, OUTPUT_CAP)
         noted = (await workspace.bash(shell.READ_FAILED_PARTS)).text.split() if step.is_configured else []
         if failed_parts := [int(status) for status in noted if status.isdecimal() and int(status)]:
             ran = replace(ran, status=max(ran.status, *failed_parts))
         reports = (await workspace.bash(READ_REPORTS, cap=REPORTS_CAP)).output if step.level == TESTED else b""
-        outcome = await heavy.run(_outcome_of, step, ran, reports, self._paths, self.site.masked)
+        outcome = await heavy.run(_outcome_of, step, ran, reports, self._paths, self.environment.masked)
         outcome.failed_parts = len(failed_parts)
         if workspace.setup_failure and not outcome.ok:
             outcome.will_recur = False
         return outcome
 
     def _key(self, tree: str, step: Step, settings: Settings | None) -> str:
-        installs = [other.command for other in self.site.plan.steps if other.level == INSTALLED]
-        services = self.site.project.services
-        return digest(FORMAT, self.site.key, services, installs, tree, step.level, shell.script(step), settings or {})
+        installs = [other.command for other in self.environment.plan.steps if other.level == INSTALLED]
+        services = self.environment.project.services
+        return digest(
+            FORMAT, self.environment.key, services, installs, tree, step.level, shell.script(step), settings or {}
+        )
 
     def _key_of_failure(self, key: str) -> str:
         """A failure may have been an outage. So it is kept only briefly, and excuses no other change."""
-        return digest(key, self.site.delta.new.tree)
+        return digest(key, self.environment.delta.new.tree)
 
     async def _recall(self, key: str) -> Outcome | None:
-        if key not in self._known and (db := self.site.bench.db):
+        if key not in self._known and (db := self.environment.context.db):
             async with db.read() as session:
                 result = await evidence.find(session, key)
-                if not (result or self.site.subject.retry_failures):
+                if not (result or self.environment.under_test.retry_failures):
                     result = await evidence.find(session, self._key_of_failure(key), within=FAILURES_KEPT)
             if result:
                 self._known[key] = Outcome.model_validate(result)
@@ -140,7 +144,7 @@ class Trials:
 
     async def _remember(self, key: str, outcome: Outcome, keep: bool) -> None:
         self._known[key] = outcome
-        if keep and outcome.will_recur and (db := self.site.bench.db):
+        if keep and outcome.will_recur and (db := self.environment.context.db):
             async with db.write() as session:
                 stored_key = key if outcome.ok else self._key_of_failure(key)
                 await evidence.keep(session, stored_key, outcome.model_dump(mode="json"))

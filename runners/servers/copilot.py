@@ -5,7 +5,7 @@ from runners.agent.inputs import clipped
 from runners.agent.tools import Ending, Tool, ToolResult
 from runners.risk import Level
 from runners.servers import address, sudo
-from runners.servers.shell import Shell, Wish
+from runners.servers.gate import CommandGate, CommandRequest
 from runners.servers.tools import SYSTEM, TOOLS, GiveUp, ProposePlan, Report, RetryStep, RunCommand
 from storage import commands, plans
 from storage.models import Command, CommandState, Plan, PlanState, Step, Thread, now
@@ -16,14 +16,14 @@ MAX_REPAIRS = 5
 class Copilot:
     system = SYSTEM
 
-    def __init__(self, active: ActiveRun, shell: Shell, reports: bool) -> None:
-        self._active, self._shell = active, shell
+    def __init__(self, active: ActiveRun, gate: CommandGate, reports: bool) -> None:
+        self._active, self._gate = active, gate
         self.tools: tuple[type[Tool], ...] = (*TOOLS, Report) if reports else TOOLS
         self.repairing: Step | None = None
 
     async def briefing(self) -> str:
         thread = await self._active.services.db.get(Thread, self._active.thread.id)
-        facts = f"The server is {thread.target}, and you are its user {self._shell.server.user}."
+        facts = f"The server is {thread.target}, and you are its user {self._gate.server.user}."
         ending = " A workflow waits for your verdict, so end with report." if Report in self.tools else ""
         return f"{facts} The mode is {thread.mode}.{ending}{await self._plan_so_far()}"
 
@@ -62,8 +62,10 @@ class Copilot:
         return [each for each in record if each.is_attempt and each.ran]
 
     async def _run(self, call: RunCommand, key: str, why: str) -> ToolResult:
-        timeout = call.timeout or self._shell.server.command_seconds
-        command = await self._shell.run(Wish(key, call.command, timeout, call.at_least, self.repairing, purpose=why))
+        timeout = call.timeout or self._gate.server.command_seconds
+        command = await self._gate.run(
+            CommandRequest(key, call.command, timeout, call.at_least, self.repairing, purpose=why)
+        )
         ending = None
         if command.state == CommandState.UNKNOWN and command.level != "read" and not self.repairing:
             ending = Ending(
@@ -84,8 +86,8 @@ class Copilot:
             return ToolResult("This step is over.", ending=Ending("retried"))
         text = call.command or step.command
         at_least = Level(step.level) if text == step.command else Level.READ
-        wish = Wish(key, text, call.timeout or step.timeout, at_least, step, is_attempt=True, purpose=why)
-        command = await self._shell.run(wish)
+        request = CommandRequest(key, text, call.timeout or step.timeout, at_least, step, is_attempt=True, purpose=why)
+        command = await self._gate.run(request)
         if command.state == CommandState.DENIED:
             return ToolResult(told(command), ending=Ending("gave_up"))
         attempts = await self.attempts_at(step)
@@ -97,13 +99,13 @@ class Copilot:
     async def _propose(self, call: ProposePlan, words: str) -> ToolResult:
         steps = []
         for number, wanted in enumerate(call.steps, 1):
-            rating = await self._shell.rate(wanted.command, wanted.at_least)
+            rating = await self._gate.rate(wanted.command, wanted.at_least)
             if rating.level == Level.BLOCKED:
                 return ToolResult(f"Refused: step {number} is blocked. {rating.reason}", is_error=True)
             step = Step(
                 number=number, title=wanted.title, command=wanted.command, level=str(rating.level), reason=rating.reason
             )
-            step.timeout = wanted.timeout or self._shell.server.command_seconds
+            step.timeout = wanted.timeout or self._gate.server.command_seconds
             steps.append(step)
         summary = await self._active.services.masker.masked("\n\n".join(filter(None, [words, call.summary])))
         run = self._active.run
@@ -115,9 +117,9 @@ class Copilot:
                 )
             plan = Plan(thread_id=run.thread_id, run_id=run.id, title=call.title, steps=steps, state=PlanState.PROPOSED)
             plan.summary = summary
-            plan.expires_at = now() + self._shell.approval_time
-            plan.changes_seen = (await commands.lock_of(session, self._shell.lock_name)).changes
-            address.bind(plan, self._shell.link)
+            plan.expires_at = now() + self._gate.approval_time
+            plan.changes_seen = (await commands.lock_of(session, self._gate.lock_name)).changes
+            address.bind(plan, self._gate.link)
             is_new = await plans.propose(session, plan)
         return ToolResult("Handed in.", ending=Ending("plan", "" if is_new else "The plan above stands as it is."))
 

@@ -10,7 +10,7 @@ from runners.errors import Problem
 from runners.risk import Level
 from runners.servers import address, sudo
 from runners.servers.copilot import MAX_REPAIRS, Copilot, is_settled, told
-from runners.servers.shell import Interrupted, Shell, Wish
+from runners.servers.gate import CommandGate, CommandRequest, Interrupted
 from storage import commands, outbox, plans, threads
 from storage.models import CommandState, Plan, PlanState, Step, StepState
 
@@ -19,8 +19,8 @@ UNDO = "Say what was already changed. If anything was, offer a plan to undo it, 
 
 
 class Execution:
-    def __init__(self, active: ActiveRun, shell: Shell, copilot: Copilot, plan_id: str) -> None:
-        self._active, self._shell, self._copilot, self._plan_id = active, shell, copilot, plan_id
+    def __init__(self, active: ActiveRun, gate: CommandGate, copilot: Copilot, plan_id: str) -> None:
+        self._active, self._gate, self._copilot, self._plan_id = active, gate, copilot, plan_id
         self._db, self._thread_id = active.services.db, active.thread.id
 
     async def run(self) -> None:
@@ -31,7 +31,7 @@ class Execution:
             step = next((step for step in plan.steps if step.state != StepState.DONE), None)
             if not step:
                 await self._close(PlanState.DONE, "The plan has finished.")
-            elif change := address.change_of(plan, self._shell.link):
+            elif change := address.change_of(plan, self._gate.link):
                 why = f"The plan's approval is void: {change} Nothing of it runs there."
                 await self._close(PlanState.STOPPED, why, notice=f"{why} Reply here for a new plan.", may_undo=False)
             elif step.state == StepState.REPAIRING:
@@ -46,8 +46,10 @@ class Execution:
         if step.state == StepState.PENDING:
             async with self._active.write() as session:
                 await plans.set_step(session, step.id, StepState.RUNNING)
-        wish = Wish(await self._key_of(step), step.command, step.timeout, Level(step.level), step, is_attempt=True)
-        command = await self._shell.run(wish, is_tool_call=False)
+        request = CommandRequest(
+            await self._key_of(step), step.command, step.timeout, Level(step.level), step, is_attempt=True
+        )
+        command = await self._gate.run(request, is_tool_call=False)
         if not command.ran:
             why = f"Step {step.number} did not run, so the plan ended."
             notice = f"{why} {command.remark} Reply here to go on." if command.remark else ""

@@ -8,7 +8,7 @@ from runners.remote.link import connect
 from runners.servers import reporting
 from runners.servers.copilot import Copilot
 from runners.servers.execution import Execution
-from runners.servers.shell import Shell
+from runners.servers.gate import CommandGate
 from storage import plans, workflows
 from storage.models import PlanState, RunOutcome, Task
 
@@ -22,14 +22,14 @@ async def take_turn(active: ActiveRun) -> None:
     active.report(f"Connecting to {thread.target}")
     server = settings.server(thread.team, thread.target)
     async with connect(thread.team, thread.target, server, settings.data_dir) as link:
-        shell = Shell(active, link)
-        await shell.catch_up()
+        gate = CommandGate(active, link)
+        await gate.catch_up()
         async with active.services.db.read() as session:
             plan = await plans.current(session, thread.id, PlanState.APPROVED)
             is_a_node = bool(await workflows.open_visit(session, thread.id))
-        copilot = Copilot(active, shell, reports=is_a_node)
+        copilot = Copilot(active, gate, reports=is_a_node)
         if plan:  # just approved, or paused by an error and now taken up by Retry or a reply
-            await Execution(active, shell, copilot, plan.id).run()
+            await Execution(active, gate, copilot, plan.id).run()
         ending = await converse(active, copilot)
         if is_a_node and await reporting.ask_once(active, ending):
             ending = await converse(active, copilot)

@@ -17,7 +17,7 @@ Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Bench:
+class CheckContext:
     engine: Engine
     masker: Masker
     env: Mapping[str, str]
@@ -30,7 +30,7 @@ class Bench:
 
 
 @dataclass(frozen=True)
-class Subject:
+class TreeUnderTest:
     team: str
     name: str
     project: Project

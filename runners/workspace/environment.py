@@ -24,7 +24,7 @@ from runners.sandbox import archives, proxy, refusals, services, trees
 from runners.sandbox.engine import HOME, WORKSPACE, Container
 from runners.teams.masking import Masker
 from runners.workspace.checkout import GIT_DIR, Workspace
-from runners.workspace.context import Bench, Progress, Subject, quietly
+from runners.workspace.context import CheckContext, Progress, TreeUnderTest, quietly
 from runners.workspace.copied import CopiedWorkspace
 
 CACHE_SIZE = 5
@@ -46,64 +46,70 @@ _has_git: dict[str, bool] = {}
 _plans: Recent[tuple[Delta, Plan]] = Recent(8)
 
 
-def profile_of(subject: Subject, base_paths: Iterable[str] = ()) -> Profile:
-    return Odoo(subject.project) if is_odoo(subject.project, base_paths) else Generic()
+def profile_of(under_test: TreeUnderTest, base_paths: Iterable[str] = ()) -> Profile:
+    return Odoo(under_test.project) if is_odoo(under_test.project, base_paths) else Generic()
 
 
 @asynccontextmanager
-async def prepared(bench: Bench, subject: Subject, report_progress: Progress = quietly) -> AsyncIterator[Workspace]:
+async def prepared(
+    context: CheckContext, under_test: TreeUnderTest, report_progress: Progress = quietly
+) -> AsyncIterator[Workspace]:
     """A fresh container with the subject's tree. What could not be provided is told in `setup_failure`."""
-    async with (await site_for(bench, subject)).workspace(subject.tree, report_progress) as workspace:
+    async with (await environment_for(context, under_test)).workspace(under_test.tree, report_progress) as workspace:
         yield workspace
 
 
-async def site_for(bench: Bench, subject: Subject) -> "Site":
+async def environment_for(context: CheckContext, under_test: TreeUnderTest) -> "ProjectEnvironment":
     """The site of a coder's containers, whose image has git."""
 
     async def planned() -> tuple[Delta, Plan]:
-        delta = await Delta.between(subject.mirror, subject.base, subject.tree)
-        return delta, await profile_of(subject, delta.old.items).plan(subject.project, delta)
+        delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
+        return delta, await profile_of(under_test, delta.old.items).plan(under_test.project, delta)
 
-    delta, plan = await _plans.get((subject.mirror.folder, subject.base, subject.tree, repr(subject.project)), planned)
-    site = await Site.survey(bench, subject, delta, plan)
-    if plan.image and subject.project.image and not await site.has_git():  # as Odoo's official image has none
-        site = await Site.survey(bench, subject, delta, plan, bench.engine.limits.image)
-    return site
+    delta, plan = await _plans.get(
+        (under_test.mirror.folder, under_test.base, under_test.tree, repr(under_test.project)), planned
+    )
+    environment = await ProjectEnvironment.survey(context, under_test, delta, plan)
+    if plan.image and under_test.project.image and not await environment.has_git():  # as Odoo's official image has none
+        environment = await ProjectEnvironment.survey(context, under_test, delta, plan, context.engine.limits.image)
+    return environment
 
 
-class Site:
+class ProjectEnvironment:
     """All that a project's containers have in common, whichever tree is put into them."""
 
     def __init__(
-        self, bench: Bench, subject: Subject, delta: Delta, plan: Plan, image_id: str, image: str = ""
+        self, context: CheckContext, under_test: TreeUnderTest, delta: Delta, plan: Plan, image_id: str, image: str = ""
     ) -> None:
-        self.bench, self.subject, self.delta, self.plan, self.image_id = bench, subject, delta, plan, image_id
-        self.project, self.engine = subject.project, bench.engine
+        self.context, self.under_test, self.delta, self.plan, self.image_id = context, under_test, delta, plan, image_id
+        self.project, self.engine = under_test.project, context.engine
         self.image = image or image_id
-        passed = [name for name in self.project.secrets if name not in bench.withheld]
-        self.variables = _without_proxies(self.project.env | _values(passed, bench.env))
-        self.setup_secrets = _without_proxies(_values(self.project.setup_secrets, bench.env))
+        passed = [name for name in self.project.secrets if name not in context.withheld]
+        self.variables = _without_proxies(self.project.env | _values(passed, context.env))
+        self.setup_secrets = _without_proxies(_values(self.project.setup_secrets, context.env))
         self.refused_in_setup: refusals.Refused = {}
         self.extras: dict[str, tuple[Origin, str]] = {}
         self.failures: list[str] = []
-        own_secrets = Masker([*_values(self.project.secrets, bench.env).values(), *self.setup_secrets.values()])
-        self.masked = partial(_masked, own_secrets, bench.masker)
+        own_secrets = Masker([*_values(self.project.secrets, context.env).values(), *self.setup_secrets.values()])
+        self.masked = partial(_masked, own_secrets, context.masker)
         self._setup_failed = False
-        self.archives = archives.Archives(bench.data_dir / "setups", CACHE_SIZE * self.engine.limits.disk_mb * 2**20)
+        self.archives = archives.Archives(context.data_dir / "setups", CACHE_SIZE * self.engine.limits.disk_mb * 2**20)
 
     @classmethod
-    async def survey(cls, bench: Bench, subject: Subject, delta: Delta, plan: Plan, image: str = "") -> "Site":
-        image = image or subject.project.image or plan.image or bench.engine.limits.image
-        site = cls(bench, subject, delta, plan, await bench.engine.image_id(image), image)
-        for name, source in subject.project.extra_repos.items():
-            folder = bench.data_dir / "mirrors" / subject.team / f"{subject.name}.extras" / name
-            origin = Origin(source, folder, bench.env)
+    async def survey(
+        cls, context: CheckContext, under_test: TreeUnderTest, delta: Delta, plan: Plan, image: str = ""
+    ) -> "ProjectEnvironment":
+        image = image or under_test.project.image or plan.image or context.engine.limits.image
+        environment = cls(context, under_test, delta, plan, await context.engine.image_id(image), image)
+        for name, source in under_test.project.extra_repos.items():
+            folder = context.data_dir / "mirrors" / under_test.team / f"{under_test.name}.extras" / name
+            origin = Origin(source, folder, context.env)
             try:
                 if commit := (await origin.base())[1]:
-                    site.extras[name] = origin, commit
+                    environment.extras[name] = origin, commit
             except Problem as problem:
-                site.failures.append(site.masked(f"The extra repository `{name}` is missing. {problem}"))
-        return site
+                environment.failures.append(environment.masked(f"The extra repository `{name}` is missing. {problem}"))
+        return environment
 
     @property
     def key(self) -> str:
@@ -111,7 +117,7 @@ class Site:
         old = self.delta.old.items
         inputs = {path: old[path] for path in self.plan.setup_files if path in old}
         extras = {name: commit for name, (_, commit) in self.extras.items()}
-        who = self.subject.team, self.subject.name, self.image_id
+        who = self.under_test.team, self.under_test.name, self.image_id
         network = self.engine.limits.network, self.engine.limits.allow_hosts, self.project.allow_hosts
         return digest(who, network, self.plan.setup, inputs, extras, self.variables, self.project.setup_secrets)
 
@@ -121,7 +127,7 @@ class Site:
 
     async def has_git(self) -> bool:
         if self.image_id not in _has_git:
-            async with self.engine.container(self.image, self.subject.team) as container:
+            async with self.engine.container(self.image, self.under_test.team) as container:
                 _has_git[self.image_id] = (await container.executor.run("command -v git")).ok
         return _has_git[self.image_id]
 
@@ -149,7 +155,7 @@ class Site:
             if before_the_files:
                 await before_the_files(workspace)
             # After the setup's files, so that the tree's own win.
-            await workspace.clone(self.subject.mirror, self.subject.base, tree)
+            await workspace.clone(self.under_test.mirror, self.under_test.base, tree)
             if archive:
                 await workspace.ignore_untracked()
             yield workspace
@@ -158,7 +164,7 @@ class Site:
         for name, service in self.project.services.items():
             report_progress(f"Starting {name}")
             try:
-                running = services.running(self.engine, workspace.container, self.subject.team, name, service)
+                running = services.running(self.engine, workspace.container, self.under_test.team, name, service)
                 await stack.enter_async_context(running)
             except Problem as problem:
                 workspace.services_down.append(name)
@@ -169,7 +175,7 @@ class Site:
     async def _container(self) -> AsyncIterator[tuple[Container, Workspace]]:
         defaults = QUIET_TOOLS | (OFFLINE if self.engine.limits.network == "none" else {})
         async with proxy.behind_proxy(
-            self.engine, self.image, self.subject.team, defaults, self.project.services, self.project.allow_hosts
+            self.engine, self.image, self.under_test.team, defaults, self.project.services, self.project.allow_hosts
         ) as container:
             for name, (origin, commit) in self.extras.items():
                 await self._put_extra(container, name, origin, commit)
@@ -203,7 +209,7 @@ class Site:
     async def _set_up(self, command: str) -> None:
         """Only ever on the base's content: this container holds the setup's secrets, and fills the cache."""
         async with self._container() as (container, workspace):
-            await workspace.clone(self.subject.mirror, self.subject.base, self.delta.old.tree)
+            await workspace.clone(self.under_test.mirror, self.under_test.base, self.delta.old.tree)
             env = workspace.env | self.setup_secrets
             ran = await container.executor.run(command, cwd=WORKSPACE, env=env, timeout=self.command_seconds)
             self.refused_in_setup = await container.refused()

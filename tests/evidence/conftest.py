@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from runners.config.settings import Coders, Project
-from runners.evidence.ladder import Bench, Subject, climb
+from runners.evidence.ladder import CheckContext, TreeUnderTest, climb
 from runners.repos.mirror import FILE, Item, Mirror
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
@@ -31,10 +31,10 @@ class Lab:
     def __init__(self, folder):
         self.mirror = Mirror(folder / "mirror")
         self.engine = CountingEngine(Coders(network="none"), f"test-{secrets.token_hex(4)}")
-        self.bench = Bench(self.engine, Masker(), {}, folder, None)
+        self.context = CheckContext(self.engine, Masker(), {}, folder, None)
 
     def use(self, **parts):
-        self.bench = replace(self.bench, **parts)
+        self.context = replace(self.context, **parts)
 
     async def tree(self, on, files):
         items = {}
@@ -44,14 +44,14 @@ class Lab:
             items[path] = Item(FILE, *await self.mirror.store([content])) if isinstance(content, bytes) else content
         return await self.mirror.build(on, items)
 
-    async def subject(self, base, change, is_fix=False, team="shop", **project):
+    async def under_test(self, base, change, is_fix=False, team="shop", **project):
         await self.mirror.create()
         commit = await self.mirror.commit(await self.tree("", base), "", "Base", LONG_AGO) if base else ""
         tree = await self.tree(commit, change)
-        return Subject(team, "web", Project(repo="/unused", **project), self.mirror, commit, tree, is_fix)
+        return TreeUnderTest(team, "web", Project(repo="/unused", **project), self.mirror, commit, tree, is_fix)
 
     async def climb(self, base, change, up_to=5, **options):
-        return await climb(self.bench, await self.subject(base, change, **options), up_to=up_to)
+        return await climb(self.context, await self.under_test(base, change, **options), up_to=up_to)
 
 
 @pytest.fixture

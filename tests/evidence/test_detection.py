@@ -10,8 +10,8 @@ from runners.repos.files import Delta
 
 
 async def plan_for(lab, base, change, **project):
-    subject = await lab.subject(base, change, **project)
-    return await Generic().plan(subject.project, await Delta.between(lab.mirror, subject.base, subject.tree))
+    under_test = await lab.under_test(base, change, **project)
+    return await Generic().plan(under_test.project, await Delta.between(lab.mirror, under_test.base, under_test.tree))
 
 
 def package(**scripts):

@@ -47,8 +47,8 @@ def ran(*names, skipped=(), failed=()):
 
 
 async def delta_of(lab, base, change):
-    subject = await lab.subject(base, change)
-    return await Delta.between(lab.mirror, subject.base, subject.tree)
+    under_test = await lab.under_test(base, change)
+    return await Delta.between(lab.mirror, under_test.base, under_test.tree)
 
 
 async def lost(lab, base, change, before, now):

@@ -68,17 +68,17 @@ async def test_an_old_failure_excuses_only_while_the_base_still_fails(lab, db, m
     base = {"value.sh": "true"}
     test = 'if [ "$OUTAGE" ] || ! sh value.sh; then printf "not "; fi; echo ok 1 pays; echo ok 2 a; echo 1..2'
     checks = {"lint": "true", "install": "true", "test": test}
-    during = await lab.subject(base, {"value.sh": "false # during"}, checks=checks)
+    during = await lab.under_test(base, {"value.sh": "false # during"}, checks=checks)
     with monkeypatch.context() as outage:
         outage.setitem(PREAMBLES, TESTED, "OUTAGE=yes")
-        assert (await climb(lab.bench, during)).already_failing == ["pays"]
+        assert (await climb(lab.context, during)).already_failing == ["pays"]
     async with db.read() as session:
         stored = list(await session.scalars(select(Evidence.key)))
 
-    later = await lab.subject(base, {"value.sh": "false"}, checks=checks)
-    for subject, minutes in ((later, 10), (replace(during, retry_failures=True), 10), (during, 0)):
+    later = await lab.under_test(base, {"value.sh": "false"}, checks=checks)
+    for under_test, minutes in ((later, 10), (replace(during, retry_failures=True), 10), (during, 0)):
         monkeypatch.setattr(trials, "FAILURES_KEPT", timedelta(minutes=minutes), raising=False)
-        report = await climb(lab.bench, subject)
+        report = await climb(lab.context, under_test)
         assert (report.badge, report.checks[4].detail) == ("Installed", "1 new failure: pays")
         async with db.write() as session:  # so that the base's pass does not settle the next case
             await session.execute(delete(Evidence).where(Evidence.key.not_in(stored)))
@@ -167,8 +167,8 @@ async def test_passing_trouble_is_not_kept(lab, db):
 @pytest.mark.parametrize("ending", ["cancelled", "container killed"])
 async def test_an_interrupted_climb_leaves_nothing(lab, db, ending):
     testing = asyncio.Event()
-    subject = await lab.subject({}, {"a.sh": "true"}, checks={"test": "sleep 600"})
-    task = asyncio.create_task(climb(lab.bench, subject, lambda text: "Testing" in text and testing.set()))
+    under_test = await lab.under_test({}, {"a.sh": "true"}, checks={"test": "sleep 600"})
+    task = asyncio.create_task(climb(lab.context, under_test, lambda text: "Testing" in text and testing.set()))
     await testing.wait()
     ours = {"label": [f"{name}={value}" for name, value in lab.engine.labels.items()]}
     if ending == "cancelled":
@@ -225,15 +225,15 @@ async def test_an_old_failure_does_not_excuse_another_part(lab):
 
 
 async def test_a_retry_replaces_kept_failures_and_reuses_passes(lab, db, monkeypatch):
-    subject = await lab.subject({}, {"a.sh": "true"}, checks={"lint": "true", "install": "true", "test": TAP})
+    under_test = await lab.under_test({}, {"a.sh": "true"}, checks={"lint": "true", "install": "true", "test": TAP})
     with monkeypatch.context() as flaky:
         flaky.setitem(PREAMBLES, TESTED, "exit 1")
-        assert (await climb(lab.bench, subject)).badge == "Installed"
-    assert (await climb(lab.bench, subject)).badge == "Installed"
+        assert (await climb(lab.context, under_test)).badge == "Installed"
+    assert (await climb(lab.context, under_test)).badge == "Installed"
 
-    retry, progress = replace(subject, retry_failures=True), []
-    for each in (retry, subject, retry):
-        assert (await climb(lab.bench, each, progress.append)).badge == "Tested"
+    retry, progress = replace(under_test, retry_failures=True), []
+    for each in (retry, under_test, retry):
+        assert (await climb(lab.context, each, progress.append)).badge == "Tested"
     assert lab.engine.started == 2 and "Linting the change" not in progress
 
 

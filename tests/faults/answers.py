@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from runners.coding.keeper import CONTAINER_LOST
+from runners.coding.checkpoints import CONTAINER_LOST
 from tests.support.copilot import plan, run
 from tests.support.model import call, propose, say, text_of
 

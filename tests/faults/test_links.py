@@ -9,7 +9,7 @@ import pytest
 from yarl import URL
 
 from bot.app import STOP_SECONDS
-from runners.coding.keeper import CONTAINER_LOST
+from runners.coding.checkpoints import CONTAINER_LOST
 from runners.worker import MAX_RECOVERIES
 from tests.faults.kit import assert_at_rest, containers_of, proxy_to_docker, proxy_to_port
 from tests.support.bot import eventually, server_settings, world

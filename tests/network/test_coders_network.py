@@ -78,9 +78,9 @@ async def test_by_default_a_coder_reaches_the_allowed_names_and_nothing_else(lab
     )
     services = {"web": {"image": "aval-coder", "command": f"bash -c '{fetches} -d /tmp'", "port": 8000}}
     setup = "pip install -q greeting; curl -s http://for-the-setup.test/ > ~/said"
-    subject = await lab.subject(BASE, {}, setup=setup, services=services, allow_hosts=["*.shop.test"])
+    under_test = await lab.under_test(BASE, {}, setup=setup, services=services, allow_hosts=["*.shop.test"])
 
-    async with prepared(lab.bench, subject) as workspace:
+    async with prepared(lab.context, under_test) as workspace:
         container = workspace.container
         tools = await workspace.bash("""
             set -e; cd /tmp; python3 -m greeting
@@ -95,7 +95,7 @@ async def test_by_default_a_coder_reaches_the_allowed_names_and_nothing_else(lab
             "10.77.1.10",
         ]
 
-        async with browser.attached(lab.bench.engine, "shop", container, 60) as chromium:
+        async with browser.attached(lab.context.engine, "shop", container, 60) as chromium:
             assert "HTTP 200" in await chromium.act("open", "https://mirror.test/", "")
             assert "HTTP 200" in await chromium.act("open", "http://web:8000/", "")
             with pytest.raises(Problem, match="ERR_TUNNEL_CONNECTION_FAILED"):
@@ -126,12 +126,12 @@ async def test_by_default_a_coder_reaches_the_allowed_names_and_nothing_else(lab
 
         await workspace.bash("kill -9 -1")
         assert await reachable(workspace, ["pypi.org"], "https") == ["pypi.org"]
-    assert left_by(lab.bench.engine) == []
+    assert left_by(lab.context.engine) == []
 
 
 async def test_internet_admits_any_public_host_and_no_private_one(lab, internet, connect):
     connect(network="internet", allow_hosts=["mirror.test"])
-    async with prepared(lab.bench, await lab.subject(BASE, {})) as workspace:
+    async with prepared(lab.context, await lab.under_test(BASE, {})) as workspace:
         spellings = [
             PRIVATE,
             f"[::ffff:{PRIVATE}]",
@@ -159,7 +159,7 @@ async def test_internet_admits_any_public_host_and_no_private_one(lab, internet,
             assert await reachable(workspace, ["unresolved.test"], scheme) == []
             assert await workspace.container.refused() == {"unresolved.test": "unreachable"}
 
-        [its_proxy] = [each for each in containers_of(lab.bench.engine) if each.id != workspace.container.id]
+        [its_proxy] = [each for each in containers_of(lab.context.engine) if each.id != workspace.container.id]
         its_proxy.kill()
         with pytest.raises(ChannelLost):  # after which the task goes on in another container
             await workspace.container.refused()
@@ -172,8 +172,10 @@ async def test_containers_use_the_companys_proxy_and_never_see_its_password(lab,
         network="internet",
         allow_hosts=["listed.test"],
     )
-    subject = await lab.subject(BASE, {}, setup="env > ~/env", setup_secrets=["HTTPS_PROXY"], secrets=["HTTP_PROXY"])
-    async with prepared(lab.bench, subject) as workspace:
+    under_test = await lab.under_test(
+        BASE, {}, setup="env > ~/env", setup_secrets=["HTTPS_PROXY"], secrets=["HTTP_PROXY"]
+    )
+    async with prepared(lab.context, under_test) as workspace:
         proxied = ["pypi.org", "elsewhere.test", "listed.test", "rubygems.org"]  # the last two have no address here
         refused = ["unresolved.test", "docs.python.org", "[2001:db8::10]"]
         assert await reachable(workspace, [*proxied, "direct.test", *refused], "https") == [*proxied, "direct.test"]
@@ -184,7 +186,7 @@ async def test_containers_use_the_companys_proxy_and_never_see_its_password(lab,
             f"cat ~/env /proc/[0-9]*/environ; grep -r word {proxy.SHARED}; curl -s -X TRACE http://pypi.org/;"
             f"curl -s http://127.0.0.1:{proxy.PORT}/squid-internal-mgr/config"
         )
-        shown = inside.text + str([each.attrs for each in left_by(lab.bench.engine)])
+        shown = inside.text + str([each.attrs for each in left_by(lab.context.engine)])
         assert f"HTTPS_PROXY=http://127.0.0.1:{proxy.PORT}" in shown and "company-proxy" not in shown
         assert [secret for secret in outbound.proxy_secrets({"HTTP_PROXY": url}) if secret in shown] == []
 

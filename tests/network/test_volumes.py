@@ -48,7 +48,7 @@ async def test_a_service_is_bounded_wherever_it_writes(lab, image):
         "greedy": {"image": image, "command": f"bash -c '{fills}'", "port": 8000, "writable": ["/srv"]},
         "odd": {"image": image, "command": "touch /opt/state", "port": 8001},
     }
-    async with prepared(lab.bench, await lab.subject({"a.txt": ""}, {}, services=services)) as workspace:
+    async with prepared(lab.context, await lab.under_test({"a.txt": ""}, {}, services=services)) as workspace:
         said = (await workspace.bash("curl -fsS greedy:8000/said")).text
         assert said.startswith("seeded\n"), workspace.setup_failure
         assert (said.count("No space left on device"), said.count("Read-only file system")) == (3, 2)

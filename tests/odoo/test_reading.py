@@ -53,8 +53,10 @@ TILL = {
 @pytest.fixture
 def verdicts(tmp_path):
     async def of(base, change, up_to=2, **project):
-        subject = await Lab(tmp_path).subject(base, change, **project)
-        return await read(subject.project, await Delta.between(subject.mirror, subject.base, subject.tree), up_to)
+        under_test = await Lab(tmp_path).under_test(base, change, **project)
+        return await read(
+            under_test.project, await Delta.between(under_test.mirror, under_test.base, under_test.tree), up_to
+        )
 
     return of
 
@@ -247,10 +249,10 @@ def case(name, test="test_a", body="pass"):
 async def test_written_tests_that_did_not_run_end_the_badge(tmp_path, change, also_run, why, goes_back):
     old = {"__init__.py": "from . import test_a, test_b, check_b\n", "test_a.py": case("A") + case("Old")}
     base, change = ({f"shop/tests/{path}": text for path, text in files.items()} for files in (old, change))
-    subject = await Lab(tmp_path).subject(SHOP | base, change)
-    profile, delta = Odoo(subject.project), await Delta.between(subject.mirror, subject.base, subject.tree)
+    under_test = await Lab(tmp_path).under_test(SHOP | base, change)
+    profile, delta = Odoo(under_test.project), await Delta.between(under_test.mirror, under_test.base, under_test.tree)
     ran = [f"shop/tests/{name}" for name in ("test_a.py::A::test_a", *also_run)]
-    gaps = await profile.gaps((await profile.plan(subject.project, delta)).steps, delta, ran)
+    gaps = await profile.gaps((await profile.plan(under_test.project, delta)).steps, delta, ran)
     found = [(why in gap.why, gap.ends_the_badge, bool(gap.repair)) for gap in gaps]
     assert found == ([(True, True, goes_back)] if why else []), gaps
 

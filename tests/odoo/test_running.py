@@ -18,7 +18,7 @@ from runners.evidence.odoo.postgres import InService
 from runners.evidence.odoo.profile import IMAGE
 from runners.evidence.trials import Trials
 from runners.workspace.context import quietly
-from runners.workspace.environment import Site, prepared, site_for
+from runners.workspace.environment import ProjectEnvironment, environment_for, prepared
 from storage.database import Database
 from tests.evidence.conftest import Lab
 from tests.support.bot import world
@@ -247,25 +247,29 @@ async def test_an_image_of_another_series_checks_nothing(lab):
 
 async def lend_the_template(lab, **project):
     """Dumps the shared template as a service's would be, and keeps it for this project."""
-    site = await site_for(lab.bench, await lab.subject(BASE, LIBRARY))
-    theirs = await Site.survey(lab.bench, await lab.subject(BASE, LIBRARY, **project), site.delta, site.plan)
-    async with site.workspace(site.delta.old.tree, quietly) as workspace:
-        odoo = await Instance.start(site, workspace, site.plan.work, quietly)
+    environment = await environment_for(lab.context, await lab.under_test(BASE, LIBRARY))
+    theirs = await ProjectEnvironment.survey(
+        lab.context, await lab.under_test(BASE, LIBRARY, **project), environment.delta, environment.plan
+    )
+    async with environment.workspace(environment.delta.old.tree, quietly) as workspace:
+        odoo = await Instance.start(environment, workspace, environment.plan.work, quietly)
         database = InService(workspace, theirs.project.services["db"])
         database.env = odoo.database.env
         await database.pack()
-        await site.archives.keep(Instance(theirs, workspace, odoo.contents, database)._key([]), workspace.executor)
+        await environment.archives.keep(
+            Instance(theirs, workspace, odoo.contents, database)._key([]), workspace.executor
+        )
 
 
 async def test_an_image_like_the_official_one_works_with_a_postgresql_service(lab, plain_image):
     project = {"image": plain_image, "services": {"db": POSTGRES}}
     await lend_the_template(lab, **project)
     progress = []
-    report = await climb(lab.bench, await lab.subject(BASE, LIBRARY, **project), progress.append)
+    report = await climb(lab.context, await lab.under_test(BASE, LIBRARY, **project), progress.append)
     assert report.badge == "Tested", report.full()
     assert "Starting db" in progress and not any("template" in each for each in progress)
 
-    async with prepared(lab.bench, await lab.subject(BASE, LIBRARY, image=plain_image)) as workspace:
+    async with prepared(lab.context, await lab.under_test(BASE, LIBRARY, image=plain_image)) as workspace:
         assert (await workspace.bash("git status --short")).text == "?? library/\n"
 
 

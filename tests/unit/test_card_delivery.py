@@ -28,7 +28,7 @@ def board(shared_board, monkeypatch):
     assert not shared_board.slack.rejected
 
 
-async def broken(scene):
+async def broken(context):
     raise RecursionError
 
 
@@ -60,7 +60,7 @@ async def test_an_answer_of_many_stars_holds_no_approval_back(board):
 async def test_a_card_in_trouble_is_plain_text_and_can_be_decided(board, monkeypatch, kind, trouble):
     topic = await board.topic(Kind.OPS if kind in ("plan", "command") else Kind.CODER)
     if trouble == "painter":
-        monkeypatch.setitem(cards.PAINTERS, kind, broken)
+        monkeypatch.setitem(cards.RENDERERS, kind, broken)
     else:
         board.slack.fail("chat.postMessage", trouble)
     await getattr(topic, kind)("touch __init__.py")
@@ -69,7 +69,7 @@ async def test_a_card_in_trouble_is_plain_text_and_can_be_decided(board, monkeyp
 
 
 async def test_a_plain_card_can_be_read_to_its_end_and_loses_its_buttons_once_decided(board, monkeypatch):
-    monkeypatch.setitem(cards.PAINTERS, CardKind.PLAN, broken)
+    monkeypatch.setitem(cards.RENDERERS, CardKind.PLAN, broken)
     topic = await board.topic(Kind.OPS)
     await topic.plan("touch " + "é😀" * 1500 + " \u202elast")
     card = await topic.sees(with_button("Reject"))
@@ -84,7 +84,7 @@ async def test_a_card_with_no_form_left_has_no_buttons_and_holds_nothing_back(bo
     board.slack.fail("chat.postMessage", "invalid_blocks", times=2)
     await topic.plan("touch refused")
     refused = await topic.sees("touch refused")
-    monkeypatch.setitem(cards.PAINTERS, CardKind.COMMAND, broken)
+    monkeypatch.setitem(cards.RENDERERS, CardKind.COMMAND, broken)
     monkeypatch.setattr(essentials, "of", broken)
     await topic.command("touch undrawn")
     await topic.notice("The next card")
@@ -101,7 +101,7 @@ async def test_an_unknown_refusal_is_waited_out_and_then_gone_round(board):
 
 
 async def test_a_diff_that_cannot_be_drawn_cannot_be_approved(board, monkeypatch):
-    monkeypatch.setitem(cards.PAINTERS, CardKind.DIFF, broken)
+    monkeypatch.setitem(cards.RENDERERS, CardKind.DIFF, broken)
     topic = await board.topic()
     await topic.changeset()
     card = await topic.sees("its diff cannot be shown")

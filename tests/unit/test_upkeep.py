@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runners.coding import keeper
+from runners.coding import checkpoints
 from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
 from runners.providers.model import Model
@@ -35,7 +35,7 @@ async def test_results_are_dropped_after_a_month(tmp_path):
 
 
 async def test_checkpoints_go_on_after_one_has_failed(monkeypatch):
-    monkeypatch.setattr(keeper, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "PAUSE_SECONDS", 0)
     tries = asyncio.Queue()
 
     async def collect(max_bytes):
@@ -43,7 +43,7 @@ async def test_checkpoints_go_on_after_one_has_failed(monkeypatch):
         raise GitFailed("No space left on device")
 
     active = SimpleNamespace(run=SimpleNamespace(id="r"))
-    keeping = keeper.Keeper(active, None, SimpleNamespace(work=None), SimpleNamespace(collect=collect))
+    keeping = checkpoints.Checkpointer(active, None, SimpleNamespace(work=None), SimpleNamespace(collect=collect))
     async with keeping.keeping():
         for _ in range(2):
             keeping.touch()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from runners.config.settings import Project
-from runners.evidence.generic import consistency, coverage, detection, parsing
+from runners.evidence.generic import consistency, detection, parsing, reach
 from runners.evidence.profile import Gap, Plan, Step, Verdict
 from runners.repos.files import Delta
 
@@ -16,4 +16,4 @@ class Generic:
         return await detection.plan(project, delta)
 
     async def gaps(self, steps: Sequence[Step], delta: Delta, tests_run: Collection[str]) -> list[Gap]:
-        return await coverage.gaps(steps, delta, tests_run)
+        return await reach.gaps(steps, delta, tests_run)

@@ -23,8 +23,8 @@ NOT_HERE = re.compile(r"not available in your system|external dependency is not 
 class Attempt:
     def __init__(self, odoo: Instance, work: Work, tree: str, folders: Mapping[str, str]) -> None:
         """`folders` are the tree's modules, by name."""
-        self.odoo, self.site, self.work, self.folders = odoo, odoo.site, work, folders
-        self.is_the_change = tree == self.site.delta.new.tree
+        self.odoo, self.environment, self.work, self.folders = odoo, odoo.environment, work, folders
+        self.is_the_change = tree == self.environment.delta.new.tree
         self.names = [name for name in work.names if name in folders]
         self._tested: Run | None = None
         self._is_installed = True
@@ -36,7 +36,7 @@ class Attempt:
             return Outcome()
         outcome = await (self._upgrade() if self.is_the_change and self.work.upgraded else self._install(tests_follow))
         if outcome.ok and self.is_the_change:
-            outcome.not_checked = untested.left_out(self.work, self.site.delta)
+            outcome.not_checked = untested.left_out(self.work, self.environment.delta)
         self._is_installed = outcome.ok
         return outcome
 
@@ -50,12 +50,14 @@ class Attempt:
         if outcome.status:
             outcome.reason = f"on a fresh install with tests: {outcome.reason}"
         elif run.has_finished:
-            outcome.cases = list(distinct(run.log.cases(), self.site.masked))
-            paths = self.site.delta.new.items
+            outcome.cases = list(distinct(run.log.cases(), self.environment.masked))
+            paths = self.environment.delta.new.items
             needs = {case.name: lacking(case.text, paths) for case in outcome.failures}
             outcome.lacking = {name: module for name, module in needs.items() if module and module != "odoo"}
         if outcome.ok and self.is_the_change and not outcome.count("passed"):
-            gaps = [gap for module in self.work.touched if (gap := await untested.gap(module, self.site.delta, []))]
+            gaps = [
+                gap for module in self.work.touched if (gap := await untested.gap(module, self.environment.delta, []))
+            ]
             outcome.obstacle = "; ".join(gap.why for gap in gaps)
             outcome.remedy = "; ".join(gap.lift for gap in gaps)
             outcome.repair = "\n".join(gap.repair for gap in gaps if gap.repair)
@@ -64,7 +66,7 @@ class Attempt:
     async def _install(self, tests_follow: bool) -> Outcome:
         done = f"installed {some(self.names)}"
         if tests_follow:
-            run = await self._fresh(with_tests=True, seconds=min(AT_ONCE_SECONDS, self.site.command_seconds))
+            run = await self._fresh(with_tests=True, seconds=min(AT_ONCE_SECONDS, self.environment.command_seconds))
             self._tested = None if run.result.ended_by else run
             outcome = await self._outcome(run, done)
             is_about_tests = run.log.cases() or "/odoo/tests/" in run.result.text
@@ -76,7 +78,7 @@ class Attempt:
         old, upgraded = self.work.old, self.work.upgraded
         wanted = needed(upgraded, graph(old))
         folders = {name: old[name].folder for name in (*upgraded, *old) if name in wanted}
-        mirror, tree = self.site.subject.mirror, self.site.delta.old.tree
+        mirror, tree = self.environment.under_test.mirror, self.environment.delta.old.tree
         await trees.put(self.odoo.workspace.executor, mirror.folder, tree, BASE, list(folders.values()))
         await self.odoo.database.copy_template(DATABASE)
         before = await self.odoo.run(DATABASE, ["-i", ",".join(upgraded)], folders, BASE)
@@ -100,7 +102,7 @@ class Attempt:
         return await self.odoo.run(DATABASE, ["-i", ",".join(self.names), *tests], self.folders, seconds=seconds)
 
     async def _outcome(self, run: Run, done: str) -> Outcome:
-        masked = self.site.masked
+        masked = self.environment.masked
         outcome = Outcome(output=masked(tail(run.log.shown(), LOG_TAIL)), timed_out=bool(run.result.ended_by))
         if outcome.timed_out:
             outcome.will_recur = False
@@ -122,7 +124,7 @@ class Attempt:
         return outcome
 
     def _explain(self, outcome: Outcome, cause: str) -> None:
-        if not NOT_HERE.search(cause) and lacking(cause, self.site.delta.new.items) in (None, "odoo"):
+        if not NOT_HERE.search(cause) and lacking(cause, self.environment.delta.new.items) in (None, "odoo"):
             outcome.status, outcome.reason, outcome.output = 1, cause, f"{cause}\n{outcome.output}".strip()
             return
         outcome.obstacle = f"a dependency is missing. {cause}"

@@ -21,7 +21,7 @@ from runners.sandbox import archives, far
 from runners.sandbox.engine import EXTRA, WORKSPACE
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import Progress
-from runners.workspace.environment import ESCAPES, Site, digest
+from runners.workspace.environment import ESCAPES, ProjectEnvironment, digest
 
 FORMAT = 1
 """Part of each template's key. Raise it when templates are made differently."""
@@ -60,14 +60,18 @@ class Run:
 
 
 class Instance:
-    def __init__(self, site: Site, workspace: Workspace, contents: Contents, database: Postgres) -> None:
-        self.site, self.workspace, self.contents, self.database = site, workspace, contents, database
+    def __init__(
+        self, environment: ProjectEnvironment, workspace: Workspace, contents: Contents, database: Postgres
+    ) -> None:
+        self.environment, self.workspace, self.contents, self.database = environment, workspace, contents, database
 
     @classmethod
-    async def start(cls, site: Site, workspace: Workspace, work: Work, report_progress: Progress) -> "Instance":
+    async def start(
+        cls, environment: ProjectEnvironment, workspace: Workspace, work: Work, report_progress: Progress
+    ) -> "Instance":
         """Call it before the repository's files are in the container: it fills the cache of templates."""
-        contents = await _probe(site, workspace, work)
-        instance = cls(site, workspace, contents, _database(site, workspace, contents))
+        contents = await _probe(environment, workspace, work)
+        instance = cls(environment, workspace, contents, _database(environment, workspace, contents))
         await workspace.executor.run(f"mkdir -p {FOLDER} && echo [options] > {SETTINGS}")
         available = sorted(name for name in work.outside - {"base"} if _is_apart(name, contents, work))
         await instance._load_template(available, report_progress)
@@ -87,15 +91,15 @@ class Instance:
         command = [self.contents.program, *([f"--addons-path={addons}"] if addons else []), "-c", SETTINGS]
         command += ["-d", database, f"--db-filter=^{database}$", f"--data-dir={FOLDER}/data", "--stop-after-init"]
         command += ["--http-interface=127.0.0.1", "--max-cron-threads=0", "--limit-memory-hard=0", *options]
-        env, seconds = self.workspace.env | self.database.env, seconds or self.site.command_seconds
+        env, seconds = self.workspace.env | self.database.env, seconds or self.environment.command_seconds
         result = await self.workspace.executor.run(command, cwd=FOLDER, env=env, timeout=seconds, cap=LOG_CAP)
         return Run(result, await heavy.run(_log_of, result, folders, size=len(result.output)))
 
     async def _load_template(self, modules: Sequence[str], report_progress: Progress) -> None:
         """A template with more modules is made from the one with `base` alone."""
-        site, key = self.site, self._key(modules)
+        environment, key = self.environment, self._key(modules)
         async with _making[key]:
-            if archive := site.archives.open(key):
+            if archive := environment.archives.open(key):
                 with archive:
                     await archives.unpack(archive, self.workspace.executor)
                 await self.database.start(from_archive=True)
@@ -108,19 +112,29 @@ class Instance:
             if any(states.get(name) != "installed" for name in wanted):
                 cause = "it ran out of time" if run.result.ended_by else run.log.cause()
                 raise Problem(
-                    site.masked(f"Odoo could not install {some(wanted)} before the change was in place: {cause}"),
+                    environment.masked(
+                        f"Odoo could not install {some(wanted)} before the change was in place: {cause}"
+                    ),
                     "Give the project an `image` or a `setup` with which its dependencies install.",
                 )
             with contextlib.suppress(Problem):  # it is only a cache
                 await self.database.pack()
-                await site.archives.keep(key, self.workspace.executor)
+                await environment.archives.keep(key, self.workspace.executor)
 
     def _key(self, modules: Sequence[str]) -> str:
         """Projects of a team share a template, unless their setup or extra repositories had a part in it."""
-        site = self.site
-        is_plain = not site.plan.setup and not site.variables and self.contents.own.issuperset(modules)
-        service = site.project.services.get(postgres.service_among(site.project.services) or "")
-        return digest("odoo", FORMAT, site.subject.team, site.image_id, service, modules, is_plain or site.key)
+        environment = self.environment
+        is_plain = not environment.plan.setup and not environment.variables and self.contents.own.issuperset(modules)
+        service = environment.project.services.get(postgres.service_among(environment.project.services) or "")
+        return digest(
+            "odoo",
+            FORMAT,
+            environment.under_test.team,
+            environment.image_id,
+            service,
+            modules,
+            is_plain or environment.key,
+        )
 
 
 def _is_apart(name: str, contents: Contents, work: Work) -> bool:
@@ -128,22 +142,22 @@ def _is_apart(name: str, contents: Contents, work: Work) -> bool:
     return not contents.lacks(name) and needed([name], contents.others).isdisjoint(work.new)
 
 
-async def _examine(site: Site, workspace: Workspace) -> Contents:
+async def _examine(environment: ProjectEnvironment, workspace: Workspace) -> Contents:
     ran = await workspace.bash(far.command("probe_odoo", EXTRA), cap=LOG_CAP)
     try:
         return Contents.model_validate_json(ran.text.strip().rpartition("\n")[2])
     except ValidationError:
-        raise Problem(f"The image `{site.image}` could not be examined: {ran.text[-300:]}") from None
+        raise Problem(f"The image `{environment.image}` could not be examined: {ran.text[-300:]}") from None
 
 
-async def _probe(site: Site, workspace: Workspace, work: Work) -> Contents:
-    contents = _examined.get(site.key) or await _examine(site, workspace)
-    if not site.failures:
-        _examined[site.key] = contents
+async def _probe(environment: ProjectEnvironment, workspace: Workspace, work: Work) -> Contents:
+    contents = _examined.get(environment.key) or await _examine(environment, workspace)
+    if not environment.failures:
+        _examined[environment.key] = contents
     if contents.series != work.series:
         holds = f"Odoo {contents.series}" if contents.series else "no Odoo"
         raise Problem(
-            f"The image `{site.image}` holds {holds}, and the project is for Odoo {work.series}.",
+            f"The image `{environment.image}` holds {holds}, and the project is for Odoo {work.series}.",
             f'Give the project `image = "odoo:{work.series}.0"` and a PostgreSQL service, or correct `odoo_version`.',
         )
     if namesakes := contents.own.intersection(work.names):
@@ -154,14 +168,14 @@ async def _probe(site: Site, workspace: Workspace, work: Work) -> Contents:
     return contents
 
 
-def _database(site: Site, workspace: Workspace, contents: Contents) -> Postgres:
-    if name := postgres.service_among(site.project.services):
+def _database(environment: ProjectEnvironment, workspace: Workspace, contents: Contents) -> Postgres:
+    if name := postgres.service_among(environment.project.services):
         if name in workspace.services_down:
             raise Problem(f"The service `{name}` did not start.", "Mend it in aval.toml.")
-        return postgres.InService(workspace, site.project.services[name])
+        return postgres.InService(workspace, environment.project.services[name])
     if not contents.postgres:
         raise Problem(
-            f"The image `{site.image}` holds no PostgreSQL server, and the project has no such service.",
+            f"The image `{environment.image}` holds no PostgreSQL server, and the project has no such service.",
             'Add `services.db = { image = "postgres:16", env = { POSTGRES_PASSWORD = "test" } }` to the project.',
         )
     return postgres.InImage(workspace, contents.postgres[-1])

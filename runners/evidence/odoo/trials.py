@@ -19,14 +19,14 @@ from runners.evidence.report import INSTALLED, LINTED, TESTED
 from runners.evidence.trials import Trials, hindered
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import Progress
-from runners.workspace.environment import Site
+from runners.workspace.environment import ProjectEnvironment
 
 
 class OdooTrials(Trials):
     """Holds the state of one container at a time."""
 
-    def __init__(self, site: Site, report_progress: Progress, up_to: int, work: Work) -> None:
-        super().__init__(site, report_progress, up_to)
+    def __init__(self, environment: ProjectEnvironment, report_progress: Progress, up_to: int, work: Work) -> None:
+        super().__init__(environment, report_progress, up_to)
         self.work = work
         self._tree, self._tests_follow = "", False
         self._attempt: Attempt | Problem | None = None
@@ -34,18 +34,20 @@ class OdooTrials(Trials):
     def _in_order(self, steps: Sequence[Step], has_settings: bool) -> list[Step]:
         """The linter needs no install, and goes before any of the change's code has run."""
         has_tests = any(step.level == TESTED for step in steps)
-        return [step for step in self.site.plan.steps if step in steps or (step.level == INSTALLED and has_tests)]
+        return [
+            step for step in self.environment.plan.steps if step in steps or (step.level == INSTALLED and has_tests)
+        ]
 
     @asynccontextmanager
     async def _workspace(self, tree: str, steps: Sequence[Step]) -> AsyncIterator[Workspace]:
         self._tree, self._attempt = tree, None
         self._tests_follow = any(step.level == TESTED for step in filter(is_in_odoo, steps))
         start = self._start_odoo if any(map(is_in_odoo, steps)) else None
-        async with self.site.workspace(tree, self.report_progress, before_the_files=start) as workspace:
+        async with self.environment.workspace(tree, self.report_progress, before_the_files=start) as workspace:
             yield workspace
 
     async def _start_odoo(self, workspace: Workspace) -> None:
-        present = module_folders(await self.site.subject.mirror.items(self._tree))
+        present = module_folders(await self.environment.under_test.mirror.items(self._tree))
         touched = [module.folder for module in self.work.touched if module.folder in present]
         folders: dict[str, str] = {}
         for folder in (*touched, *sorted(present)):
@@ -54,7 +56,7 @@ class OdooTrials(Trials):
                 self._attempt = Problem(f"Two changed modules are called `{name}`.", "Change one of them at a time.")
                 return
         try:
-            odoo = await Instance.start(self.site, workspace, self.work, self.report_progress)
+            odoo = await Instance.start(self.environment, workspace, self.work, self.report_progress)
             self._attempt = Attempt(odoo, self.work, self._tree, folders)
         except Problem as problem:
             self._attempt = problem
@@ -71,16 +73,18 @@ class OdooTrials(Trials):
         if workspace.setup_failure and not outcome.ok:
             outcome.will_recur = False
         if step.level == INSTALLED and self._attempt.base_installs:  # spares a failed upgrade a run on the base
-            self._known.setdefault(self._key(self.site.delta.old.tree, step, None), Outcome())
+            self._known.setdefault(self._key(self.environment.delta.old.tree, step, None), Outcome())
         return outcome
 
     async def _lint_in_our_image(self, step: Step) -> Outcome:
-        bare = replace(self.site.subject, project=Project(repo=self.site.project.repo, image=IMAGE))
+        bare = replace(self.environment.under_test, project=Project(repo=self.environment.project.repo, image=IMAGE))
         try:
-            site = await Site.survey(self.site.bench, bare, self.site.delta, replace(self.site.plan, setup=None))
+            environment = await ProjectEnvironment.survey(
+                self.environment.context, bare, self.environment.delta, replace(self.environment.plan, setup=None)
+            )
         except Problem as problem:
             return hindered(
-                Problem(f"The image `{self.site.image}` has no pylint-odoo. {problem.cause}", problem.next_step)
+                Problem(f"The image `{self.environment.image}` has no pylint-odoo. {problem.cause}", problem.next_step)
             )
-        async with site.workspace(self._tree, self.report_progress) as workspace:
+        async with environment.workspace(self._tree, self.report_progress) as workspace:
             return await super()._run(workspace, step)

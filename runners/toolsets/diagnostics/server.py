@@ -8,7 +8,7 @@ from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.remote.link import Link, Order, connect
 from runners.risk import Level, Rule, rate
-from runners.servers.shell import SIGNATURE_LIFE
+from runners.servers.gate import SIGNATURE_LIFE
 from runners.teams import access
 from storage import audit
 from storage.models import Person, new_id, now

@@ -34,7 +34,7 @@ async def requester(session: AsyncSession, thread: Thread) -> str:
 
 
 @dataclass(frozen=True)
-class Scene:
+class CardContext:
     session: AsyncSession
     settings: Settings
     masker: Masker

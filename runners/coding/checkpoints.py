@@ -26,7 +26,7 @@ CONTAINER_LOST = "Your container was lost, and you are in a new one. Your last e
 NOT_ALL_KEPT = "This turn's work was too large. Only its smallest files are kept, and none of its deletions."
 
 
-class Keeper:
+class Checkpointer:
     def __init__(self, active: ActiveRun, repository: Repository, start: Start, workspace: Workspace) -> None:
         self._active, self._repository, self._start, self._workspace = active, repository, start, workspace
         self._touched, self._saving = asyncio.Event(), asyncio.Lock()

@@ -40,9 +40,9 @@ def node(test, **more):
     ],
 )
 async def test_which_levels_miss_the_change(lab, base, change, checks, expected):
-    subject = await lab.subject(base, change, checks=checks)
-    delta = await Delta.between(lab.mirror, subject.base, subject.tree)
-    gaps = await Generic().gaps((await Generic().plan(subject.project, delta)).steps, delta, [])
+    under_test = await lab.under_test(base, change, checks=checks)
+    delta = await Delta.between(lab.mirror, under_test.base, under_test.tree)
+    gaps = await Generic().gaps((await Generic().plan(under_test.project, delta)).steps, delta, [])
     assert [(gap.levels, gap.ends_the_badge) for gap in gaps] == expected
 
 

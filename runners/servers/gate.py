@@ -28,8 +28,8 @@ MAX_SENDS = 3
 
 
 @dataclass(frozen=True)
-class Wish:
-    """A command that the copilot or a plan wants run. The same key always means the same wish."""
+class CommandRequest:
+    """A command that the copilot or a plan wants run. The same key always means the same request."""
 
     key: str
     text: str
@@ -44,7 +44,7 @@ class Interrupted(Exception):
     """Someone replied while a plan's step was waiting, for approval or for its turn. The step still waits."""
 
 
-class Shell:
+class CommandGate:
     def __init__(self, active: ActiveRun, link: Link) -> None:
         self._active = active
         self.link = link
@@ -59,12 +59,12 @@ class Shell:
     async def rate(self, text: str, at_least: Level) -> Rating:
         return await ratings.of(text, self._rules, at_least)
 
-    async def run(self, wish: Wish, *, is_tool_call: bool = True) -> Command:
-        """Takes the wish as far as it may go, and gives its record. Raises Waiting if it needs a person."""
-        rating = await self.rate(wish.text, wish.at_least)
+    async def run(self, request: CommandRequest, *, is_tool_call: bool = True) -> Command:
+        """Takes the request as far as it may go, and gives its record. Raises Waiting if it needs a person."""
+        rating = await self.rate(request.text, request.at_least)
         is_change = rating.level != Level.READ
-        script = await ratings.parsed(strict, wish.text) if is_change else wish.text
-        wish = replace(wish, purpose=await self._active.services.masker.masked(wish.purpose))
+        script = await ratings.parsed(strict, request.text) if is_change else request.text
+        request = replace(request, purpose=await self._active.services.masker.masked(request.purpose))
         if is_change and not self._has_compared:
             await journal.compare(self._active, self.link)
             self._has_compared = True
@@ -72,13 +72,13 @@ class Shell:
         sends = 0
         while True:
             async with self._active.write() as session:
-                command = await commands.find(session, wish.key) or await self._record(session, wish, rating)
+                command = await commands.find(session, request.key) or await self._record(session, request, rating)
                 if command.state in (State.WAITING, State.CLEARED):
                     self._active.check_stop()
                 if command.state == State.CLEARED and queued_at:
                     await self._yield_to_replies(session, command, is_tool_call)
                 if command.state == State.CLEARED:
-                    await self._clear_for_sending(session, command, wish, rating, script)
+                    await self._clear_for_sending(session, command, request, rating, script)
                 if command.state == State.WAITING:
                     await self._yield_to_replies(session, command, is_tool_call)
                 if command.state == State.WAITING:
@@ -122,19 +122,21 @@ class Shell:
             "Retry waits again, and goes on from here. `/aval status` lists what your team has running.",
         )
 
-    async def _record(self, session: AsyncSession, wish: Wish, rating: Rating) -> Command:
+    async def _record(self, session: AsyncSession, request: CommandRequest, rating: Rating) -> Command:
         run = self._active.run
-        command = Command(key=wish.key, thread_id=run.thread_id, run_id=run.id, text=wish.text, timeout=wish.timeout)
-        command.step_id, command.is_attempt = wish.step.id if wish.step else None, wish.is_attempt
+        command = Command(
+            key=request.key, thread_id=run.thread_id, run_id=run.id, text=request.text, timeout=request.timeout
+        )
+        command.step_id, command.is_attempt = request.step.id if request.step else None, request.is_attempt
         command.level, command.reason, command.state = str(rating.level), rating.reason, State.CLEARED
-        command.purpose = wish.purpose
+        command.purpose = request.purpose
         address.bind(command, self.link)
         session.add(command)
         await session.flush()
         return command
 
     async def _clear_for_sending(
-        self, session: AsyncSession, command: Command, wish: Wish, rating: Rating, script: str
+        self, session: AsyncSession, command: Command, request: CommandRequest, rating: Rating, script: str
     ) -> None:
         """Judges the command by today's rating, mode, permissions and time, in the transaction that marks it sent."""
         thread = await session.get_one(Thread, command.thread_id)
@@ -146,7 +148,7 @@ class Shell:
             return
         approved = command.asked and rating.level <= Level(command.level)
         command.level, command.reason = str(rating.level), rating.reason
-        verdict = await self._verdict(session, thread, command, wish)
+        verdict = await self._verdict(session, thread, command, request)
         if verdict == Decision.REFUSE:
             await commands.move(session, command, State.REFUSED, modes.why_refused(thread.mode, rating.level))
             return
@@ -185,10 +187,12 @@ class Shell:
         command.copies = None
         await commands.move(session, command, State.SENT)
 
-    async def _verdict(self, session: AsyncSession, thread: Thread, command: Command, wish: Wish) -> Decision:
-        level, origin = Level(command.level), Origin.REPAIR if wish.step else Origin.COPILOT
-        plan = await plans.current(session, thread.id, PlanState.APPROVED) if wish.step else None
-        as_approved = wish.step and wish.is_attempt and _is_within(command, wish.step)
+    async def _verdict(
+        self, session: AsyncSession, thread: Thread, command: Command, request: CommandRequest
+    ) -> Decision:
+        level, origin = Level(command.level), Origin.REPAIR if request.step else Origin.COPILOT
+        plan = await plans.current(session, thread.id, PlanState.APPROVED) if request.step else None
+        as_approved = request.step and request.is_attempt and _is_within(command, request.step)
         if plan and as_approved and plan.expires_at > now():
             origin = Origin.APPROVED_STEP
             if not command.asked:
@@ -196,7 +200,7 @@ class Shell:
         verdict = modes.verdict(thread.mode, level, origin)
         if verdict == Decision.REFUSE:
             return verdict
-        doubts = await doubts_about(session, command, wish.step, plan, origin)
+        doubts = await doubts_about(session, command, request.step, plan, origin)
         command.reason = " ".join([command.reason, *doubts])
         return Decision.ASK if doubts or command.uncopied else verdict
 

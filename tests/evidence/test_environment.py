@@ -20,8 +20,8 @@ async def test_setup_runs_once_on_the_base_and_each_task_gets_its_own_copy(lab):
     setup = "sh app.sh > ~/saw; mkdir 'made [1]'; echo $RANDOM$RANDOM > 'made [1]/id'"
 
     async def visit(base=BASE, **options):
-        subject = await lab.subject(base, {"app.sh": "echo coder"}, setup=setup, **options)
-        async with prepared(lab.bench, subject) as workspace:
+        under_test = await lab.under_test(base, {"app.sh": "echo coder"}, setup=setup, **options)
+        async with prepared(lab.context, under_test) as workspace:
             seen = (await workspace.bash("cat ~/saw made*/id && echo spoiled | tee ~/saw > made*/id")).text
             await workspace.write("new.txt", b"")
             assert [change.path for change in (await workspace.collect()).changes] == ["new.txt"]
@@ -38,10 +38,10 @@ async def test_setup_runs_once_on_the_base_and_each_task_gets_its_own_copy(lab):
 async def test_setup_secrets_reach_setup_alone(lab, tmp_path):
     lab.use(env={"TOKEN": TOKEN, "SHARED": "for-every-task", "OTHER": "never"})
     setup = 'echo "$TOKEN" > ~/.netrc; printf "me:$TOKEN" | base64 > auth; echo ${#TOKEN} > ~/length'
-    subject = await lab.subject(
+    under_test = await lab.under_test(
         BASE, {}, setup=setup, setup_secrets=["TOKEN"], secrets=["SHARED"], env={"MODE": "test"}
     )
-    async with prepared(lab.bench, subject) as workspace:
+    async with prepared(lab.context, under_test) as workspace:
         seen = await workspace.bash("echo $(cat ~/length ~/.netrc auth 2> /dev/null) $TOKEN $OTHER $SHARED $MODE")
     assert seen.text == f"{len(TOKEN)} for-every-task test\n"
     [archive] = (tmp_path / "setups").iterdir()
@@ -50,8 +50,8 @@ async def test_setup_secrets_reach_setup_alone(lab, tmp_path):
 
 async def test_a_failed_setup_is_told_masked_and_not_cached(lab, tmp_path):
     lab.use(env={"TOKEN": TOKEN})
-    subject = await lab.subject(BASE, {}, setup="echo refused $TOKEN; exit 3", setup_secrets=["TOKEN"])
-    async with prepared(lab.bench, subject) as workspace:
+    under_test = await lab.under_test(BASE, {}, setup="echo refused $TOKEN; exit 3", setup_secrets=["TOKEN"])
+    async with prepared(lab.context, under_test) as workspace:
         assert "status 3" in workspace.setup_failure and "refused" in workspace.setup_failure
         assert TOKEN not in workspace.setup_failure
         assert (await workspace.bash("sh app.sh")).text == "base\n"
@@ -69,7 +69,7 @@ async def test_services_are_reached_without_a_network_and_extra_repos_are_read_o
     services = {"web": {"image": "aval-coder", "command": "python3 -m http.server 8000 -b 127.0.0.1", "port": 8000}}
     extra_repos = {"shop": {"repo": str(create_repository(tmp_path / "origin"))}}
     async with prepared(
-        lab.bench, await lab.subject(BASE, {}, services=services, extra_repos=extra_repos)
+        lab.context, await lab.under_test(BASE, {}, services=services, extra_repos=extra_repos)
     ) as workspace:
         assert workspace.setup_failure is None
         for command in ("curl -fsS web:8000", "curl -fsS localhost:8000", "cat /extra/shop/shop/cart.py"):
