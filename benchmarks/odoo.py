@@ -14,10 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from runners.evidence.ladder import CheckContext, TreeUnderTest, climb
-from runners.workspace.environment import prepared
+from runners.evidence.ladder import climb
+from runners.workspace.context import CheckContext, TreeUnderTest
 from tests.evidence.conftest import Lab
 from tests.support.odoo import LIBRARY
+from tests.support.workspaces import prepared
 
 START_POSTGRES = """
 cd /usr/lib/postgresql/*/bin && ./initdb -D /tmp/db -U odoo -A trust -E UTF8 --no-sync &&

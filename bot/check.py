@@ -18,7 +18,7 @@ from runners import outbound
 from runners.coding.paths import PathPolicy, Refused
 from runners.config.settings import Coders, Project
 from runners.errors import Problem
-from runners.evidence.ladder import CheckContext, TreeUnderTest, climb
+from runners.evidence.ladder import climb
 from runners.evidence.odoo.modules import MANIFEST, is_odoo
 from runners.evidence.report import CONSISTENT, Report
 from runners.repos import git
@@ -26,7 +26,7 @@ from runners.repos.mirror import EXECUTABLE, FILE, SUBMODULE, SYMLINK, Item, Mir
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
 from runners.workspace.checkout import LITTER, MAX_FILE_BYTES, Change
-from runners.workspace.context import Progress, quietly
+from runners.workspace.context import CheckContext, Progress, TreeUnderTest, quietly
 
 
 def with_hosts(limits: Coders, hosts: Sequence[str]) -> Coders:

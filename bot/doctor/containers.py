@@ -7,9 +7,10 @@ from dataclasses import replace
 from runners.config import presets
 from runners.config.settings import CodingTool, Project
 from runners.errors import Problem
+from runners.evidence.planning import environment_for
 from runners.evidence.profile import Plan
 from runners.workspace.context import CheckContext, TreeUnderTest, quietly
-from runners.workspace.environment import ProjectEnvironment, environment_for
+from runners.workspace.environment import ProjectEnvironment
 
 
 def kind_of(project: Project, plan: Plan) -> Hashable:
@@ -26,28 +27,28 @@ async def start(context: CheckContext, under_test: TreeUnderTest, tool: CodingTo
     if tool and not under_test.project.image:
         for_coder = replace(under_test, project=under_test.project.model_copy(update={"image": tool.image}))
     coders = await environment_for(context, for_coder)
-    checks = await ProjectEnvironment.survey(context, under_test, coders.delta, coders.plan)
+    checks = await ProjectEnvironment.survey(context, under_test, coders.delta, coders.recipe)
     await _start(coders, tool, runs_setup)
     if checks.image_id != coders.image_id:
         await _start(checks, None, runs_setup)
     started = dict.fromkeys(
         [coders.image, checks.image, *(each.image for each in under_test.project.services.values())]
     )
-    setup = ", and the setup works" if runs_setup and coders.plan.setup else ""
+    setup = ", and the setup works" if runs_setup and coders.recipe.setup else ""
     return f"started from {', '.join(started)}{setup}"
 
 
 async def _start(environment: ProjectEnvironment, tool: CodingTool | None, runs_setup: bool) -> None:
-    plan = environment.plan
+    plan = environment.recipe
     program = tool and ("claude" if tool.command == presets.CLAUDE_CODE else tool.command[0])
-    environment.plan = plan if runs_setup else replace(plan, setup=None)
+    environment.recipe = plan if runs_setup else replace(plan, setup=None)
     async with environment.workspace(environment.under_test.tree, quietly) as workspace:
         if workspace.setup_failure:
             raise Problem(workspace.setup_failure)
         if not program or (await workspace.bash(f"command -v -- {shlex.quote(program)}")).ok:
             return
     if plan.setup and not runs_setup:  # which may be what installs the program
-        environment.plan = plan
+        environment.recipe = plan
         await _start(environment, tool, runs_setup=True)
         return
     raise Problem(

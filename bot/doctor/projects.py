@@ -12,6 +12,7 @@ from runners.coding import rehearsal
 from runners.config.settings import Live, Project
 from runners.errors import Problem
 from runners.evidence.generic import Generic
+from runners.evidence.planning import profile_of
 from runners.evidence.profile import NAMES, Plan
 from runners.repos.files import Delta
 from runners.repos.mirror import SUBMODULE
@@ -20,7 +21,6 @@ from runners.sandbox import proxy
 from runners.services import Services
 from runners.toolsets.diagnostics import api
 from runners.workspace.context import CheckContext, TreeUnderTest
-from runners.workspace.environment import profile_of
 
 MOST_ASKED_OF_GITHUB = 50
 """GitHub takes 80 such requests a minute, and then holds back the token's real work too."""

@@ -9,12 +9,13 @@ from runners.active import ActiveRun
 from runners.config.settings import BUILTIN, Settings
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import IMAGE as ODOO_IMAGE
+from runners.evidence.planning import environment_for
 from runners.remote.channel import ChannelLost
 from runners.sandbox import refusals
 from runners.services import Services
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import CheckContext, TreeUnderTest, quietly
-from runners.workspace.environment import ProjectEnvironment, environment_for
+from runners.workspace.environment import ProjectEnvironment
 from storage import evidence, outbox, pools, snapshots
 
 BEAT_SECONDS, PRUNE_SECONDS = 10, 3600

@@ -7,15 +7,15 @@ from runners.errors import Problem
 from runners.evidence import reading
 from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
+from runners.evidence.planning import profile_of
 from runners.evidence.profile import NAMES, Gap, Plan, Verdict
 from runners.evidence.report import BADGES, LINTED, TESTED, Report, some
 from runners.evidence.running import Running
+from runners.evidence.trials import Trials
 from runners.repos.files import Delta
 from runners.teams.masking import Masker
 from runners.workspace.context import CheckContext, Progress, TreeUnderTest, quietly
-from runners.workspace.environment import ProjectEnvironment, profile_of
-
-__all__ = ["CheckContext", "TreeUnderTest", "climb"]
+from runners.workspace.environment import ProjectEnvironment
 
 LINE_CAP, OUTPUT_CAP = 700, 24_000
 
@@ -42,8 +42,7 @@ async def climb(
             levels = {step.level for step in steps}
             verdicts += [Verdict(level, "not_checked", problem.cause, lift=problem.next_step) for level in levels]
         else:
-            trials = OdooTrials(environment, report_progress, up_to, plan.work) if isinstance(plan, OdooPlan) else None
-            running = Running(environment, report_progress, up_to, trials)
+            running = Running(_trials(environment, plan, report_progress, up_to), up_to)
             verdicts += await running.verdicts()
             gaps = await profile.gaps(steps, delta, running.tests_run)
             verdicts += [gap.verdict() for gap in gaps if gap.ends_the_badge]
@@ -55,6 +54,12 @@ async def climb(
     report.not_checked += [str(gap) for gap in gaps if not gap.ends_the_badge]
     report.not_checked += await _not_fetched(delta)
     return await heavy.run(_fit_to_show, report, context.masker)
+
+
+def _trials(environment: ProjectEnvironment, plan: Plan, report_progress: Progress, up_to: int) -> Trials:
+    if isinstance(plan, OdooPlan):
+        return OdooTrials(environment, plan, report_progress, up_to)
+    return Trials(environment, plan, report_progress, up_to)
 
 
 def _absent(level: int, up_to: int, plan: Plan) -> Verdict:

@@ -7,6 +7,7 @@ from typing import Protocol
 from runners.config.settings import Project
 from runners.evidence.report import Check, Status, in_words, some
 from runners.repos.files import Delta
+from runners.workspace.environment import Recipe
 
 NAMES = {1: "parse", 2: "consistency", 3: "lint", 4: "install", 5: "test"}
 
@@ -51,17 +52,12 @@ class Step:
         return self.label or f"`{self.command}`"
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, kw_only=True)
+class Plan(Recipe):
     steps: list[Step]
-    setup: str | None = None
-    setup_files: list[str] = field(default_factory=list)
-    """The setup is run again when one of these changes."""
     base_settings: Mapping[int, Mapping[str, bytes | None]] = field(default_factory=dict)
     """By level: the files that put back the settings which the change altered. None removes a file."""
     notes: list[str] = field(default_factory=list)
-    image: str | None = None
-    """In place of `coders.image`, for a project that names none."""
     is_all_new: bool = False
     """Whether the base holds nothing for the steps to run on."""
     why_no_step: str = ""

@@ -9,17 +9,15 @@ from runners.evidence.judging import Judge, tally
 from runners.evidence.profile import NAMES, Step, Verdict
 from runners.evidence.report import INSTALLED, TESTED, some
 from runners.evidence.trials import Outcomes, Trials
-from runners.workspace.context import Progress
-from runners.workspace.environment import ProjectEnvironment
 
 
 class Running:
-    def __init__(
-        self, environment: ProjectEnvironment, report_progress: Progress, up_to: int, trials: Trials | None = None
-    ) -> None:
-        self.environment, self.delta, self.plan = environment, environment.delta, environment.plan
+    def __init__(self, trials: Trials, up_to: int) -> None:
+        self.trials = trials
+        self.environment = environment = trials.environment
+        self.delta = environment.delta
+        self.plan = trials.plan
         self.steps = [step for step in self.plan.steps if step.level <= up_to]
-        self.trials = trials or Trials(environment, report_progress, up_to)
         self.judge = Judge(self.delta.renamed, environment.under_test.is_fix, environment.project.known_failures)
         self.tests: str | None = None
         self.tests_run: list[str] = []

@@ -10,7 +10,7 @@ from runners import heavy
 from runners.errors import Problem
 from runners.evidence import downloads, shell
 from runners.evidence.outcome import Outcome, interpret
-from runners.evidence.profile import NAMES, Step
+from runners.evidence.profile import NAMES, Plan, Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED, some
 from runners.remote.result import Result
 from runners.sandbox.engine import PRIVATE
@@ -46,8 +46,10 @@ Settings = Mapping[str, bytes | None]
 
 
 class Trials:
-    def __init__(self, environment: ProjectEnvironment, report_progress: Progress, up_to: int) -> None:
-        self.environment, self.report_progress = environment, report_progress
+    def __init__(self, environment: ProjectEnvironment, plan: Plan, report_progress: Progress, up_to: int) -> None:
+        self.environment = environment
+        self.plan = plan
+        self.report_progress = report_progress
         self._may_install = up_to >= INSTALLED
         self.setup_failure: str | None = None
         self._known: dict[str, Outcome] = {}
@@ -55,7 +57,7 @@ class Trials:
 
     async def run(self, tree: str, steps: Sequence[Step], what: str, settings: Settings | None = None) -> Outcomes:
         """`settings` are files that replace the tree's own once it is installed."""
-        keys = {step: self._key(tree, step, settings) for step in self.environment.plan.steps}
+        keys = {step: self._key(tree, step, settings) for step in self.plan.steps}
         outcomes = {step: known for step in steps if (known := await self._recall(keys[step]))}
         if unknown := [step for step in steps if step not in outcomes]:
             fresh = await self._try(tree, self._in_order(unknown, bool(settings)), what, settings or {})
@@ -67,7 +69,7 @@ class Trials:
 
     def _in_order(self, steps: Sequence[Step], has_settings: bool) -> list[Step]:
         """Tests need the tree installed, or they would import the base. A linter only if the setup may not do."""
-        plan = self.environment.plan
+        plan = self.plan
         same_dependencies = (
             plan.setup and not has_settings and not set(self.environment.delta.touched) & set(plan.setup_files)
         )
@@ -122,7 +124,7 @@ class Trials:
         return outcome
 
     def _key(self, tree: str, step: Step, settings: Settings | None) -> str:
-        installs = [other.command for other in self.environment.plan.steps if other.level == INSTALLED]
+        installs = [other.command for other in self.plan.steps if other.level == INSTALLED]
         services = self.environment.project.services
         return digest(
             FORMAT, self.environment.key, services, installs, tree, step.level, shell.script(step), settings or {}

@@ -6,25 +6,21 @@ import json
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import IO
 
 from runners import outbound
 from runners.errors import Problem
-from runners.evidence.generic import Generic
-from runners.evidence.odoo.modules import is_odoo
-from runners.evidence.odoo.profile import Odoo
-from runners.evidence.profile import Plan, Profile
-from runners.recent import Recent
 from runners.repos.files import Delta
 from runners.repos.origin import Origin
 from runners.sandbox import archives, proxy, refusals, services, trees
 from runners.sandbox.engine import HOME, WORKSPACE, Container
 from runners.teams.masking import Masker
 from runners.workspace.checkout import GIT_DIR, Workspace
-from runners.workspace.context import CheckContext, Progress, TreeUnderTest, quietly
+from runners.workspace.context import CheckContext, Progress, TreeUnderTest
 from runners.workspace.copied import CopiedWorkspace
 
 CACHE_SIZE = 5
@@ -43,45 +39,38 @@ ESCAPES = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\r(?=\n)")
 
 _setting_up: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 _has_git: dict[str, bool] = {}
-_plans: Recent[tuple[Delta, Plan]] = Recent(8)
 
 
-def profile_of(under_test: TreeUnderTest, base_paths: Iterable[str] = ()) -> Profile:
-    return Odoo(under_test.project) if is_odoo(under_test.project, base_paths) else Generic()
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """What a project's containers are made from."""
 
-
-@asynccontextmanager
-async def prepared(
-    context: CheckContext, under_test: TreeUnderTest, report_progress: Progress = quietly
-) -> AsyncIterator[Workspace]:
-    """A fresh container with the subject's tree. What could not be provided is told in `setup_failure`."""
-    async with (await environment_for(context, under_test)).workspace(under_test.tree, report_progress) as workspace:
-        yield workspace
-
-
-async def environment_for(context: CheckContext, under_test: TreeUnderTest) -> "ProjectEnvironment":
-    """The site of a coder's containers, whose image has git."""
-
-    async def planned() -> tuple[Delta, Plan]:
-        delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
-        return delta, await profile_of(under_test, delta.old.items).plan(under_test.project, delta)
-
-    delta, plan = await _plans.get(
-        (under_test.mirror.folder, under_test.base, under_test.tree, repr(under_test.project)), planned
-    )
-    environment = await ProjectEnvironment.survey(context, under_test, delta, plan)
-    if plan.image and under_test.project.image and not await environment.has_git():  # as Odoo's official image has none
-        environment = await ProjectEnvironment.survey(context, under_test, delta, plan, context.engine.limits.image)
-    return environment
+    image: str | None = None
+    """In place of `coders.image`, for a project that names none."""
+    setup: str | None = None
+    setup_files: list[str] = field(default_factory=list)
+    """The setup is run again when one of these changes."""
 
 
 class ProjectEnvironment:
     """All that a project's containers have in common, whichever tree is put into them."""
 
     def __init__(
-        self, context: CheckContext, under_test: TreeUnderTest, delta: Delta, plan: Plan, image_id: str, image: str = ""
+        self,
+        context: CheckContext,
+        under_test: TreeUnderTest,
+        delta: Delta,
+        recipe: Recipe,
+        image_id: str,
+        image: str = "",
     ) -> None:
-        self.context, self.under_test, self.delta, self.plan, self.image_id = context, under_test, delta, plan, image_id
+        self.context, self.under_test, self.delta, self.recipe, self.image_id = (
+            context,
+            under_test,
+            delta,
+            recipe,
+            image_id,
+        )
         self.project, self.engine = under_test.project, context.engine
         self.image = image or image_id
         passed = [name for name in self.project.secrets if name not in context.withheld]
@@ -97,10 +86,10 @@ class ProjectEnvironment:
 
     @classmethod
     async def survey(
-        cls, context: CheckContext, under_test: TreeUnderTest, delta: Delta, plan: Plan, image: str = ""
+        cls, context: CheckContext, under_test: TreeUnderTest, delta: Delta, recipe: Recipe, image: str = ""
     ) -> "ProjectEnvironment":
-        image = image or under_test.project.image or plan.image or context.engine.limits.image
-        environment = cls(context, under_test, delta, plan, await context.engine.image_id(image), image)
+        image = image or under_test.project.image or recipe.image or context.engine.limits.image
+        environment = cls(context, under_test, delta, recipe, await context.engine.image_id(image), image)
         for name, source in under_test.project.extra_repos.items():
             folder = context.data_dir / "mirrors" / under_test.team / f"{under_test.name}.extras" / name
             origin = Origin(source, folder, context.env)
@@ -115,11 +104,11 @@ class ProjectEnvironment:
     def key(self) -> str:
         """Names the result of the setup."""
         old = self.delta.old.items
-        inputs = {path: old[path] for path in self.plan.setup_files if path in old}
+        inputs = {path: old[path] for path in self.recipe.setup_files if path in old}
         extras = {name: commit for name, (_, commit) in self.extras.items()}
         who = self.under_test.team, self.under_test.name, self.image_id
         network = self.engine.limits.network, self.engine.limits.allow_hosts, self.project.allow_hosts
-        return digest(who, network, self.plan.setup, inputs, extras, self.variables, self.project.setup_secrets)
+        return digest(who, network, self.recipe.setup, inputs, extras, self.variables, self.project.setup_secrets)
 
     @property
     def command_seconds(self) -> float:
@@ -180,7 +169,7 @@ class ProjectEnvironment:
             for name, (origin, commit) in self.extras.items():
                 await self._put_extra(container, name, origin, commit)
             path = (await container.executor.run('printf %s "$PATH"')).text
-            lacks_git = self.plan.image and not (await container.executor.run("command -v git")).ok
+            lacks_git = self.recipe.image and not (await container.executor.run("command -v git")).ok
             kind = CopiedWorkspace if lacks_git else Workspace
             workspace = kind(container.executor, {"PATH": f"{HOME}/.local/bin:{path}"} | self.variables)
             workspace.container = container
@@ -192,14 +181,14 @@ class ProjectEnvironment:
             await self.engine.unpack_extra(container, archive)
 
     async def _cached_setup(self, report_progress: Progress) -> IO[bytes] | None:
-        if not self.plan.setup or self._setup_failed:
+        if not self.recipe.setup or self._setup_failed:
             return None
         async with _setting_up[self.key]:
             if archive := self.archives.open(self.key):
                 return archive
             report_progress("Setting up the project")
             try:
-                await self._set_up(self.plan.setup)
+                await self._set_up(self.recipe.setup)
             except Problem as problem:
                 await self.engine.require_answer()
                 self._setup_failed = True

@@ -8,7 +8,7 @@ from bot.playground.samples import create_repository
 from runners.errors import Problem
 from runners.sandbox import streams
 from runners.sandbox.archives import Archives
-from runners.workspace.environment import prepared
+from tests.support.workspaces import prepared
 
 pytestmark = pytest.mark.docker
 

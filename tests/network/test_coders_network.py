@@ -14,11 +14,11 @@ from runners.remote.channel import ChannelLost
 from runners.sandbox import proxy, refusals
 from runners.sandbox.engine import Engine
 from runners.toolsets.capabilities import browser
-from runners.workspace.environment import prepared
 from tests.network.kit import DOCKER_HOST, PRIVATE, PUBLIC, RESOLVER, SealedEngine, containers_of, left_by, tar_of
 from tests.support.bot import eventually
 from tests.support.model import Hold, call, say
 from tests.support.projects import NOTES
+from tests.support.workspaces import prepared
 
 pytestmark = pytest.mark.docker
 

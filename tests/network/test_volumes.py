@@ -6,8 +6,8 @@ import docker
 import pytest
 
 from runners.config.settings import Coders
-from runners.workspace.environment import prepared
 from tests.network.kit import left_by
+from tests.support.workspaces import prepared
 
 pytestmark = pytest.mark.docker
 

@@ -16,15 +16,17 @@ from runners.evidence.ladder import climb
 from runners.evidence.odoo.instance import Instance
 from runners.evidence.odoo.postgres import InService
 from runners.evidence.odoo.profile import IMAGE
+from runners.evidence.planning import environment_for
 from runners.evidence.trials import Trials
 from runners.workspace.context import quietly
-from runners.workspace.environment import ProjectEnvironment, environment_for, prepared
+from runners.workspace.environment import ProjectEnvironment
 from storage.database import Database
 from tests.evidence.conftest import Lab
 from tests.support.bot import world
 from tests.support.model import call, propose, say, together
 from tests.support.odoo import BAD_VIEWS, LIBRARY, MANIFEST, MODEL, TEST, module
 from tests.support.repos import Repo
+from tests.support.workspaces import prepared
 
 pytestmark = [pytest.mark.docker, pytest.mark.timeout(600)]  # whichever runs first makes the template
 
@@ -249,10 +251,10 @@ async def lend_the_template(lab, **project):
     """Dumps the shared template as a service's would be, and keeps it for this project."""
     environment = await environment_for(lab.context, await lab.under_test(BASE, LIBRARY))
     theirs = await ProjectEnvironment.survey(
-        lab.context, await lab.under_test(BASE, LIBRARY, **project), environment.delta, environment.plan
+        lab.context, await lab.under_test(BASE, LIBRARY, **project), environment.delta, environment.recipe
     )
     async with environment.workspace(environment.delta.old.tree, quietly) as workspace:
-        odoo = await Instance.start(environment, workspace, environment.plan.work, quietly)
+        odoo = await Instance.start(environment, workspace, environment.recipe.work, quietly)
         database = InService(workspace, theirs.project.services["db"])
         database.env = odoo.database.env
         await database.pack()

@@ -124,7 +124,7 @@ class Instance:
     def _key(self, modules: Sequence[str]) -> str:
         """Projects of a team share a template, unless their setup or extra repositories had a part in it."""
         environment = self.environment
-        is_plain = not environment.plan.setup and not environment.variables and self.contents.own.issuperset(modules)
+        is_plain = not environment.recipe.setup and not environment.variables and self.contents.own.issuperset(modules)
         service = environment.project.services.get(postgres.service_among(environment.project.services) or "")
         return digest(
             "odoo",

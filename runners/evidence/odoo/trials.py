@@ -11,8 +11,7 @@ from runners.evidence.odoo import linting
 from runners.evidence.odoo.attempt import Attempt
 from runners.evidence.odoo.instance import Instance
 from runners.evidence.odoo.modules import module_folders
-from runners.evidence.odoo.profile import IMAGE, is_in_odoo
-from runners.evidence.odoo.work import Work
+from runners.evidence.odoo.profile import IMAGE, OdooPlan, is_in_odoo
 from runners.evidence.outcome import Outcome
 from runners.evidence.profile import Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
@@ -25,18 +24,16 @@ from runners.workspace.environment import ProjectEnvironment
 class OdooTrials(Trials):
     """Holds the state of one container at a time."""
 
-    def __init__(self, environment: ProjectEnvironment, report_progress: Progress, up_to: int, work: Work) -> None:
-        super().__init__(environment, report_progress, up_to)
-        self.work = work
+    def __init__(self, environment: ProjectEnvironment, plan: OdooPlan, report_progress: Progress, up_to: int) -> None:
+        super().__init__(environment, plan, report_progress, up_to)
+        self.work = plan.work
         self._tree, self._tests_follow = "", False
         self._attempt: Attempt | Problem | None = None
 
     def _in_order(self, steps: Sequence[Step], has_settings: bool) -> list[Step]:
         """The linter needs no install, and goes before any of the change's code has run."""
         has_tests = any(step.level == TESTED for step in steps)
-        return [
-            step for step in self.environment.plan.steps if step in steps or (step.level == INSTALLED and has_tests)
-        ]
+        return [step for step in self.plan.steps if step in steps or (step.level == INSTALLED and has_tests)]
 
     @asynccontextmanager
     async def _workspace(self, tree: str, steps: Sequence[Step]) -> AsyncIterator[Workspace]:
@@ -80,7 +77,7 @@ class OdooTrials(Trials):
         bare = replace(self.environment.under_test, project=Project(repo=self.environment.project.repo, image=IMAGE))
         try:
             environment = await ProjectEnvironment.survey(
-                self.environment.context, bare, self.environment.delta, replace(self.environment.plan, setup=None)
+                self.environment.context, bare, self.environment.delta, replace(self.plan, setup=None)
             )
         except Problem as problem:
             return hindered(

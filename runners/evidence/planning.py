@@ -1,0 +1,33 @@
+"""Chooses a project's profile, whose plan says what the project's containers need."""
+
+from collections.abc import Iterable
+
+from runners.evidence.generic import Generic
+from runners.evidence.odoo.modules import is_odoo
+from runners.evidence.odoo.profile import Odoo
+from runners.evidence.profile import Plan, Profile
+from runners.recent import Recent
+from runners.repos.files import Delta
+from runners.workspace.context import CheckContext, TreeUnderTest
+from runners.workspace.environment import ProjectEnvironment
+
+_plans: Recent[tuple[Delta, Plan]] = Recent(8)
+
+
+def profile_of(under_test: TreeUnderTest, base_paths: Iterable[str] = ()) -> Profile:
+    return Odoo(under_test.project) if is_odoo(under_test.project, base_paths) else Generic()
+
+
+async def environment_for(context: CheckContext, under_test: TreeUnderTest) -> ProjectEnvironment:
+    """The environment of a coder's containers, whose image has git."""
+
+    async def planned() -> tuple[Delta, Plan]:
+        delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
+        return delta, await profile_of(under_test, delta.old.items).plan(under_test.project, delta)
+
+    key = (under_test.mirror.folder, under_test.base, under_test.tree, repr(under_test.project))
+    delta, plan = await _plans.get(key, planned)
+    environment = await ProjectEnvironment.survey(context, under_test, delta, plan)
+    if plan.image and under_test.project.image and not await environment.has_git():  # as Odoo's official image has none
+        environment = await ProjectEnvironment.survey(context, under_test, delta, plan, context.engine.limits.image)
+    return environment
