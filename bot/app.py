@@ -15,6 +15,7 @@ from typing import Any
 
 from bot import config, data, transport
 from bot.health import Health
+from bot.tasks import TASKS
 from handlers import workflows
 from handlers.catching_up import keep_up
 from handlers.chat import Chat
@@ -22,8 +23,7 @@ from handlers.delivery import Delivery
 from handlers.messages import read_messages
 from runners import outbound
 from runners.active import RUN_ID
-from runners.coding import committing, pull_requests, versions
-from runners.coding import turn as coding
+from runners.coding import committing, pull_requests
 from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
 from runners.errors import Problem
@@ -31,27 +31,17 @@ from runners.presence import Presence
 from runners.providers.model import Model
 from runners.repos import mirror, signing
 from runners.sandbox.engine import Engine
-from runners.servers import turn as servers
 from runners.services import Services
 from runners.teams.masking import Masker
-from runners.worker import Tasks, Worker
+from runners.worker import Worker
 from storage import commands, heartbeats, inbox, jobs, plans, tool_calls
 from storage.database import Database, is_outage
 from storage.jobs import Job
-from storage.models import Kind, Task
 
 log = logging.getLogger(__name__)
 
 HALVES = ("worker", "slack")
 STOP_SECONDS = 25
-TASKS: Tasks = {
-    (Kind.CODER, Task.TURN): coding.take_turn,
-    (Kind.CODER, Task.EDIT): versions.edit,
-    (Kind.CODER, Task.RECHECK): versions.recheck,
-    (Kind.CODER, Task.REBASE): versions.rebase,
-    (Kind.OPS, Task.TURN): servers.take_turn,
-    (Kind.OPS, Task.PLAN): servers.take_turn,
-}
 
 
 @dataclass(frozen=True)

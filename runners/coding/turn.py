@@ -1,6 +1,7 @@
 """One turn of a coding thread: gives the coder today's base, a container and its tools, and lets it work."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from runners.coding.coder import ATTACHMENTS, Coder
 from runners.coding.pooling import workspace_for
 from runners.coding.repository import Repository, Start
 from runners.coding.rounds import Rounds, Talk
-from runners.config.settings import Project
+from runners.config.settings import CodingTool
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.toolsets import mcp_tools
@@ -25,8 +26,11 @@ from storage import threads
 
 UNMARKED = "A file without conflict markers was deleted or renamed on one side: decide whether it stays."
 
+StartExternal = Callable[[ActiveRun, Coder, Workspace, str, CodingTool], Talk]
+"""Lets an external coding agent, given by its name and settings, work in place of Aval's own loop."""
 
-async def take_turn(active: ActiveRun) -> None:
+
+async def take_turn(external: StartExternal, active: ActiveRun) -> None:
     active.services.model.require()
     repository = Repository(active.services, active.thread)
     minutes = active.services.settings.coders.task_minutes
@@ -34,9 +38,9 @@ async def take_turn(active: ActiveRun) -> None:
     try:
         async with asyncio.timeout(minutes * 60) as deadline:
             try:
-                await _until_done(active, repository, container_lost=active.run.epoch > 1 and not has_waited)
+                await _until_done(active, repository, external, container_lost=active.run.epoch > 1 and not has_waited)
             except ChannelLost:  # one more container; the checkpointer has already told the model
-                await _until_done(active, repository, container_lost=False)
+                await _until_done(active, repository, external, container_lost=False)
     except outside.ApprovalNeeded as needed:
         await outside.wait(active, needed)
     except TimeoutError:
@@ -45,13 +49,15 @@ async def take_turn(active: ActiveRun) -> None:
         raise Problem(f"The task used up its {minutes:g} minutes. Its work is kept.", "Retry lets it go on.") from None
 
 
-async def _until_done(active: ActiveRun, repository: Repository, container_lost: bool) -> None:
+async def _until_done(active: ActiveRun, repository: Repository, external: StartExternal, container_lost: bool) -> None:
     """Starts over, with the work so far, if the version before was committed in the meantime."""
-    while not await _in_one_container(active, repository, container_lost):
+    while not await _in_one_container(active, repository, external, container_lost):
         container_lost = False
 
 
-async def _in_one_container(active: ActiveRun, repository: Repository, container_lost: bool) -> bool:
+async def _in_one_container(
+    active: ActiveRun, repository: Repository, external: StartExternal, container_lost: bool
+) -> bool:
     project = repository.project
     active.report("Reading the repository")
     start = await active.unless_stopped(repository.start())
@@ -70,19 +76,11 @@ async def _in_one_container(active: ActiveRun, repository: Repository, container
         toolsets: list[Toolset] = [await stack.enter_async_context(mcp_tools.connected(active))]
         toolsets.append(await stack.enter_async_context(Capabilities(active, workspace)))
         coder = Coder(active, repository, start, workspace, reader, toolsets)
+        talk: Talk = partial(converse, active, coder, coder.clearance)
+        if tool:
+            talk = external(active, coder, workspace, project.tool, tool)
         async with coder.checkpointer.keeping():
-            return await Rounds(active, repository, start, coder.checkpointer).play(
-                _talk(active, coder, workspace, project)
-            )
-
-
-def _talk(active: ActiveRun, coder: Coder, workspace: Workspace, project: Project) -> Talk:
-    """All that coding tools differ in."""
-    if not (tool := active.services.settings.coding_tool(project)):
-        return partial(converse, active, coder, coder.clearance)
-    from runners.bridge.external import External  # the MCP package is slow to import
-
-    return External(active, coder, workspace, project.tool, tool).converse
+            return await Rounds(active, repository, start, coder.checkpointer).play(talk)
 
 
 async def _tell_of_changes(
