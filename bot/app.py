@@ -7,7 +7,7 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any
 
 from bot import config, data, transport
 from bot.health import Health
-from bot.tasks import TASKS
+from bot.wiring import TASKS, real_services
 from handlers import workflows
 from handlers.catching_up import keep_up
 from handlers.chat import Chat
@@ -28,9 +28,7 @@ from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.presence import Presence
-from runners.providers.model import Model
 from runners.repos import mirror, signing
-from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
 from runners.worker import Worker
@@ -68,8 +66,28 @@ async def _serve(settings: Settings, env: Mapping[str, str], masker: Masker, pro
     stopping = asyncio.Event()
     async with contextlib.AsyncExitStack() as stack:
         db = await stack.enter_async_context(data.opened(settings, env))
-        services = Services(settings, env, db, masker, Model(settings.model, env), Engine(settings.coders, process))
-        stack.push_async_callback(services.model.close)
+        services = await stack.enter_async_context(real_services(settings, env, db, masker, process))
+        chat = await stack.enter_async_context(working(services, process, role))
+        gc.collect()
+        gc.freeze()  # what the start has built lives for ever too
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        if chat:
+            log.info("Aval is running, over %s", await stack.enter_async_context(transport.listening(chat)))
+        else:
+            await _serve_health(services, stack)
+            log.info("Aval is running, as worker %s", process)
+        await stopping.wait()
+        log.info("Stopping. Unfinished work goes on at the next start, or on another worker.")
+        _end_within(STOP_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def working(services: Services, process: str, role: str | None) -> AsyncIterator[Chat | None]:
+    """Runs a process's jobs and loops until the block ends. Gives its way to Slack, unless it is only a worker."""
+    settings = services.settings
+    db = services.db
+    async with contextlib.AsyncExitStack() as stack:
         await db.migrate()
         chat = await transport.log_in(services, is_worker=not role) if role != "worker" else None
         if chat:
@@ -84,20 +102,9 @@ async def _serve(settings: Settings, env: Mapping[str, str], masker: Masker, pro
             duties.append(await _worker_duties(services, process, stack))
         work = {job: function for each in duties for job, function in each.work.items()}
         await stack.enter_async_context(jobs.serve(db.url, process, work, settings.coders.max_containers))
-        gc.collect()
-        gc.freeze()  # what the start has built lives for ever too
         for loop, pause in (loop for each in duties for loop in each.loops):
             stack.push_async_callback(_cancel, asyncio.create_task(_again_and_again(loop, pause)))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        if chat:
-            log.info("Aval is running, over %s", await stack.enter_async_context(transport.listening(chat)))
-        else:
-            await _serve_health(services, stack)
-            log.info("Aval is running, as worker %s", process)
-        await stopping.wait()
-        log.info("Stopping. Unfinished work goes on at the next start, or on another worker.")
-        _end_within(STOP_SECONDS)
+        yield chat
 
 
 def _common_duties(db: Database, presence: Presence, process: str) -> Duties:

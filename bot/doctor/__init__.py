@@ -10,11 +10,10 @@ from bot.doctor import machine, model, servers, slack, tools
 from bot.doctor.findings import Findings
 from bot.doctor.projects import Projects
 from bot.init import config_option
+from bot.wiring import real_services
 from runners import outbound
 from runners.config.settings import Settings
 from runners.errors import Problem
-from runners.providers.model import Model
-from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
 from storage.database import Database
@@ -52,14 +51,11 @@ async def _examine(
 ) -> None:
     await machine.examine(findings, settings, env)
     unused = Database(settings.data_dir / data.SQLITE)  # no later check opens it, so none depends on those above
-    services = Services(settings, env, unused, masker, Model(settings.model, env), Engine(settings.coders, "doctor"))
-    try:
+    async with real_services(settings, env, unused, masker, "doctor") as services:
         await slack.examine(findings, services)
         await model.examine(findings, services)
         await tools.examine(findings, services)
         await _examine_places(findings, services, names)
-    finally:
-        await services.model.close()
 
 
 async def _examine_places(findings: Findings, services: Services, names: Collection[str]) -> None:

@@ -65,7 +65,7 @@ async def converse(active: ActiveRun, agent: Agent, clearance: Clearance | None 
             repeats.forget()
         repeats.check()
         turns += 1
-        if turns > active.services.model.settings.max_turns:
+        if turns > active.services.settings.model.max_turns:
             raise Problem(f"The model used all {turns - 1} turns of one run without finishing.", "Retry lets it go on.")
         await _ask_model(active, agent, transcript)
         if ending := transcript.ending():

@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from runners import metrics
 from runners.active import ActiveRun, Displaced
 from runners.providers import prices
-from runners.providers.model import PATIENCE_SECONDS, encoded
+from runners.providers.messages_api import PATIENCE_SECONDS, encoded
 from runners.teams import budgets
 from storage import costs, inbox, outbox, runs
 from storage.models import Json, ModelCall, Run

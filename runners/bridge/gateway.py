@@ -20,7 +20,8 @@ from runners.bridge.record import Part, Record, parts_of
 from runners.bridge.requests import Unanswered, admitted
 from runners.errors import Problem
 from runners.providers.failures import TRY_LATER, Failure, Remedy
-from runners.providers.model import BrokeOff, encoded
+from runners.providers.messages_api import encoded
+from runners.providers.model import BrokeOff
 from runners.teams.masking import Masker
 from storage import runs
 from storage.models import Json
@@ -107,7 +108,7 @@ class Gateway:
     async def _call(
         self, asked: Json, parts: list[Part], give: Callable[[Json | Unanswered], None], is_streamed: bool
     ) -> None:
-        active, model = self._active, self._active.services.model
+        active = self._active
 
         def on_event(event: Json) -> None:
             self._record.notice(event)
@@ -121,8 +122,8 @@ class Gateway:
         self._on_step()
         self._warn_of_repeats(asked["messages"])
         self._turns += 1
-        if self._turns > model.settings.max_turns:
-            turns = model.settings.max_turns
+        turns = active.services.settings.model.max_turns
+        if self._turns > turns:
             raise Problem(f"The model used all {turns} turns of one run without finishing.", "Retry lets it go on.")
         active.report("Thinking")
         size = len(encoded(asked))

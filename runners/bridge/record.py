@@ -9,7 +9,7 @@ from runners import heavy
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped, from_aval, text_block, words_of
 from runners.agent.tools import Ending, ToolResult
-from runners.providers.model import encoded
+from runners.providers.messages_api import encoded
 from runners.teams.masking import Masker
 from storage.models import Entry, Json
 

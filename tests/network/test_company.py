@@ -16,7 +16,8 @@ from bot.playground.slack import Slack
 from runners import outbound
 from runners.config.settings import ExtraRepo, Live, McpServer, ModelSettings, Settings
 from runners.errors import Problem
-from runners.providers import model
+from runners.providers import messages_api
+from runners.providers.messages_api import MessagesApi
 from runners.repos.forges import Forge
 from runners.repos.origin import Origin
 from runners.teams.masking import PLACEHOLDER
@@ -119,7 +120,7 @@ async def reach(whom, folder):
             return await transport.log_in(SimpleNamespace(env=env, settings=settings))
         case "model":
             async with contextlib.AsyncExitStack() as stack:
-                endpoint = model.Model(ModelSettings(base_url="https://model.test"), {})
+                endpoint = MessagesApi(ModelSettings(base_url="https://model.test"), {})
                 stack.push_async_callback(endpoint.close)
                 return await endpoint.reply({"messages": []}, print, [])
         case "git":
@@ -147,7 +148,7 @@ async def test_git_forges_odoo_and_mcp_servers_are_reached_through_it(company, t
 
 @pytest.mark.parametrize("whom", WHO_CONNECTS)
 async def test_a_failure_names_the_certificate_or_the_proxy(company, tmp_path, monkeypatch, whom):
-    monkeypatch.setattr(model, "ATTEMPTS", 1)
+    monkeypatch.setattr(messages_api, "ATTEMPTS", 1)
     company.ports[whom] = company.port  # never reached
     outbound.adopt(company.env(), None, tmp_path)
     with pytest.raises(Problem, match=r"(?s)certificate.*`ca_bundle`"):

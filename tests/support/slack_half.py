@@ -5,11 +5,8 @@ import contextlib
 from bot import transport
 from bot.playground.processes import free_port
 from runners.config.settings import Settings
-from runners.providers.model import Model
-from runners.sandbox.engine import Engine
-from runners.services import Services
-from runners.teams.masking import Masker
 from storage.database import Database
+from tests.support.services import services_for
 
 
 @contextlib.asynccontextmanager
@@ -22,7 +19,7 @@ async def slack_half(slack, database_file, team, **limits):
         env = {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_APP_TOKEN": slack.app_token}
         db = Database(database_file)
         stack.push_async_callback(db.close)
-        services = Services(settings, env, db, Masker(), Model(settings.model, {}), Engine(settings.coders, "unused"))
+        services = services_for(settings, db, env)
         chat = await transport.log_in(services)
         await stack.enter_async_context(chat.client.keeping_connections())
         await stack.enter_async_context(transport.listening(chat))

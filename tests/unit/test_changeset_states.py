@@ -8,16 +8,12 @@ import pytest
 from dbos import run_dbos_database_migrations
 from sqlalchemy import select
 
-from bot.app import TASKS
+from bot.wiring import TASKS
 from runners.coding import checking, committing, versions
 from runners.coding.repository import Repository
 from runners.config.settings import Settings
 from runners.evidence.ladder import climb
 from runners.evidence.report import PARSES
-from runners.providers.model import Model
-from runners.sandbox.engine import Engine
-from runners.services import Services
-from runners.teams.masking import Masker
 from runners.worker import Worker
 from runners.workspace.checkout import Change
 from storage import blobs, changesets, runs, snapshots, threads
@@ -25,6 +21,7 @@ from storage.database import Database
 from storage.models import Card, Changeset, Input, Kind, Person, Run, RunOutcome, RunState, Snapshot, Task, Thread
 from storage.models import ChangesetState as State
 from tests.support.repos import Repo
+from tests.support.services import services_for
 
 pytestmark = pytest.mark.docker
 FILES = ("a.txt", "b.txt", "c.txt")
@@ -40,9 +37,7 @@ class Story:
         team = {"roles": {"developer": ["U1"]}, "projects": {"web": {"repo": str(self.origin.path)}}}
         settings = Settings.model_validate({"data_dir": folder, "teams": {"shop": team}, "coders": {"network": "none"}})
         self.db = Database(folder / "aval.sqlite")
-        self.services = Services(
-            settings, {}, self.db, Masker(), Model(settings.model, {}), Engine(settings.coders, "states")
-        )
+        self.services = services_for(settings, self.db)
         self.worker = Worker(self.services, {**TASKS, (Kind.CODER, Task.TURN): self.coder})
         self.thread = Thread(
             team="shop", kind=Kind.CODER, target="web", mode="modify", request="r", started_by="U1", channel="C1"

@@ -10,8 +10,6 @@ from runners.coding.repository import Repository
 from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.repos import branches, signing
-from runners.services import Services
-from runners.teams.masking import Masker
 from runners.workspace.checkout import Change
 from storage import changesets, runs, threads
 from storage.database import Database
@@ -19,6 +17,7 @@ from storage.models import Changeset, Input, Kind, Person, Thread
 from storage.models import ChangesetState as State
 from tests.support.projects import NOTES
 from tests.support.repos import Repo, new_key
+from tests.support.services import services_for
 
 BOT = {"author_name": "Shop Bot", "author_email": "bot@example.com", "branch_prefix": "bots/"}
 
@@ -37,7 +36,7 @@ class Desk:
     def configure(self, everywhere=None, **git):
         team = {"roles": {"developer": ["U1"]}, "projects": {"web": {"repo": str(self.origin.path), "git": git}}}
         settings = Settings.model_validate({"data_dir": self.folder, "git": everywhere or {}, "teams": {"shop": team}})
-        self.services = Services(settings, {}, self.db, Masker(), None, None)
+        self.services = services_for(settings, self.db)
 
     async def propose(self, path="a.txt"):
         repository = Repository(self.services, self.thread)

@@ -16,9 +16,7 @@ from handlers.slack_client import SlackClient
 from runners.coding.rehearsal import rehearse
 from runners.config.settings import Git, Project
 from runners.errors import Problem
-from runners.providers.model import Model
 from runners.repos.origin import Origin
-from runners.services import Services
 from runners.teams.masking import Masker
 from storage.database import Database
 from storage.models import new_id
@@ -27,6 +25,7 @@ from tests.support.bot import ROLES, world
 from tests.support.model import MONTHLY_CAP, call, say
 from tests.support.projects import NOTES
 from tests.support.repos import Repo
+from tests.support.services import services_for
 
 
 @pytest.fixture
@@ -47,7 +46,7 @@ def examine(bot, capsys):
     async def examine(part):
         settings, findings = config.load(bot.write_settings()), Findings(Masker([]))
         unused = Database(bot.folder / "unused")
-        services = Services(settings, bot.env, unused, Masker([]), Model(settings.model, bot.env), None)
+        services = services_for(settings, unused, bot.env)
         await (part.examine(findings, settings, bot.env) if part is machine else part.examine(findings, services))
         await services.model.close()
         return findings.conclude("aval run"), capsys.readouterr().out
@@ -191,7 +190,7 @@ async def test_a_local_origin_must_be_writable_wherever_a_push_writes(tmp_path, 
 async def test_a_history_that_does_not_fit_a_container_is_found(bot, capsys):
     bot.repo(NOTES | {"dump": random.Random(1).randbytes(1_200_000)}, "web").commit({"dump": None})
     bot.settings["coders"]["disk_mb"] = 1
-    services = Services(config.load(bot.write_settings()), bot.env, None, Masker([]), None, None)
+    services = services_for(config.load(bot.write_settings()), None, bot.env)
     await Projects(Findings(Masker([])), services, 1, runs_setup=False).examine("shop", "web")
     assert "Raise `coders.disk_mb`" in capsys.readouterr().out
 

@@ -12,7 +12,7 @@ from bot.manifest import MANIFEST
 from handlers.chat import Chat
 from handlers.intake import FEATURES
 from runners.config.settings import Settings
-from runners.services import Services
+from tests.support.services import services_for
 
 ROOT = Path(__file__).parents[2]
 WRITTEN = yaml.safe_load(MANIFEST.read_bytes())
@@ -132,7 +132,7 @@ class Listeners:
         self.commands, self.events, self.interactions = set(), set(), set()
         self.command, self.event = self._noting(self.commands), self._noting(self.events)
         self.action = self.view = self._noting(self.interactions)
-        services = Services(Settings(teams={"shop": {}}), {}, None, None, None, None)
+        services = services_for(Settings(teams={"shop": {}}), None)
         for feature in FEATURES:
             feature.register(self, Chat(services, None, {"user_id": "U1", "team_id": "T1"}))
 

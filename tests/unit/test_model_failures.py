@@ -14,10 +14,7 @@ from runners.agent.tools import ToolResult
 from runners.coding.tools import Bash
 from runners.config.settings import Settings
 from runners.errors import Problem
-from runners.providers.model import Model
-from runners.sandbox.engine import Engine
-from runners.services import Services
-from runners.teams.masking import Masker
+from runners.providers.messages_api import MessagesApi
 from storage import runs, threads
 from storage.database import Database
 from storage.models import Card, Entry, Input, Kind, Person, RunState, Thread
@@ -34,6 +31,7 @@ from tests.support.model import (
     say,
     together,
 )
+from tests.support.services import services_for
 
 OVERLOADED = Failure(529, "overloaded_error", retry_after=None)
 
@@ -107,9 +105,9 @@ async def talk(tmp_path, no_jobs, empty_database):
         stack.push_async_callback(db.close)
         endpoint = await stack.enter_async_context(ScriptedModel())
         settings = Settings.model_validate({"model": {"base_url": endpoint.url}, "teams": {"shop": {}}})
-        model = Model(settings.model, {"ANTHROPIC_API_KEY": KEY})
+        model = MessagesApi(settings.model, {"ANTHROPIC_API_KEY": KEY})
         stack.push_async_callback(model.close)
-        yield Talk(Services(settings, {}, db, Masker(), model, Engine(settings.coders, "talk")), endpoint, thread)
+        yield Talk(services_for(settings, db, model=model), endpoint, thread)
 
 
 @pytest.fixture
@@ -125,8 +123,8 @@ def pauses(monkeypatch):
         def monotonic():
             return 1 + sum(taken)
 
-    monkeypatch.setattr("runners.providers.model.asyncio", Clock)
-    monkeypatch.setattr("runners.providers.model.time", Clock)
+    monkeypatch.setattr("runners.providers.messages_api.asyncio", Clock)
+    monkeypatch.setattr("runners.providers.messages_api.time", Clock)
     return taken
 
 
@@ -240,7 +238,7 @@ async def test_a_key_for_several_workspaces_names_the_variable(talk):
     talk.endpoint.workspace = "wrkspc_01shop"
     assert "ANTHROPIC_WORKSPACE_ID" in await talk.fails("hi")
     with pytest.raises(Problem, match="not the id of a workspace"):
-        Model(talk.services.settings.model, {"ANTHROPIC_WORKSPACE_ID": "“wrkspc_01shop”"})
+        MessagesApi(talk.services.settings.model, {"ANTHROPIC_WORKSPACE_ID": "“wrkspc_01shop”"})
 
 
 async def test_overload_is_waited_out_for_minutes_and_announced_once(talk, pauses):

@@ -4,14 +4,11 @@ import pytest
 from sqlalchemy.exc import OperationalError
 
 from runners.config.settings import Settings
-from runners.providers.model import Model
-from runners.sandbox.engine import Engine
-from runners.services import Services
-from runners.teams.masking import Masker
 from runners.worker import MAX_OUTAGES, MAX_RECOVERIES, Worker
 from storage import runs
 from storage.database import Database
 from storage.models import Kind, Person, Run, RunOutcome, RunState, Task, Thread
+from tests.support.services import services_for
 
 SHOP = {"roles": {"owner": ["U1"]}, "projects": {"web": {"repo": "web.git"}}}
 
@@ -21,7 +18,7 @@ async def services(tmp_path):
     settings = Settings.model_validate({"teams": {"shop": SHOP}})
     db = Database(tmp_path / "aval.sqlite")
     await db.migrate()
-    yield Services(settings, {}, db, Masker(), Model(settings.model, {}), Engine(settings.coders, "outages"))
+    yield services_for(settings, db)
     await db.close()
 
 

@@ -10,15 +10,12 @@ import pytest
 from runners.coding import checkpoints
 from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
-from runners.providers.model import Model
 from runners.repos.git import GitFailed
 from runners.sandbox.archives import Archives
-from runners.sandbox.engine import Engine
-from runners.services import Services
-from runners.teams.masking import Masker
 from storage import evidence
 from storage.database import Database
 from storage.models import Evidence, now
+from tests.support.services import services_for
 
 
 async def test_results_are_dropped_after_a_month(tmp_path):
@@ -27,7 +24,7 @@ async def test_results_are_dropped_after_a_month(tmp_path):
     async with db.write() as session:
         for days in (29, 31):
             session.add(Evidence(key=str(days), result={"status": 0}, created_at=now() - timedelta(days)))
-    services = Services(settings, {}, db, Masker(), Model(settings.model, {}), Engine(settings.coders, "upkeep"))
+    services = services_for(settings, db)
     await Caretaker(services, "upkeep").tend()
     async with db.read() as session:
         assert [await evidence.find(session, key) for key in ("29", "31")] == [{"status": 0}, None]

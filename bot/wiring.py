@@ -1,5 +1,7 @@
-"""Which code takes each kind of run."""
+"""What a run is handed, and which code takes each kind of run."""
 
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 
 from runners.active import ActiveRun
@@ -7,11 +9,27 @@ from runners.coding import turn as coding
 from runners.coding import versions
 from runners.coding.coder import Coder
 from runners.coding.rounds import Talk
-from runners.config.settings import CodingTool
+from runners.config.settings import CodingTool, Settings
+from runners.providers.messages_api import MessagesApi
+from runners.sandbox.engine import Engine
 from runners.servers import turn as servers
+from runners.services import Services
+from runners.teams.masking import Masker
 from runners.worker import Tasks
 from runners.workspace.checkout import Workspace
+from storage.database import Database
 from storage.models import Kind, Task
+
+
+@asynccontextmanager
+async def real_services(
+    settings: Settings, env: Mapping[str, str], db: Database, masker: Masker, worker: str
+) -> AsyncIterator[Services]:
+    model = MessagesApi(settings.model, env)
+    try:
+        yield Services(settings, env, db, masker, model, Engine(settings.coders, worker))
+    finally:
+        await model.close()
 
 
 def _start_external(active: ActiveRun, coder: Coder, workspace: Workspace, name: str, tool: CodingTool) -> Talk:

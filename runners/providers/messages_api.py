@@ -1,0 +1,241 @@
+"""One streamed call to the Messages API, with its retries."""
+
+import asyncio
+import json
+import random
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+
+import anthropic
+import httpx2
+import msgspec
+from anthropic.lib.streaming import AsyncMessageStreamManager
+from anthropic.types import Message, RawMessageStreamEvent
+
+from runners.config.settings import ModelSettings
+from runners.errors import Problem
+from runners.providers import prices
+from runners.providers.failures import Failure, Remedy, broken_reply, classify
+from runners.providers.model import BeforePause, BrokeOff, Reply
+from storage.models import Json, ModelCall
+
+ATTEMPTS = 5
+PATIENCE_SECONDS = 300
+"""How long a busy endpoint is waited for."""
+LONG_WAIT_SECONDS = 15
+SHORTEST_PAUSE = 0.25
+LONGEST_PAUSE = 30
+PIECE_BYTES = 1_000_000
+# The API's own events with their fields. The SDK adds more of both.
+EVENTS = {
+    "message_start": ("message",),
+    "content_block_start": ("index", "content_block"),
+    "content_block_delta": ("index", "delta"),
+    "content_block_stop": ("index",),
+    "message_delta": ("delta", "usage"),
+    "message_stop": (),
+}
+
+
+@dataclass
+class _Body:
+    """Sent in pieces, and emptied afterwards: the client's objects form cycles, which would keep every step's copy."""
+
+    content: bytes
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for start in range(0, len(self.content), PIECE_BYTES):
+            yield self.content[start : start + PIECE_BYTES]
+            await asyncio.sleep(0)
+
+
+class MessagesApi:
+    def __init__(self, settings: ModelSettings, env: Mapping[str, str]) -> None:
+        self.settings = settings
+        key, url = env.get("ANTHROPIC_API_KEY"), settings.base_url or env.get("ANTHROPIC_BASE_URL")
+        self.configured = bool(key or url)
+        # Retries are ours: the SDK's skip errors in mid-stream, and obey any Retry-After, however long.
+        self._client = anthropic.AsyncAnthropic(
+            api_key=key or "none", base_url=url or None, max_retries=0, default_headers=_workspace_header(env)
+        )
+
+    def require(self) -> None:
+        if not self.configured:
+            raise Problem(
+                "No model is configured, and Aval has no simulated one.",
+                "Set `ANTHROPIC_API_KEY`, or set `base_url` under `[model]` in aval.toml to a server that speaks "
+                "the Messages API. Then restart Aval.",
+            )
+
+    async def check(self, prompt: Json) -> tuple[Reply, ModelCall]:
+        self.require()
+        spent: list[ModelCall] = []
+        message = await self._message(prompt, lambda _: None, spent)
+        return _reply_in(message), spent[-1]
+
+    async def reply(
+        self,
+        prompt: Json,
+        report: Callable[[str], None],
+        spent: list[ModelCall],
+        before_pause: BeforePause | None = None,
+    ) -> Reply:
+        self.require()
+        attempts = _Attempts(report, before_pause)
+        while True:
+            try:
+                return _reply_in(await self._message(prompt, report, spent))
+            except Failure as failure:
+                await attempts.pause(failure)
+
+    async def relay(
+        self,
+        request: Json,
+        report: Callable[[str], None],
+        spent: list[ModelCall],
+        before_pause: BeforePause,
+        on_event: Callable[[Json], None],
+    ) -> Json:
+        attempts = _Attempts(report, before_pause)
+        while True:
+            try:
+                message = await self._message(request, report, spent, on_event)
+                return message.to_dict(mode="json", exclude_none=True)
+            except Failure as failure:
+                if spent and failure.remedy != Remedy.PERSON:
+                    raise BrokeOff from failure
+                await attempts.pause(failure)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _options(self, asked: Json) -> Json:
+        most = self.settings.max_tokens
+        options: Json = {"model": self.settings.name, "max_tokens": min(asked.get("max_tokens", most), most)}
+        if self.settings.effort:
+            options["output_config"] = asked.get("output_config", {}) | {"effort": self.settings.effort}
+        return options
+
+    async def _message(
+        self,
+        prompt: Json,
+        report: Callable[[str], None],
+        spent: list[ModelCall],
+        on_event: Callable[[Json], None] | None = None,
+    ) -> Message:
+        message: Message | None = None
+        finished = False
+        body = _Body(encoded(prompt | self._options(prompt) | {"stream": True}))
+        try:
+            async with self._send(body) as stream:
+                async for event in stream:
+                    message = stream.current_message_snapshot
+                    finished = event.type == "message_stop"
+                    if event.type == "text" and (line := _line_to_show(event.snapshot)):
+                        report(line)
+                    if on_event and event.type in EVENTS:
+                        fields = event.to_dict(mode="json", warnings=False)
+                        on_event({name: fields[name] for name in ("type", *EVENTS[event.type])})
+        except (anthropic.APIError, httpx2.HTTPError) as error:
+            raise classify(error, self._client.base_url.host) from error
+        except ValueError as error:
+            raise broken_reply("a tool call was not valid JSON") from error
+        finally:
+            body.content = b""
+            if message:
+                spent.append(self._metered(message, finished))
+        if not (message and finished and message.stop_reason):
+            raise broken_reply("the last one was cut off")
+        return message
+
+    def _send(self, body: _Body) -> AsyncMessageStreamManager[None]:
+        """As `messages.stream`, which would first copy the whole conversation, block by block, at every step."""
+        options: anthropic.RequestOptions = {"headers": {"Content-Length": str(len(body.content))}}
+        events = anthropic.AsyncStream[RawMessageStreamEvent]
+        return AsyncMessageStreamManager(
+            self._client.post(
+                "/v1/messages", content=body, cast_to=Message, stream=True, stream_cls=events, options=options
+            )
+        )
+
+    def _metered(self, message: Message, finished: bool) -> ModelCall:
+        call = ModelCall(
+            model=message.model,
+            provider=self._client.base_url.host,
+            stop_reason=message.stop_reason if finished else None,
+            input_tokens=message.usage.input_tokens or 0,
+            output_tokens=message.usage.output_tokens or 0,
+            cache_read_tokens=message.usage.cache_read_input_tokens or 0,
+            cache_write_tokens=message.usage.cache_creation_input_tokens or 0,
+            cache_write_1h_tokens=getattr(message.usage.cache_creation, "ephemeral_1h_input_tokens", None) or 0,
+        )
+        call.nanodollars = prices.nanodollars(call, self.settings.prices)
+        return call
+
+
+class _Attempts:
+    """The pauses between the attempts at one call."""
+
+    def __init__(self, report: Callable[[str], None], before_pause: BeforePause | None) -> None:
+        self._report = report
+        self._before_pause = before_pause
+        self._failed = 0
+        self._broken = 0
+        self._first_failed_at: float | None = None
+
+    async def pause(self, failure: Failure) -> None:
+        """Waits until it is time for the next attempt, or raises the failure."""
+        self._failed += 1
+        self._broken += failure.remedy == Remedy.REPEAT
+        if failure.remedy not in (Remedy.WAIT, Remedy.REPEAT) or self._broken == ATTEMPTS:
+            raise failure
+        self._first_failed_at = self._first_failed_at or time.monotonic()
+        pause = self._seconds(failure)
+        waited = time.monotonic() - self._first_failed_at + pause
+        if waited > PATIENCE_SECONDS:
+            raise failure
+        if self._before_pause:
+            await self._before_pause(failure.remedy == Remedy.WAIT and waited >= LONG_WAIT_SECONDS)
+        if failure.remedy == Remedy.WAIT:
+            self._report(f"The model is busy; trying again (attempt {self._failed + 1})")
+        else:
+            self._report(f"The model did not answer; trying again ({self._broken + 1} of {ATTEMPTS})")
+        await asyncio.sleep(pause)
+
+    def _seconds(self, failure: Failure) -> float:
+        if failure.retry_after is not None:
+            return max(failure.retry_after, SHORTEST_PAUSE)
+        return random.uniform(0.5, 1) * min(2.0 ** (self._failed - 1), LONGEST_PAUSE)
+
+
+def encoded(value: object) -> bytes:
+    """Many times faster than `json`. A conversation of up to 32 MB is encoded on the event loop at every step."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # half of a surrogate pair, which the API would not take either
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def _workspace_header(env: Mapping[str, str]) -> dict[str, str]:
+    """A key that is not tied to one workspace needs it, and the SDK does not send it from the variable."""
+    workspace = env.get("ANTHROPIC_WORKSPACE_ID", "").strip()
+    if not re.fullmatch(r"[\w-]*", workspace, re.ASCII):
+        raise Problem(
+            "ANTHROPIC_WORKSPACE_ID is not the id of a workspace.",
+            "Copy the id, which starts with wrkspc_, from the Claude Console, without quotes.",
+        )
+    return {"anthropic-workspace-id": workspace} if workspace else {}
+
+
+def _reply_in(message: Message) -> Reply:
+    blocks = [block.to_dict(exclude_none=True) for block in message.content]
+    content = [block for block in blocks if block["type"] != "text" or str(block["text"]).strip()]
+    return Reply(content, str(message.stop_reason), message.stop_details.category if message.stop_details else None)
+
+
+def _line_to_show(text: str) -> str:
+    """The last one, unless it is a tool call written as text, which small models do."""
+    line = text.strip().rpartition("\n")[2].strip()
+    return "" if line.startswith(("{", "}", '"', "<")) else line
