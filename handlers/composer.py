@@ -89,7 +89,7 @@ async def _submit(submit: Interaction) -> None:
         return
     async with chat.db.write() as session:
         if await inbox.claim(session, submit.body["view"]["id"]):
-            await Ready(request, place, mode).commit(session)
+            await Ready(chat.settings, request, place, mode).commit(session)
 
 
 def _request_of(interaction: Interaction) -> Request:

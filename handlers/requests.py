@@ -12,13 +12,12 @@ from handlers.attachments import SHOWN_NAME
 from handlers.cards import blocks as b
 from handlers.chat import Chat, NotServed, say
 from handlers.interactions import Interaction
-from runners.coding.pooling import pool_of
-from runners.config.settings import Project, Server, Target, Team
+from runners import starting
+from runners.config.settings import Project, Server, Settings, Target, Team
 from runners.errors import Problem
 from runners.servers.modes import MODES as SERVER_MODES
 from runners.teams import access
-from storage import threads
-from storage.models import Draft, Input, Json, Kind, Person, Thread, new_id
+from storage.models import Draft, Input, Json, Kind, Person, new_id
 
 MODES = {Kind.CODER: ("generate", "modify", "fix"), Kind.OPS: SERVER_MODES}
 DEFAULT_MODES = {Kind.CODER: "modify", Kind.OPS: "plan"}
@@ -55,7 +54,6 @@ class Place:
     kind: Kind
     name: str
     target: Target
-    pool: str | None = None
 
     @property
     def key(self) -> str:
@@ -66,17 +64,23 @@ class Place:
 class Ready:
     """A request that can start."""
 
+    settings: Settings
     request: Request
     place: Place
     mode: str
 
     async def commit(self, session: AsyncSession) -> None:
-        request, place = self.request, self.place
-        thread = Thread(team=place.team, kind=place.kind, target=place.name, mode=self.mode, request=request.text)
-        thread.started_by, thread.channel, thread.ts = request.user, request.channel, request.thread_ts
-        thread.pool = place.pool
+        request = self.request
+        new = starting.NewThread(
+            team=self.place.team,
+            kind=self.place.kind,
+            target=self.place.name,
+            mode=self.mode,
+            channel=request.channel,
+            ts=request.thread_ts,
+        )
         first = Input(author=request.user, text=request.text, context=request.context, attachments=request.attachments)
-        await threads.begin(session, thread, first)
+        await starting.start(session, self.settings, new, first)
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str = "
         draft = new_id()
         button = b.button("Write the request", "compose", f"{draft} {place.key}", "primary")
         return Held(replace(request, kind=place.kind), draft, say(message, *b.actions(button)))
-    return Ready(replace(request, text=text or "See above."), place, mode)
+    return Ready(chat.settings, replace(request, text=text or "See above."), place, mode)
 
 
 async def _choose(chat: Chat, request: Request, person: Person, places: list[Place], chosen: str) -> Place | Held:
@@ -200,8 +204,7 @@ async def places_for(chat: Chat, request: Request, person: Person) -> list[Place
                 try:
                     if access.USE[kind] not in held or target.only is not None:  # roles are long, and places many
                         access.require(team, person, access.USE[kind], target)
-                    pool = pool_of(chat.settings, name, target_name) if kind == Kind.CODER else None
-                    places.append(Place(name, kind, target_name, target, pool))
+                    places.append(Place(name, kind, target_name, target))
                 except access.Denied as denied:
                     refusals.setdefault(target_name.lower(), denied)
     word, _ = _first_word(request.text)

@@ -13,13 +13,6 @@ from storage.outbox import CardKind
 _UNREAD = select(Input).where(Input.thread_id == bindparam("thread"), ~Input.read).order_by(Input.id)
 
 
-async def begin(session: AsyncSession, thread: Thread, first: Input) -> None:
-    session.add(thread)
-    await session.flush()
-    await outbox.show(session, thread.id, CardKind.THREAD, thread.id)
-    await say(session, thread, first)
-
-
 async def say(session: AsyncSession, thread: Thread, said: Input) -> None:
     """Adds a person's words. A run in progress reads them at its next step; otherwise they start one."""
     assert said.author

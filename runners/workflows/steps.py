@@ -4,8 +4,8 @@ import hashlib
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
+from runners import starting
 from runners.agent.inputs import clipped
-from runners.coding.pooling import pool_of
 from runners.config.settings import Settings
 from runners.config.workflows import MODES, Node, Workflow
 from runners.errors import Problem
@@ -138,18 +138,18 @@ class Steps:
                 thread.mode = mode
                 await threads.say(session, thread, said)
                 return thread
-        thread = Thread(team=workflow.team, kind=Kind(node.type), target=node.target, mode=mode, request=prompt)
-        thread.id = self._thread_id(name)
-        thread.started_by, thread.channel = workflow.started_by, workflow.channel
-        thread.pool = pool_of(self._settings, workflow.team, node.project) if node.project else None
-        if workflow.visits:
-            thread.ts = await self._slack_thread()
-        else:  # the workflow's card goes out first, and so opens the Slack thread
-            session.add(thread)
-            await session.flush()
-            outbox.post(session, thread.id, CardKind.WORKFLOW, workflow.id)
-        await threads.begin(session, thread, said)
-        return thread
+        is_first = not workflow.visits
+        new = starting.NewThread(
+            id=self._thread_id(name),
+            team=workflow.team,
+            kind=Kind(node.type),
+            target=node.target,
+            mode=mode,
+            channel=workflow.channel,
+            ts=None if is_first else await self._slack_thread(),
+            workflow_id=workflow.id if is_first else None,
+        )
+        return await starting.start(session, self._settings, new, said)
 
     def _thread_id(self, name: str) -> str:
         """The same again after a restore from a backup, so that a server's journal or a branch shows what was done."""

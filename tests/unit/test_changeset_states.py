@@ -16,12 +16,12 @@ from runners.evidence.ladder import climb
 from runners.evidence.report import PARSES
 from runners.worker import Worker
 from runners.workspace.checkout import Change
-from storage import blobs, changesets, runs, snapshots, threads
+from storage import blobs, changesets, runs, snapshots
 from storage.database import Database
-from storage.models import Card, Changeset, Input, Kind, Person, Run, RunOutcome, RunState, Snapshot, Task, Thread
+from storage.models import Card, Changeset, Kind, Person, Run, RunOutcome, RunState, Snapshot, Task
 from storage.models import ChangesetState as State
 from tests.support.repos import Repo
-from tests.support.services import services_for
+from tests.support.services import coding_thread, services_for
 
 pytestmark = pytest.mark.docker
 FILES = ("a.txt", "b.txt", "c.txt")
@@ -39,9 +39,6 @@ class Story:
         self.db = Database(folder / "aval.sqlite")
         self.services = services_for(settings, self.db)
         self.worker = Worker(self.services, {**TASKS, (Kind.CODER, Task.TURN): self.coder})
-        self.thread = Thread(
-            team="shop", kind=Kind.CODER, target="web", mode="modify", request="r", started_by="U1", channel="C1"
-        )
         self.buttons = []
         """Every Approve and Commit anyway that was ever shown."""
         self.shown = {}
@@ -53,7 +50,7 @@ class Story:
         run_dbos_database_migrations(str(self.db.url))
         async with self.db.write() as session:
             session.add(Person(id="U1", name="Developer", email="", groups=[], outsider=False))
-            await threads.begin(session, self.thread, Input(author="U1", text="r"))
+            self.thread = await coding_thread(session, self.services.settings)
         await self.advance()
 
     async def coder(self, active):

@@ -13,11 +13,11 @@ from runners.repos import branches, signing
 from runners.workspace.checkout import Change
 from storage import changesets, runs, threads
 from storage.database import Database
-from storage.models import Changeset, Input, Kind, Person, Thread
+from storage.models import Changeset, Person, Thread
 from storage.models import ChangesetState as State
 from tests.support.projects import NOTES
 from tests.support.repos import Repo, new_key
-from tests.support.services import services_for
+from tests.support.services import coding_thread, services_for
 
 BOT = {"author_name": "Shop Bot", "author_email": "bot@example.com", "branch_prefix": "bots/"}
 
@@ -28,9 +28,6 @@ class Desk:
     def __init__(self, folder):
         self.folder, self.origin = folder, Repo(folder / "origin.git", NOTES)
         self.db = Database(folder / "aval.sqlite")
-        self.thread = Thread(
-            team="shop", kind=Kind.CODER, target="web", mode="modify", request="r", started_by="U1", channel="C1"
-        )
         self.configure()
 
     def configure(self, everywhere=None, **git):
@@ -80,7 +77,7 @@ async def desk(tmp_path):
     run_dbos_database_migrations(str(desk.db.url))
     async with desk.db.write() as session:
         session.add(Person(id="U1", name="Developer", email="", groups=[], outsider=False))
-        await threads.begin(session, desk.thread, Input(author="U1", text="r"))
+        desk.thread = await coding_thread(session, desk.services.settings)
     yield desk
     await desk.db.close()
 

@@ -1,0 +1,48 @@
+"""The one way to begin a thread, whoever asks for it: a person in Slack, or a workflow's node."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from runners.coding.pooling import pool_of
+from runners.config.settings import Settings
+from storage import outbox, threads
+from storage.models import Input, Kind, Thread, new_id
+from storage.outbox import CardKind
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewThread:
+    team: str
+    kind: Kind
+    target: str
+    mode: str
+    channel: str
+    ts: str | None
+    """The Slack thread to post in. Without one, the first card opens its own."""
+    id: str = field(default_factory=new_id)
+    workflow_id: str | None = None
+    """Of a workflow that begins with this thread."""
+
+
+async def start(session: AsyncSession, settings: Settings, new: NewThread, request: Input) -> Thread:
+    """Stores the thread, and queues its card and its first run. The caller has checked the author's permission."""
+    thread = Thread(
+        id=new.id,
+        team=new.team,
+        kind=new.kind,
+        target=new.target,
+        mode=new.mode,
+        request=request.text,
+        started_by=request.author,
+        channel=new.channel,
+        ts=new.ts,
+        pool=pool_of(settings, new.team, new.target) if new.kind == Kind.CODER else None,
+    )
+    session.add(thread)
+    await session.flush()
+    if new.workflow_id:  # its card goes out first, and so opens the Slack thread
+        outbox.post(session, thread.id, CardKind.WORKFLOW, new.workflow_id)
+    await outbox.show(session, thread.id, CardKind.THREAD, thread.id)
+    await threads.say(session, thread, request)
+    return thread
