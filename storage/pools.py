@@ -14,7 +14,6 @@ from storage.outbox import CardKind, Urgency
 
 FRESH = timedelta(seconds=30)
 
-_pool = func.coalesce(Thread.pool, Thread.team)
 _is_pooled = (Thread.kind == Kind.CODER) & (Run.task != Task.EDIT)
 
 
@@ -30,14 +29,14 @@ class PoolState:
 
 def of(thread: Thread, run: Run) -> str | None:
     """The pool that a run waits in, if it needs a container."""
-    return (thread.pool or thread.team) if thread.kind == Kind.CODER and run.task != Task.EDIT else None
+    return thread.pool if run.task != Task.EDIT else None
 
 
 async def assign(session: AsyncSession, team: str, project: str, pool: str) -> None:
     """Moves a project's threads to the pool that it has now, but for those whose job is queued in another."""
     busy = select(Run.thread_id).where(Run.state.in_(LIVE))
     theirs = Thread.team == team, Thread.kind == Kind.CODER, Thread.target == project
-    await session.execute(update(Thread).where(*theirs, _pool != pool, Thread.id.not_in(busy)).values(pool=pool))
+    await session.execute(update(Thread).where(*theirs, Thread.pool != pool, Thread.id.not_in(busy)).values(pool=pool))
 
 
 async def place(session: AsyncSession, thread: Thread, run: Run) -> int | None:
@@ -46,7 +45,7 @@ async def place(session: AsyncSession, thread: Thread, run: Run) -> int | None:
         return None
     count = select(func.count()).select_from(Run).join(Thread)
     ahead = await session.scalar(count.where(_waits_in(pool), Run.created_at < run.created_at)) or 0
-    running = await session.scalar(count.where(_is_pooled, _pool == pool, Run.state == RunState.RUNNING))
+    running = await session.scalar(count.where(_is_pooled, Thread.pool == pool, Run.state == RunState.RUNNING))
     return 1 + ahead if ahead or running else None
 
 
@@ -64,8 +63,8 @@ async def beat(session: AsyncSession, worker: str, idle: Mapping[str, int]) -> N
 
 async def overview(session: AsyncSession, teams: Collection[str]) -> list[PoolState]:
     """The pools of these teams that have any task or container, by name."""
-    live = select(_pool, Run.state).select_from(Run).join(Thread).where(_is_pooled, Run.state.in_(LIVE))
-    tasks = Counter((name, state) for name, state in await session.execute(live))
+    live = select(Thread.pool, Run.state).select_from(Run).join(Thread).where(_is_pooled, Run.state.in_(LIVE))
+    tasks = Counter((str(name), state) for name, state in await session.execute(live))
     idle: Counter[str] = Counter()
     for counts in await session.scalars(select(Heartbeat.idle).where(Heartbeat.seen_at > now() - FRESH)):
         idle.update(counts)
@@ -77,4 +76,4 @@ async def overview(session: AsyncSession, teams: Collection[str]) -> list[PoolSt
 
 
 def _waits_in(pool: str) -> ColumnElement[bool]:
-    return _is_pooled & (_pool == pool) & (Run.state == RunState.QUEUED) & Run.stopped_by.is_(None)
+    return _is_pooled & (Thread.pool == pool) & (Run.state == RunState.QUEUED) & Run.stopped_by.is_(None)

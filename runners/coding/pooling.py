@@ -22,7 +22,7 @@ BEAT_SECONDS, PRUNE_SECONDS = 10, 3600
 
 
 def pool_of(settings: Settings, team: str, name: str) -> str:
-    """The usual pool has the team's own name, under which earlier versions queued all of its jobs."""
+    """The usual pool has the team's own name. These names are stored, with threads and with queued jobs."""
     project, usual = settings.project(team, name), settings.coders.image
     tool = settings.coding_tool(project)
     image = project.image or (tool and tool.image) or (ODOO_IMAGE if is_odoo(project, ()) else usual)
@@ -35,7 +35,8 @@ async def workspace_for(
 ) -> AsyncIterator[Workspace]:
     """A container in which no task has run, with the tree under test and its services."""
     environment = await environment_for(context, under_test)
-    which = active.thread.pool or under_test.team, under_test.name, environment.key
+    assert active.thread.pool
+    which = active.thread.pool, under_test.name, environment.key
     is_worth_another = False
     try:
         async with AsyncExitStack() as stack:

@@ -38,7 +38,7 @@ class Thread(Base):
     work_id: Mapped[str | None] = mapped_column(ForeignKey("snapshots.id"))
     """The files that the next coding run starts from."""
     pool: Mapped[str | None]
-    """The queue that its coding runs wait in."""
+    """The queue that its coding runs wait in. None for a server's thread."""
     created_at: Mapped[Created]
 
     @property

@@ -9,7 +9,7 @@ from sqlalchemy import MetaData, create_engine, make_url, select
 
 from storage import audit, costs, inbox, lists, threads
 from storage.database import Database, alembic_config
-from storage.models import AuditEntry, Base, Entry, Person
+from storage.models import AuditEntry, Base, Entry, Person, Thread
 from tests.support import postgres
 
 
@@ -73,6 +73,7 @@ async def test_what_the_first_release_stored_is_upgraded_whole(tmp_path):
             )
 
         insert("threads", id="t", team="shop", kind="coder")
+        insert("threads", id="on a server", team="shop", kind="ops")
         insert("runs", id="r", thread_id="t", task="turn", state="done", outcome="question", requested_by="U1")
         insert("entries", thread_id="t", run_id="r", role="user", content='[{"type": "text", "text": "Hi"}]')
         insert("model_calls", run_id="r", model="m", input_tokens=7, nanodollars=5)
@@ -90,4 +91,5 @@ async def test_what_the_first_release_stored_is_upgraded_whole(tmp_path):
         assert [(each.thread.id, each.what) for each in await lists.waiting(session, "shop")] == [("t", "question")]
         assert (await session.scalar(select(Entry))).content == [{"type": "text", "text": "Hi"}]
         assert [said.tells_of_loss for said in await threads.unread(session, "t")] == [True, False]
+        assert dict((await session.execute(select(Thread.id, Thread.pool))).all()) == {"t": "shop", "on a server": None}
     await db.close()
