@@ -195,14 +195,19 @@ async def _reap(services: Services) -> None:
             log.warning("%s", problem)
 
 
-def _log_through(masker: Masker) -> None:
-    class Masked(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            record.run = f" [run {RUN_ID.get()}]" if RUN_ID.get() else ""
-            return masker.mask(super().format(record), source_code=True)
+class MaskedLog(logging.Formatter):
+    def __init__(self, masker: Masker) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(name)s%(run)s: %(message)s")
+        self._masker = masker
 
+    def format(self, record: logging.LogRecord) -> str:
+        record.run = f" [run {RUN_ID.get()}]" if RUN_ID.get() else ""
+        return self._masker.mask(super().format(record), source_code=True)
+
+
+def _log_through(masker: Masker) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Masked("%(asctime)s %(levelname)s %(name)s%(run)s: %(message)s"))
+    handler.setFormatter(MaskedLog(masker))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("dbos").addHandler(logging.NullHandler())  # or it would write its lines itself, unmasked
     for package in ("bot", "handlers", "runners", "storage"):

@@ -20,14 +20,9 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def bot(running_bot):
-    """The module's shared bot. No test may make it break a rule of Slack or of the model, or log a fault."""
-    running_bot.slack.rejected.clear()
-    running_bot.model.rejected.clear()
-    yield running_bot
-    running_bot.slack.duplicate = False
-    for person in running_bot.slack.people.values():
-        person.modals.clear()
-    running_bot.assert_well_behaved()
+    """The module's shared bot."""
+    with running_bot.for_one_test():
+        yield running_bot
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ def server_settings(server, **more):
 async def eventually(look, timeout=PATIENCE):
     async with asyncio.timeout(timeout):
         while not (found := look()):
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.02)
     return found
 
 
@@ -157,6 +157,17 @@ class Bot:
         self.slack.delete(found)
         return found
 
+    @contextlib.contextmanager
+    def for_one_test(self):
+        """No test may make a shared bot break a rule of Slack or of the model, or log a fault."""
+        self.slack.rejected.clear()
+        self.model.rejected.clear()
+        yield
+        self.slack.duplicate = False
+        for person in self.slack.people.values():
+            person.modals.clear()
+        self.assert_well_behaved()
+
     def assert_well_behaved(self):
         assert (self.slack.rejected, self.model.rejected) == ([], []), (self.slack.rejected, self.model.rejected)
         assert "met a fault" not in self.log and " ERROR " not in self.log, self.log
@@ -213,11 +224,11 @@ class Conversation:
 
 
 @contextlib.asynccontextmanager
-async def world(folder, transport="socket"):
+async def world(folder, transport="socket", kind=Bot):
     """A bot that is yet to be configured and started."""
     async with Slack(speed=SPEED) as slack, ScriptedModel() as model:
         slack.ack_seconds = slack.trigger_seconds = 30  # speed belongs in benchmarks, and test machines stall
-        bot = Bot(folder, slack, model, transport)
+        bot = kind(folder, slack, model, transport)
         try:
             yield bot
         finally:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.bot import eventually, world
+from tests.support.bot import eventually
+from tests.support.in_process import world
 from tests.support.menus import offered, pick
 from tests.support.messages import forwarded
 

@@ -1,0 +1,41 @@
+"""Whole conversations in one process, with no Docker.
+
+A module that shares a bot defines `running_bot` with `tests.support.in_process.world`, and its tests ask for `bot`.
+"""
+
+import logging
+
+import pytest
+
+from tests.support.in_process import InProcessBot, world
+
+SHORT_PAUSES = ["handlers.delivery.BUSY_SECONDS", "runners.worker.WATCH_SECONDS"]
+
+
+@pytest.fixture(scope="package", autouse=True)
+def in_one_process():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOCKER_HOST", "unix:///no/engine/in/the/quick/tier")
+        patch.setattr("runners.heavy._stays_here", lambda size: True)
+        for name in SHORT_PAUSES:
+            patch.setattr(name, 0.03)
+        for package in ("bot", "handlers", "runners", "storage"):
+            logging.getLogger(package).setLevel(logging.INFO)
+        yield
+
+
+@pytest.fixture
+async def new_bot(tmp_path):
+    """A bot of the test's own, to configure and start."""
+    async with world(tmp_path) as bot:
+        yield bot
+        bot.assert_well_behaved()
+
+
+@pytest.fixture
+async def bot(running_bot):
+    """The module's shared bot."""
+    if InProcessBot.running is not running_bot:
+        await running_bot.start()
+    with running_bot.for_one_test():
+        yield running_bot

@@ -1,0 +1,58 @@
+"""The bot in the test's own process. Slack's protocol, Bolt, the model's client, the database and git are real."""
+
+import logging
+import signal
+from contextlib import AsyncExitStack
+
+from bot import app, config, data, transport
+from bot.wiring import real_services
+from runners.teams.masking import Masker
+from tests.support import bot as processes
+from tests.support.databases import empty_database
+
+WORKER = "quick"
+
+
+class InProcessBot(processes.Bot):
+    """Only one can run at a time, since DBOS has one state for a whole process. Starting one stops the other."""
+
+    running = None
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._parts = AsyncExitStack()
+        self.services = None
+
+    async def start(self):
+        if InProcessBot.running:
+            await InProcessBot.running.stop()
+        InProcessBot.running = self
+        self._parts.callback(setattr, InProcessBot, "running", None)
+        settings = config.load(self.write_settings())
+        masker = Masker(config.secret_values(settings, self.env))
+        data.make(settings.data_dir)
+        if not (file := settings.data_dir / data.SQLITE).exists():
+            file.write_bytes(empty_database())
+        enter = self._parts.enter_async_context
+        self._log_through(masker)
+        db = await enter(data.opened(settings, self.env))
+        self.services = await enter(real_services(settings, self.env, db, masker, WORKER))
+        chat = await enter(app.working(self.services, WORKER, role=None))
+        await enter(transport.listening(chat))
+        await self.slack.connected()
+
+    async def stop(self, how=signal.SIGTERM):
+        assert how == signal.SIGTERM, "Only a process can be killed: such a test belongs in tests/e2e."
+        await self._parts.aclose()
+
+    def _log_through(self, masker):
+        handler = logging.FileHandler(self.folder / "log")
+        handler.setFormatter(app.MaskedLog(masker))
+        logging.getLogger().addHandler(handler)
+        self._parts.callback(handler.close)
+        self._parts.callback(logging.getLogger().removeHandler, handler)
+
+
+def world(folder, transport="socket"):
+    """A bot that is yet to be configured and started."""
+    return processes.world(folder, transport, InProcessBot)
