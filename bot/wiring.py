@@ -11,6 +11,7 @@ from runners.coding.coder import Coder
 from runners.coding.rounds import Talk
 from runners.config.settings import CodingTool, Settings
 from runners.providers.messages_api import MessagesApi
+from runners.remote.link import connect
 from runners.sandbox.engine import Engine
 from runners.servers import turn as servers
 from runners.services import Services
@@ -26,8 +27,9 @@ async def real_services(
     settings: Settings, env: Mapping[str, str], db: Database, masker: Masker, worker: str
 ) -> AsyncIterator[Services]:
     model = MessagesApi(settings.model, env)
+    over_ssh = partial(connect, data_dir=settings.data_dir)
     try:
-        yield Services(settings, env, db, masker, model, Engine(settings.coders, worker))
+        yield Services(settings, env, db, masker, model, over_ssh, Engine(settings.coders, worker))
     finally:
         await model.close()
 

@@ -6,7 +6,6 @@ from runners.coding.repository import origin_of
 from runners.config.settings import Project
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import IMAGE as ODOO_IMAGE
-from runners.remote.link import connect
 from runners.sandbox import proxy
 from runners.services import Services
 from runners.teams import budgets
@@ -32,7 +31,7 @@ async def _require_images(services: Services, project: Project, base_paths: Iter
 async def of_server(services: Services, team: str, name: str) -> str:
     await _require_model(services, team)
     server = services.settings.server(team, name)
-    async with connect(team, name, server, services.settings.data_dir):
+    async with services.connect(team, name, server):
         return f"Aval can log in as `{server.user}`."
 
 

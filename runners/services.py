@@ -6,6 +6,7 @@ from functools import cached_property
 
 from runners.config.settings import Settings
 from runners.providers.model import Model
+from runners.remote.orders import Connect
 from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
 from runners.workspace.pool import Pools
@@ -20,6 +21,7 @@ class Services:
     db: Database
     masker: Masker
     model: Model
+    connect: Connect
     engine: Engine
 
     @cached_property

@@ -11,7 +11,8 @@ from benchmarks.speed import report
 from benchmarks.speed.peers import peer
 from benchmarks.speed.stage import PAGE, begin, stage
 from runners.config.settings import Coders, Server
-from runners.remote.link import Order, connect
+from runners.remote.link import connect
+from runners.remote.orders import Order
 from runners.sandbox.engine import Engine
 from storage.models import new_id, now
 from tests.support.copilot import run

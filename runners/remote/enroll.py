@@ -3,11 +3,9 @@
 import base64
 import hashlib
 import shlex
-import uuid
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import asyncssh
@@ -17,11 +15,12 @@ from runners.errors import Problem
 from runners.remote.bundle import agent_program
 from runners.remote.channel import far_source
 from runners.remote.far.agent import BANNER
-from runners.remote.link import Link, Order, address_of, connect_with
-from runners.remote.result import Result
+from runners.remote.link import SshLink, address_of, connect_with
+from runners.remote.orders import run_now
 from runners.remote.signing import enrolled_key_file, own_key, public_text
 from runners.remote.ssh import LoginRefused
 
+APPROVER = "aval server enroll"
 SECONDS = 60
 
 
@@ -62,12 +61,13 @@ async def _way_in(team: str, name: str, server: Server, data_dir: Path) -> tuple
     raise Problem(" ".join(dict.fromkeys(problem.cause for problem in problems)), problems[0].next_step)
 
 
-async def _install(link: Link, public_key: str) -> None:
-    program = base64.b64encode(zlib.compress(agent_program(link.session.server, link.signer.public))).decode()
+async def _install(link: SshLink, public_key: str) -> None:
+    program = base64.b64encode(zlib.compress(agent_program(link.session.server, link.signer))).decode()
     # Named after the key, since several teams or installations may share one account.
     file_name = f"agent-{hashlib.sha256(public_key.encode()).hexdigest()[:12]}.py"
     python = [link.session.python, "-I", "-S", "-c", far_source("install").decode()]
-    result = await _run(link, shlex.join([*python, file_name, public_key, f"aval:{link.session.server}", program]))
+    command = shlex.join([*python, file_name, public_key, f"aval:{link.session.server}", program])
+    result = await run_now(link, command, APPROVER, SECONDS)
     if not result.ok:
         raise Problem(
             f"The agent could not be installed on `{link.name}`: {result.text.strip()[-300:]}.",
@@ -78,7 +78,7 @@ async def _install(link: Link, public_key: str) -> None:
 async def _verify(team: str, name: str, server: Server, data_dir: Path, key_file: Path) -> None:
     try:
         async with connect_with(team, name, server, data_dir, key_file) as link:
-            works = (await _run(link, "true")).ok and await _is_pinned(link)
+            works = (await run_now(link, "true", APPROVER, SECONDS)).ok and await _is_pinned(link)
     except LoginRefused as refusal:
         raise Problem(
             f"`{name}` refuses the key that Aval added to `~/.ssh/authorized_keys`.",
@@ -91,14 +91,9 @@ async def _verify(team: str, name: str, server: Server, data_dir: Path, key_file
         )
 
 
-async def _is_pinned(link: Link) -> bool:
+async def _is_pinned(link: SshLink) -> bool:
     """Whether a request for another command gets the agent all the same."""
     with suppress(OSError, asyncssh.Error):
         answer = await link.connection.run("true", stdin=asyncssh.DEVNULL, encoding=None, timeout=SECONDS)
         return isinstance(answer.stdout, bytes) and f"{BANNER} agent".encode() in answer.stdout
     return False
-
-
-async def _run(link: Link, command: str) -> Result:
-    expires_at = datetime.now(UTC) + timedelta(seconds=SECONDS)
-    return await link.run(Order(uuid.uuid4().hex, command, "aval server enroll", SECONDS, link.journal, expires_at))

@@ -1,11 +1,10 @@
-"""Takes a command to a server and brings its result back, at most once, across cuts and restarts."""
+"""The link over SSH, to Aval's agent. It runs an order at most once, across cuts and restarts."""
 
 import asyncio
 import json
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from runners.errors import Problem
 from runners.remote.channel import GARBLED, ChannelLost, Frame
 from runners.remote.far.agent import FILED_UNDER
 from runners.remote.far.supervisor import HEAD, TAIL
+from runners.remote.orders import NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
 from runners.remote.result import Result, joined
 from runners.remote.session import Session
 from runners.remote.signing import Signer, enrolled_key_file
@@ -46,68 +46,32 @@ DOUBTS = {
 }
 
 
-@dataclass(frozen=True)
-class Order:
-    id: str
-    command: str
-    approver: str
-    timeout: int
-    journal: str
-    """`Link.journal`, as it was before the order was first sent."""
-    expires_at: datetime
-    """The latest moment at which it may start. Like the journal, the same each time the order is sent."""
-    keep: tuple[str, ...] = ()
-    """Files to copy first. A relative path starts at the account's home, as the command does."""
-    signer: str | None = None
-    """The public key that first signed it, if that may have been another worker's."""
-
-
-class OutcomeUnknown(Problem):
-    """The command may or may not have run."""
-
-
-class OutOfReach(OutcomeUnknown):
-    """The journal could not be asked. It may still know."""
-
-
-class NotRun(Problem):
-    """The command certainly did not start."""
-
-
-class NotDelivered(NotRun):
-    """The order was out of date, and a fresh one may work."""
-
-
 class _TooMuchOutput(Problem):
     pass
 
 
-class Link:
+class SshLink:
     def __init__(self, team: str, name: str, server: Server, signer: Signer, key_file: Path) -> None:
-        self.team, self.name, self.server, self.signer, self.key_file = team, name, server, signer, key_file
+        self.name = name
+        self.address = address_of(server)
+        self.signer = signer.public
+        self._log_in = partial(log_in, name, server, key_file)
+        self._start_agent = partial(Session.open, team=team, name=name, signer=signer)
         self.connection: asyncssh.SSHClientConnection
         self.session: Session
         self.host_key: str
-        """The fingerprint that the server showed."""
         self._reconnecting = asyncio.Lock()
         self._closed = False
 
     @property
     def journal(self) -> str:
-        """The generation for the next order. It can change with each command, as disks fill or are freed.
-
-        Agents that were enrolled earlier offer a second place, in memory, whose loss at a reboot would spoil the first.
-        """
+        """Agents enrolled earlier offer a second place, in memory, whose loss at a reboot would spoil the first."""
         return self.session.journal.partition(".")[0]
 
-    @property
-    def address(self) -> str:
-        return address_of(self.server)
-
     async def open(self) -> None:
-        connection = await log_in(self.name, self.server, self.key_file)
+        connection = await self._log_in()
         try:
-            self.session = await Session.open(connection, self.team, self.name, self.signer)
+            self.session = await self._start_agent(connection)
         except BaseException:
             connection.abort()
             raise
@@ -122,10 +86,6 @@ class Link:
         self.connection.close()
 
     async def run(self, order: Order, on_output: Callable[[bytes], None] | None = None) -> Result:
-        """Starts the order, or re-attaches to it. Cancelling only detaches.
-
-        Each call passes the output to `on_output` once: its start as it comes, its end with the result.
-        """
         if "\0" in order.command or len(order.command.encode(errors="replace")) > MAX_COMMAND:
             raise NotRun("The command is too long for a shell, or holds a NUL character.", "Split it up.")
         output = _Output(on_output)
@@ -133,22 +93,21 @@ class Link:
             async with asyncio.timeout(order.timeout + GRACE_SECONDS):
                 header, payload = await self._ask(partial(run_request, order), order.signer, output.add)
         except TimeoutError:
-            raise self._unknown("it gave no result, even after its deadline") from None
+            raise unknown(self.name, "it gave no result, even after its deadline") from None
         except _TooMuchOutput:
-            raise self._unknown("the agent sent more output than it should") from None
+            raise unknown(self.name, "the agent sent more output than it should") from None
         except Problem as problem:
             cause = f"Aval cannot ask `{self.name}` what came of the command. {problem.cause}"
             raise OutOfReach(cause, problem.next_step) from problem
         why = str(header.get("why"))
         if header.get("type") == "refused" and why in REFUSALS:
-            refusal = NotDelivered if why in PASSING_REFUSALS else NotRun
-            raise refusal(f"The command did not run on `{self.name}`: {REFUSALS[why][0]}.", REFUSALS[why][1])
+            raise refused(self.name, why)
         if header.get("type") != "exit":
-            raise self._unknown(DOUBTS.get(why, "the agent could not verify the request"))
+            raise unknown(self.name, DOUBTS.get(why, "the agent could not verify the request"))
         try:
             result, tail = _result(bytes(output.head), header, payload)
         except GARBLED:
-            raise self._unknown("the agent's answer made no sense") from None
+            raise unknown(self.name, "the agent's answer made no sense") from None
         if header.get("held"):
             release = {"type": "release", "id": order.id, FILED_UNDER: order.signer}
             await self.session.channel.send(*self.session.signed(release))
@@ -156,7 +115,7 @@ class Link:
         return result
 
     async def knows(self, order_id: str, signer: str) -> bool:
-        """Whether the journal has this id. It is asked with an order that is too late to start."""
+        """The agent is asked with an order that is too late to start."""
         probe = Order(order_id, "", "", 1, self.journal, datetime.now(UTC) + timedelta(minutes=1))
         try:
             async with asyncio.timeout(GRACE_SECONDS):
@@ -169,7 +128,6 @@ class Link:
         return header.get("why") not in ("expired", "lost")
 
     async def stop(self, order_id: str, signer: str | None = None) -> bool:
-        """Ends the command's processes, or sees that it never starts. False if something may still run."""
         with suppress(TimeoutError, Problem):
             async with asyncio.timeout(STOP_SECONDS):
                 header, _ = await self._ask(lambda _: {"type": "stop", "id": order_id}, signer)
@@ -186,7 +144,7 @@ class Link:
         pause = 0.05
         while True:
             session = await self._live_session()
-            if signer not in (None, self.signer.public) and FILED_UNDER not in session.abilities:
+            if signer not in (None, self.signer) and FILED_UNDER not in session.abilities:
                 raise Problem(
                     f"The agent on `{self.name}` is too old to find what a worker with another `signing_key` sent.",
                     f"Run `aval server enroll {self.name}` again, and give every worker the same `signing_key`.",
@@ -213,8 +171,15 @@ class Link:
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_PAUSE)
 
-    def _unknown(self, why: str) -> OutcomeUnknown:
-        return OutcomeUnknown(f"Aval cannot tell what came of the command on `{self.name}`: {why}.", LOOK)
+
+def refused(name: str, why: str) -> NotRun:
+    cause, next_step = REFUSALS[why]
+    refusal = NotDelivered if why in PASSING_REFUSALS else NotRun
+    return refusal(f"The command did not run on `{name}`: {cause}.", next_step)
+
+
+def unknown(name: str, why: str) -> OutcomeUnknown:
+    return OutcomeUnknown(f"Aval cannot tell what came of the command on `{name}`: {why}.", LOOK)
 
 
 class _Output:
@@ -267,8 +232,8 @@ def _result(head: bytes, header: dict[str, Any], payload: bytes) -> tuple[Result
 
 
 @asynccontextmanager
-async def connect_with(team: str, name: str, server: Server, data_dir: Path, key_file: Path) -> AsyncIterator[Link]:
-    link = Link(team, name, server, Signer(data_dir), key_file)
+async def connect_with(team: str, name: str, server: Server, data_dir: Path, key_file: Path) -> AsyncIterator[SshLink]:
+    link = SshLink(team, name, server, Signer(data_dir), key_file)
     try:
         await link.open()
     except LoginRefused as refusal:
@@ -283,9 +248,8 @@ async def connect_with(team: str, name: str, server: Server, data_dir: Path, key
         link.close()
 
 
-@asynccontextmanager
-async def connect(team: str, name: str, server: Server, data_dir: Path) -> AsyncIterator[Link]:
+def connect(team: str, name: str, server: Server, data_dir: Path) -> AbstractAsyncContextManager[SshLink]:
     """Logs in with the enrolled key if there is one, else with `key_file`."""
     enrolled = enrolled_key_file(data_dir, team, name)
-    async with connect_with(team, name, server, data_dir, enrolled if enrolled.exists() else server.key_file) as link:
-        yield link
+    key_file = enrolled if enrolled.exists() else server.key_file
+    return connect_with(team, name, server, data_dir, key_file)

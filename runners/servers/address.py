@@ -1,6 +1,6 @@
 """A plan, a command and their approvals are for one account on one machine, whatever its name comes to stand for."""
 
-from runners.remote.link import Link
+from runners.remote.orders import Link
 from storage.models import Command, Plan
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from runners.remote.far.copies import MAX_FILES
-from runners.remote.link import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
+from runners.remote.orders import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
 from storage.models import new_id
 
 # These are the agent's own words, and agents that are enrolled keep them.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Stopped
-from runners.remote.link import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
+from runners.remote.orders import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
 from runners.remote.result import Result
 from runners.risk import appended_files, edited_files
 from runners.servers import address, journal, ratings, sudo

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Waiting
 from runners.errors import Problem
-from runners.remote.link import Link
+from runners.remote.orders import Link
 from runners.risk import Level, Rating, Rule
 from runners.servers import address, journal, modes, ratings
 from runners.servers.dispatch import dispatch
@@ -182,7 +182,7 @@ class CommandGate:
             command.order_id = journal.order_id(command.thread_id, command.number)
         command.script = script
         command.journal = self.link.journal
-        command.signer = self.link.signer.public
+        command.signer = self.link.signer
         command.start_by = min(filter(None, (command.expires_at, now() + SIGNATURE_LIFE)))
         command.copies = None
         await commands.move(session, command, State.SENT)

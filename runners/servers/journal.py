@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from runners.active import ActiveRun
 from runners.remote.far.journal import KEEP_SECONDS
-from runners.remote.link import Link, OutcomeUnknown
+from runners.remote.orders import Link, OutcomeUnknown
 from storage import commands, heartbeats, outbox, threads
 from storage.models import Command, now
 from storage.models import CommandState as State
@@ -72,7 +72,7 @@ async def _is_forgotten(link: Link, change: Command) -> bool:
 
 async def _signers(active: ActiveRun, link: Link) -> list[str]:
     async with active.services.db.read() as session:
-        return list(dict.fromkeys([link.signer.public, *await heartbeats.signers(session)]))
+        return list(dict.fromkeys([link.signer, *await heartbeats.signers(session)]))
 
 
 async def _record(active: ActiveRun, link: Link, number: int, found: str, doubt: str) -> None:

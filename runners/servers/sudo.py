@@ -7,14 +7,12 @@ finds a `sudo` inside a script too.
 
 import shlex
 from contextlib import suppress
-from datetime import timedelta
 
 from runners.errors import Problem
-from runners.remote.link import Link, Order
+from runners.remote.orders import Link, run_now
 from runners.remote.result import Result
 from runners.risk import sudo_calls
 from runners.servers import ratings
-from storage.models import new_id, now
 
 SECONDS = 20
 FORBIDDEN = 3
@@ -38,9 +36,8 @@ async def refused(link: Link, approver: str, text: str, result: Result) -> bool:
     calls = await ratings.parsed(sudo_calls, text)
     checks = [shlex.join(["allowed", words[0], *options, "--", *words]) for options, words in calls]
     script = "\n".join([_QUESTIONS, *checks])
-    expiry = now() + timedelta(seconds=SECONDS)
     with suppress(Problem):
-        answer = await link.run(Order(new_id(), script, approver, SECONDS, link.journal, expiry))
+        answer = await run_now(link, script, approver, SECONDS)
         refusals = list(filter(None, answer.text.splitlines()))
         if answer.status == FORBIDDEN or any(refusal in result.text for refusal in refusals):
             return True

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from runners.active import ActiveRun
 from runners.agent.loop import converse
-from runners.remote.link import connect
 from runners.servers import reporting
 from runners.servers.copilot import Copilot
 from runners.servers.execution import Execution
@@ -21,7 +20,7 @@ async def take_turn(active: ActiveRun) -> None:
     active.services.model.require()
     active.report(f"Connecting to {thread.target}")
     server = settings.server(thread.team, thread.target)
-    async with connect(thread.team, thread.target, server, settings.data_dir) as link:
+    async with active.services.connect(thread.team, thread.target, server) as link:
         gate = CommandGate(active, link)
         await gate.catch_up()
         async with active.services.db.read() as session:

@@ -8,8 +8,14 @@ import logging
 import pytest
 
 from tests.support.in_process import InProcessBot, world
+from tests.support.memory_server import MemoryServer
 
-SHORT_PAUSES = ["handlers.delivery.BUSY_SECONDS", "runners.worker.WATCH_SECONDS"]
+SHORT_PAUSES = [
+    "handlers.delivery.BUSY_SECONDS",
+    "runners.worker.WATCH_SECONDS",
+    "runners.servers.gate.LOCK_POLL_SECONDS",
+    "runners.servers.dispatch.LIVE_SECONDS",
+]
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -21,6 +27,18 @@ def in_one_process():
             patch.setattr(name, 0.03)
         for package in ("bot", "handlers", "runners", "storage"):
             logging.getLogger(package).setLevel(logging.INFO)
+        yield
+
+
+@pytest.fixture(scope="module")
+def server():
+    """For `server_settings`. A test says what its commands answer."""
+    return MemoryServer()
+
+
+@pytest.fixture(autouse=True)
+async def only_provided_commands(server):
+    with server.for_one_test():
         yield
 
 

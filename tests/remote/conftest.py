@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator, Iterator
 import pytest
 
 from bot.playground.samples import sample_server
-from runners.remote.link import Link
+from runners.remote.link import SshLink
 from tests.remote.kit import Host, Proxy, proxy_to
 
 
@@ -15,7 +15,7 @@ def host(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Host]:
 
 
 @pytest.fixture(scope="module")
-async def link(host: Host) -> AsyncIterator[Link]:
+async def link(host: Host) -> AsyncIterator[SshLink]:
     async with host.connect() as link:
         yield link
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from bot.playground.samples import SampleServer
 from runners.config.settings import Server
-from runners.remote.link import Link, Order, connect
+from runners.remote.link import SshLink, connect
+from runners.remote.orders import Order
 from runners.remote.result import Result
 
 JOURNALS = "/home/deploy/.aval/journal /dev/shm/aval-1000 /var/tmp/aval-1000 /tmp/aval-1000"
@@ -26,7 +27,7 @@ class Host:
         given = {name: getattr(self.sample, name) for name in ("host", "port", "user", "key_file", "host_key")}
         return Server(**given | changes)
 
-    def connect(self, **changes: Any) -> AbstractAsyncContextManager[Link]:
+    def connect(self, **changes: Any) -> AbstractAsyncContextManager[SshLink]:
         return connect("shop", "web1", self.settings(**changes), self.data_dir)
 
     def root(self, script: str) -> str:
@@ -42,12 +43,12 @@ class Host:
         await asyncio.to_thread(self.root, f"timeout 60 bash -c 'until {condition}; do sleep 0.05; done'")
 
 
-def order(link: Link, command: str, **changes: Any) -> Order:
+def order(link: SshLink, command: str, **changes: Any) -> Order:
     expires_at = datetime.now(UTC) + timedelta(hours=1)
     return replace(Order(uuid.uuid4().hex, command, "U01", 60, link.journal, expires_at), **changes)
 
 
-async def run(link: Link, command: str, **changes: Any) -> Result:
+async def run(link: SshLink, command: str, **changes: Any) -> Result:
     return await link.run(order(link, command, **changes))
 
 
@@ -60,7 +61,9 @@ def gate(path: str) -> str:
     return f"until test -e {path}; do sleep 0.05; done"
 
 
-async def begin(link: Link, sent: Order, on_output: Callable[[bytes], None] = lambda _: None) -> asyncio.Task[Result]:
+async def begin(
+    link: SshLink, sent: Order, on_output: Callable[[bytes], None] = lambda _: None
+) -> asyncio.Task[Result]:
     """Runs the order until its first output."""
     spoke = asyncio.Event()
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from runners.remote.link import Link, NotRun
+from runners.remote.link import SshLink
+from runners.remote.orders import NotRun
 from tests.remote.kit import Host, begin, gate, order, run, scratch
 
 pytestmark = pytest.mark.docker
@@ -23,19 +24,19 @@ def sudoers(host: Host) -> Iterator[str]:
     host.root("rm -f /etc/sudoers.d/zz-test")
 
 
-async def test_status_and_both_streams_come_back(link: Link) -> None:
+async def test_status_and_both_streams_come_back(link: SshLink) -> None:
     chunks: list[bytes] = []
     result = await link.run(order(link, "[[ a == a ]] && echo out; echo é >&2; pwd; exit 3"), chunks.append)
     assert (result.status, result.text, result.ended_by) == (3, "out\né\n/home/deploy\n", None)
     assert b"".join(chunks) == result.output
 
 
-async def test_binary_output_arrives_intact(link: Link) -> None:
+async def test_binary_output_arrives_intact(link: SshLink) -> None:
     result = await run(link, "python3 -c 'import sys; sys.stdout.buffer.write(bytes(range(256)) * 50)'")
     assert result.output == bytes(range(256)) * 50
 
 
-async def test_a_hundred_megabytes_keep_their_start_and_end(link: Link) -> None:
+async def test_a_hundred_megabytes_keep_their_start_and_end(link: SshLink) -> None:
     chunks: list[bytes] = []
     result = await link.run(order(link, "echo first; yes | head -c 100000000; echo last"), chunks.append)
     assert result.ok and result.dropped > 99_000_000
@@ -44,7 +45,7 @@ async def test_a_hundred_megabytes_keep_their_start_and_end(link: Link) -> None:
         assert b"left out" in output and len(output) < 16_100
 
 
-async def test_nothing_waits_for_a_person(link: Link) -> None:
+async def test_nothing_waits_for_a_person(link: SshLink) -> None:
     result = await run(
         link, "seq 500 | less | tail -1; read answer || echo no input; tty; echo $PAGER $DEBIAN_FRONTEND"
     )
@@ -53,7 +54,7 @@ async def test_nothing_waits_for_a_person(link: Link) -> None:
 
 
 @pytest.mark.parametrize("sudo", ["sudo", "sudo -n", "/usr/bin/sudo"])
-async def test_sudo_fails_instead_of_asking_for_a_password(host: Host, link: Link, sudoers: str, sudo: str) -> None:
+async def test_sudo_fails_instead_of_asking_for_a_password(host: Host, link: SshLink, sudoers: str, sudo: str) -> None:
     host.root(f"echo 'deploy ALL=(ALL) PASSWD: ALL' >{sudoers}")
     result = await run(link, f"{sudo} true")
     assert (result.status, result.ended_by) == (1, None)
@@ -70,7 +71,7 @@ async def test_a_service_outlives_its_command_and_may_go_on_writing(host: Host) 
     await host.until(f"test -e {done}")
 
 
-async def test_stop_ends_the_whole_tree(host: Host, link: Link) -> None:
+async def test_stop_ends_the_whole_tree(host: Host, link: SshLink) -> None:
     after = scratch()
     sent = order(link, f"{ESCAPES}; touch {after}")
     running = await begin(link, sent)
@@ -81,13 +82,13 @@ async def test_stop_ends_the_whole_tree(host: Host, link: Link) -> None:
     host.root(f"test ! -e {after}")
 
 
-async def test_the_deadline_ends_a_hang_that_ignores_the_polite_signal(host: Host, link: Link) -> None:
+async def test_the_deadline_ends_a_hang_that_ignores_the_polite_signal(host: Host, link: SshLink) -> None:
     result = await run(link, f"trap '' TERM; {ESCAPES}", timeout=1)
     assert (result.ended_by, result.survivors, result.ok) == ("deadline", False, False)
     assert not host.runs("sleep 90.")
 
 
-async def test_stop_admits_to_a_process_that_it_cannot_end(host: Host, link: Link, sudoers: str) -> None:
+async def test_stop_admits_to_a_process_that_it_cannot_end(host: Host, link: SshLink, sudoers: str) -> None:
     host.root(f"echo 'deploy ALL=(ALL) PASSWD: ALL, NOPASSWD: /usr/bin/setsid' >{sudoers}")
     sent = order(link, "sudo setsid -f sleep 911; echo ready; sleep 912")
     running = await begin(link, sent)
@@ -96,7 +97,7 @@ async def test_stop_admits_to_a_process_that_it_cannot_end(host: Host, link: Lin
     assert host.runs("sleep 911") and not host.runs("sleep 912")
 
 
-async def test_stop_from_another_connection_spares_other_commands(host: Host, link: Link) -> None:
+async def test_stop_from_another_connection_spares_other_commands(host: Host, link: SshLink) -> None:
     go = scratch()
     doomed, spared = order(link, "echo ready; sleep 921"), order(link, f"echo ready; {gate(go)}")
     first, second = await begin(link, doomed), await begin(link, spared)
@@ -107,7 +108,7 @@ async def test_stop_from_another_connection_spares_other_commands(host: Host, li
     assert (await second).ok
 
 
-async def test_an_order_that_was_stopped_before_it_came_never_starts(host: Host, link: Link) -> None:
+async def test_an_order_that_was_stopped_before_it_came_never_starts(host: Host, link: SshLink) -> None:
     sent = order(link, "true")
     assert await link.stop(sent.id)
     async with host.connect() as other:
@@ -115,18 +116,18 @@ async def test_an_order_that_was_stopped_before_it_came_never_starts(host: Host,
             await other.run(sent)
 
 
-async def test_many_commands_share_a_link(link: Link) -> None:
+async def test_many_commands_share_a_link(link: SshLink) -> None:
     results = await asyncio.gather(*(run(link, f"echo {number}") for number in range(15)))
     assert [int(result.text) for result in results] == list(range(15))
 
 
 @pytest.mark.parametrize("command", ["echo \0", "#" * 200_000], ids=["nul", "huge"])
-async def test_what_no_shell_can_take_is_not_sent(link: Link, command: str) -> None:
+async def test_what_no_shell_can_take_is_not_sent(link: SshLink, command: str) -> None:
     with pytest.raises(NotRun):
         await run(link, command)
 
 
-async def test_files_are_copied_with_owner_and_mode_before_the_edit(host: Host, link: Link) -> None:
+async def test_files_are_copied_with_owner_and_mode_before_the_edit(host: Host, link: SshLink) -> None:
     host.root(
         "install -d -m 700 /etc/vault && echo old >/etc/vault/key && chown www-data:adm /etc/vault/key"
         "&& chmod 640 /etc/vault/key && ln -s /etc/shop/shop.conf /etc/shop/enabled"
@@ -144,7 +145,7 @@ async def test_files_are_copied_with_owner_and_mode_before_the_edit(host: Host, 
     assert await link.run(sent) == result
 
 
-async def test_a_huge_file_is_not_copied_and_the_output_says_so(host: Host, link: Link) -> None:
+async def test_a_huge_file_is_not_copied_and_the_output_says_so(host: Host, link: SshLink) -> None:
     huge = scratch()
     host.root(f"truncate -s 2G {huge}")
     result = await run(link, "echo ran", keep=(huge,))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bot.playground.samples import sample_server
-from runners.remote.link import NotDelivered, NotRun, OutcomeUnknown
+from runners.remote.orders import NotDelivered, NotRun, OutcomeUnknown
 from tests.remote.kit import Host, begin, gate, order, run
 
 pytestmark = pytest.mark.docker

@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runners.remote import link as link_module
-from runners.remote.link import Link, NotRun, OutcomeUnknown, OutOfReach
+from runners.remote.link import SshLink
+from runners.remote.orders import NotRun, OutcomeUnknown, OutOfReach
 from tests.remote.kit import JOURNALS, Host, Proxy, begin, gate, order, run, scratch
 
 pytestmark = pytest.mark.docker
@@ -58,7 +59,7 @@ async def test_a_restarted_aval_reattaches_even_after_the_expiry(host: Host) -> 
         assert (await link.run(expired)).text == "ready\nx\n"
 
 
-async def test_two_connections_that_race_run_it_once(host: Host, link: Link) -> None:
+async def test_two_connections_that_race_run_it_once(host: Host, link: SshLink) -> None:
     async with host.connect() as other:
         for _ in range(8):
             count = scratch()
@@ -68,7 +69,7 @@ async def test_two_connections_that_race_run_it_once(host: Host, link: Link) -> 
 
 
 async def test_a_server_that_stays_away_leaves_the_outcome_unknown(
-    host: Host, link: Link, proxy: Proxy, monkeypatch: pytest.MonkeyPatch
+    host: Host, link: SshLink, proxy: Proxy, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.setattr(link_module, "RECONNECT_SECONDS", 0.5)
     monkeypatch.setattr("runners.remote.ssh.TURNED_AWAY_SECONDS", 0)
@@ -83,7 +84,7 @@ async def test_a_server_that_stays_away_leaves_the_outcome_unknown(
     assert await link.stop(sent.id)
 
 
-async def test_a_killed_supervisor_leaves_the_outcome_unknown(host: Host, link: Link) -> None:
+async def test_a_killed_supervisor_leaves_the_outcome_unknown(host: Host, link: SshLink) -> None:
     sent = order(link, "kill -9 $PPID; sleep 951")
     with pytest.raises(OutcomeUnknown, match="agent was killed"):
         await link.run(sent)
@@ -91,7 +92,7 @@ async def test_a_killed_supervisor_leaves_the_outcome_unknown(host: Host, link: 
     assert not host.runs("sleep 951")
 
 
-async def test_an_id_is_good_for_one_command(link: Link) -> None:
+async def test_an_id_is_good_for_one_command(link: SshLink) -> None:
     sent = order(link, "echo ready; sleep 961")
     running = await begin(link, sent)
     for _ in ("running", "finished"):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from runners.remote.enroll import enroll
-from runners.remote.link import OutOfReach
+from runners.remote.orders import OutOfReach
 from tests.remote.kit import Host, order, scratch
 from tests.support.released import enroll_released
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.docker
 async def test_it_cannot_look_under_another_key_until_it_is_enrolled_again(host: Host, tmp_path: Path) -> None:
     count = scratch()
     async with host.connect() as link:
-        sent = replace(order(link, f"echo x >>{count}; cat {count}"), signer=link.signer.public)
+        sent = replace(order(link, f"echo x >>{count}; cat {count}"), signer=link.signer)
         await link.run(sent)
     other = Host(host.sample, tmp_path)
     await enroll_released("web1", other.settings(), other.data_dir)

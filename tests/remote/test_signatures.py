@@ -10,7 +10,8 @@ from typing import Any
 import pytest
 
 from runners.remote.channel import Frame
-from runners.remote.link import Link, NotRun, run_request
+from runners.remote.link import SshLink, run_request
+from runners.remote.orders import NotRun
 from runners.remote.signing import Signer
 from tests.remote.kit import Host, order, run, scratch
 
@@ -25,11 +26,11 @@ def forbidden(host: Host) -> Iterator[str]:
     host.root(f"test ! -e {trace}")
 
 
-def signed(link: Link, command: str) -> Frame:
+def signed(link: SshLink, command: str) -> Frame:
     return link.session.signed(run_request(order(link, command), link.session))
 
 
-async def verdict(link: Link, header: dict[str, Any], message: bytes) -> str:
+async def verdict(link: SshLink, header: dict[str, Any], message: bytes) -> str:
     with link.session.channel.listen(header["id"]) as frames:
         await link.session.channel.send(header, message)
         async for answer, _ in frames:
@@ -38,19 +39,19 @@ async def verdict(link: Link, header: dict[str, Any], message: bytes) -> str:
     raise AssertionError
 
 
-async def kill_verifier(host: Host, link: Link) -> None:
+async def kill_verifier(host: Host, link: SshLink) -> None:
     """The one that stands by for this link. Its agent is the parent of a command's supervisor."""
     agent = int((await link.run(order(link, "ps -o ppid= -p $PPID"))).text)
     await host.until(f"pid=$(pgrep -P {agent} -x ssh-keygen) && kill -KILL $pid")
 
 
-async def test_a_forged_order(link: Link, forbidden: str, tmp_path: Path) -> None:
+async def test_a_forged_order(link: SshLink, forbidden: str, tmp_path: Path) -> None:
     header, message = signed(link, forbidden)
     for signature in (Signer(tmp_path).sign(message), "", None, "x" * 3000):
         assert await verdict(link, header | {"signature": signature}, message) == "signature"
 
 
-async def test_a_killed_verifier_decides_nothing(host: Host, link: Link, forbidden: str, tmp_path: Path) -> None:
+async def test_a_killed_verifier_decides_nothing(host: Host, link: SshLink, forbidden: str, tmp_path: Path) -> None:
     await kill_verifier(host, link)
     header, message = signed(link, forbidden)
     assert await verdict(link, header | {"signature": Signer(tmp_path).sign(message)}, message) == "signature"
@@ -58,7 +59,7 @@ async def test_a_killed_verifier_decides_nothing(host: Host, link: Link, forbidd
     assert await verdict(link, *signed(link, "true")) == "exit"
 
 
-async def test_an_order_with_any_field_altered(link: Link, forbidden: str) -> None:
+async def test_an_order_with_any_field_altered(link: SshLink, forbidden: str) -> None:
     header, message = signed(link, forbidden)
     fields = json.loads(message)
     assert {"server", "approver", "id", "expires", "journal", "command", "timeout", "keep"} <= set(fields)
@@ -67,7 +68,7 @@ async def test_an_order_with_any_field_altered(link: Link, forbidden: str) -> No
         assert await verdict(link, header, json.dumps(altered).encode()) == "signature"
 
 
-async def test_a_replayed_order(host: Host, link: Link) -> None:
+async def test_a_replayed_order(host: Host, link: SshLink) -> None:
     count = scratch()
     recorded = signed(link, f"echo x >>{count}")
     assert await verdict(link, *recorded) == "exit"
@@ -77,13 +78,13 @@ async def test_a_replayed_order(host: Host, link: Link) -> None:
     assert host.root(f"cat {count}") == "x"
 
 
-async def test_a_misaddressed_order(link: Link, forbidden: str, monkeypatch: pytest.MonkeyPatch) -> None:
+async def test_a_misaddressed_order(link: SshLink, forbidden: str, monkeypatch: pytest.MonkeyPatch) -> None:
     for server in ("shop/web2", "bank/web1"):
         monkeypatch.setattr(link.session, "server", server)
         assert await verdict(link, *signed(link, forbidden)) == "misaddressed"
 
 
-async def test_an_expired_order(link: Link, forbidden: str) -> None:
+async def test_an_expired_order(link: SshLink, forbidden: str) -> None:
     with pytest.raises(NotRun, match="expired"):
         await run(link, forbidden, expires_at=datetime.now(UTC) - timedelta(seconds=1))
 
@@ -101,7 +102,7 @@ async def test_expiry_goes_by_avals_clock(
 
 
 @pytest.mark.parametrize("kind", ["hello", "run", "stop", "release", "kill"])
-async def test_nothing_works_unsigned(link: Link, forbidden: str, kind: str) -> None:
+async def test_nothing_works_unsigned(link: SshLink, forbidden: str, kind: str) -> None:
     request = {"id": -1, "type": kind, "argv": forbidden.split(), "command": forbidden}
     assert await verdict(link, request, json.dumps(request).encode()) == "signature"
 

@@ -3,11 +3,13 @@
 import logging
 import signal
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 from bot import app, config, data, transport
 from bot.wiring import real_services
 from runners.teams.masking import Masker
 from tests.support import bot as processes
+from tests.support import memory_server
 from tests.support.databases import empty_database
 
 WORKER = "quick"
@@ -36,7 +38,8 @@ class InProcessBot(processes.Bot):
         enter = self._parts.enter_async_context
         self._log_through(masker)
         db = await enter(data.opened(settings, self.env))
-        self.services = await enter(real_services(settings, self.env, db, masker, WORKER))
+        real = await enter(real_services(settings, self.env, db, masker, WORKER))
+        self.services = replace(real, connect=memory_server.connect)
         chat = await enter(app.working(self.services, WORKER, role=None))
         await enter(transport.listening(chat))
         await self.slack.connected()

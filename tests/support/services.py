@@ -4,12 +4,13 @@ from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
 from storage.models import Input, Kind
+from tests.support import memory_server
 
 
 def services_for(settings, db, env=None, model=None):
     """For a test that calls a runner or a handler itself."""
     model = model or MessagesApi(settings.model, env or {})
-    return Services(settings, env or {}, db, Masker(), model, Engine(settings.coders, "test"))
+    return Services(settings, env or {}, db, Masker(), model, memory_server.connect, Engine(settings.coders, "test"))
 
 
 async def coding_thread(session, settings):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from runners.remote.far import copies as agent
-from runners.remote.link import Order
+from runners.remote.orders import Order
 from runners.remote.result import Result
 from runners.risk import appended_files, edited_files, unnamed_edits
 from runners.servers.copies import NoCopy, make_copies

@@ -6,7 +6,7 @@ They are not stored as a thread's commands are, since everyone who can read a th
 from runners.active import ActiveRun
 from runners.config.settings import Permission
 from runners.errors import Problem
-from runners.remote.link import Link, Order, connect
+from runners.remote.orders import Link, Order
 from runners.risk import Level, Rule, rate
 from runners.servers.gate import SIGNATURE_LIFE
 from runners.teams import access
@@ -28,7 +28,7 @@ async def read(active: ActiveRun, person: Person, name: str, commands: list[str]
                 f"Refused: on `{name}`, `{command}` is rated {rating.level}. {rating.reason}",
                 "Search for something else, or ask an admin to check the `rules` and `live` keys in aval.toml.",
             )
-    async with connect(thread.team, name, server, settings.data_dir) as link:
+    async with active.services.connect(thread.team, name, server) as link:
         return "\n".join([await _run(active, link, person, command) for command in commands])
 
 

@@ -1,0 +1,79 @@
+"""A way to a server, as a run is handed it: it takes orders there, each at most once, and brings their results back."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from runners.config.settings import Server
+from runners.errors import Problem
+from runners.remote.result import Result
+from storage.models import new_id, now
+
+
+@dataclass(frozen=True)
+class Order:
+    id: str
+    command: str
+    approver: str
+    timeout: int
+    journal: str
+    """`Link.journal`, as it was before the order was first sent."""
+    expires_at: datetime
+    """The latest moment at which it may start. Like the journal, the same each time the order is sent."""
+    keep: tuple[str, ...] = ()
+    """Files to copy first. A relative path starts at the account's home, as the command does."""
+    signer: str | None = None
+    """The public key that first signed it, if that may have been another worker's."""
+
+
+class OutcomeUnknown(Problem):
+    """The command may or may not have run."""
+
+
+class OutOfReach(OutcomeUnknown):
+    """The journal could not be asked. It may still know."""
+
+
+class NotRun(Problem):
+    """The command certainly did not start."""
+
+
+class NotDelivered(NotRun):
+    """The order was out of date, and a fresh one may work."""
+
+
+class Link(Protocol):
+    name: str
+    address: str
+    host_key: str
+    """The fingerprint that the server showed."""
+    signer: str
+    """The public key that the journal files this worker's orders under."""
+
+    @property
+    def journal(self) -> str:
+        """The generation for the next order. It can change with each command, as disks fill or are freed."""
+
+    async def run(self, order: Order, on_output: Callable[[bytes], None] | None = None) -> Result:
+        """Starts the order, or re-attaches to it. Cancelling only detaches.
+
+        Each call passes the output to `on_output` once: its start as it comes, its end with the result.
+        """
+
+    async def knows(self, order_id: str, signer: str) -> bool:
+        """Whether the journal has this id."""
+
+    async def stop(self, order_id: str, signer: str | None = None) -> bool:
+        """Ends the command's processes, or sees that it never starts. False if something may still run."""
+
+
+Connect = Callable[[str, str, Server], AbstractAsyncContextManager[Link]]
+"""Takes the team, and the server's name and settings."""
+
+
+async def run_now(link: Link, command: str, approver: str, seconds: int) -> Result:
+    """For a command of Aval's own, whose result nobody looks up after a crash."""
+    expires_at = now() + timedelta(seconds=seconds)
+    return await link.run(Order(new_id(), command, approver, seconds, link.journal, expires_at))

@@ -1,0 +1,212 @@
+"""A server in memory. It executes nothing: a test says what each command answers, and sees what ran.
+
+    server.allow("mkdir /srv/a")                       # succeeds in silence
+    server.on("nginx -t", Answer("bad", 1), Answer())  # each in turn, and the last from then on
+    ...
+    assert server.ran == ["mkdir /srv/a", "nginx -t"]
+
+tests/remote/test_contract.py holds it to what the real agent does.
+"""
+
+import asyncio
+import itertools
+import weakref
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+
+from runners.remote.link import DOUBTS, address_of, refused, unknown
+from runners.remote.orders import OutOfReach
+from runners.remote.result import Result
+from runners.remote.ssh import Unreachable
+from runners.servers.strict import strict
+from storage.models import now
+
+COPY_ONLY = ":"
+"""The command of an order that only has files copied. This server has no files, so it has nothing to copy."""
+TERMINATED = 143
+_NUMBERS = itertools.count(1)
+_BY_HOST = weakref.WeakValueDictionary()
+
+
+@dataclass
+class Answer:
+    output: str = ""
+    status: int = 0
+    ended_by: str | None = None
+
+
+@dataclass
+class Held(Answer):
+    """Prints its output, and ends only when the test releases it, or at a Stop or its deadline."""
+
+    reached: asyncio.Event = field(default_factory=asyncio.Event)
+    release: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+TIMED_OUT = Answer(status=TERMINATED, ended_by="deadline")
+LOST = Answer(ended_by="the death of its supervisor")
+"""It starts, and nobody ever learns how it ended."""
+
+
+class MemoryServer:
+    """`server_settings` takes it, as it takes a sample server."""
+
+    port = 22
+    user = "deploy"
+    key_file = "no-key"
+    host_key = "no-host-key"
+
+    def __init__(self):
+        self.host = f"memory-{next(_NUMBERS)}.invalid"
+        self.fingerprint = f"SHA256:{self.host}"
+        self.generation = "first"
+        self.orders = []
+        """Every order that arrived, also one that came again or was refused."""
+        self.ran = []
+        """The commands that started, as the test wrote them."""
+        self.unprovided = []
+        self.is_cut = asyncio.Event()
+        """While it is set, no login works, and whoever waits for a result loses the server. Commands go on."""
+        self.journal = {}
+        self.barred = set()
+        self._answers = {}
+        _BY_HOST[self.host] = self
+
+    def on(self, command, *answers):
+        provided = (command, list(answers))
+        self._answers[command] = provided
+        self._answers[strict(command)] = provided  # as a change is sent
+
+    def allow(self, *commands):
+        for command in commands:
+            self.on(command, Answer())
+
+    def forget(self, order_id):
+        """As after a rollback to a snapshot from before that order."""
+        [entry] = [entry for entry in self.journal if entry[-1] == order_id]
+        del self.journal[entry]
+
+    @contextmanager
+    def for_one_test(self):
+        """Starts with nothing provided, and fails the test if any other command came."""
+        for record in (self.orders, self.ran, self.unprovided, self._answers, self.is_cut):
+            record.clear()
+        yield self
+        for process in self.journal.values():
+            process.end(ended_by="stop")  # or its thread would hold the server's lock in the next test
+        assert not self.unprovided, f"The test did not provide for: {self.unprovided}"
+
+    def start(self, order):
+        if order.command == COPY_ONLY and order.keep:
+            return _Process(order, Answer())
+        if order.command not in self._answers:
+            self.unprovided.append(order.command)
+            return _Process(order, Answer("The test did not provide for this command.", 127))
+        command, answers = self._answers[order.command]
+        self.ran.append(command)
+        answer = answers.pop(0) if len(answers) > 1 else answers[0]
+        return _Process(order, answer)
+
+
+class _Process:
+    """Like the agent's supervisor, it outlives whoever sent its order."""
+
+    def __init__(self, order, answer):
+        self.command = order.command
+        self.answer = answer
+        self.result = None
+        self.has_ended = asyncio.Event()
+        if isinstance(answer, Held):
+            answer.reached.set()
+            self._holding = asyncio.create_task(self._hold(order.timeout))
+        else:
+            self.end(answer.ended_by)
+
+    async def _hold(self, seconds):
+        await _any_of(self.answer.release, self.has_ended, timeout=seconds)
+        self.end(None if self.answer.release.is_set() else "deadline")
+
+    def end(self, ended_by):
+        if not self.has_ended.is_set():
+            status = TERMINATED if ended_by else self.answer.status
+            self.result = Result(status, self.answer.output.encode(), ended_by=ended_by)
+            self.has_ended.set()
+
+
+class MemoryLink:
+    signer = "the worker's key"
+
+    def __init__(self, server, team, name, address):
+        self._server = server
+        self._team = team
+        self.name = name
+        self.address = address
+        self.host_key = server.fingerprint
+        self.journal = server.generation
+
+    async def run(self, order, on_output=None):
+        server = self._server
+        self._require_reach()
+        server.orders.append(order)
+        entry = self._entry(order.id, order.signer)
+        if entry not in server.journal:
+            self._admit(order, entry)
+            server.journal[entry] = server.start(order)
+        process = server.journal[entry]
+        if process.answer is LOST:
+            raise unknown(self.name, DOUBTS["interrupted"])
+        if process.command != order.command:
+            raise refused(self.name, "reused")
+        if on_output and process.answer.output:
+            on_output(process.answer.output.encode())
+        await _any_of(process.has_ended, server.is_cut)
+        self._require_reach()
+        return process.result
+
+    async def knows(self, order_id, signer):
+        self._require_reach()
+        entry = self._entry(order_id, signer)
+        return entry in self._server.journal or entry in self._server.barred
+
+    async def stop(self, order_id, signer=None):
+        if self._server.is_cut.is_set():
+            return False
+        entry = self._entry(order_id, signer)
+        if process := self._server.journal.get(entry):
+            process.end(ended_by="stop")
+            return process.answer is not LOST
+        self._server.barred.add(entry)
+        return True
+
+    def _admit(self, order, entry):
+        if order.journal != self._server.generation:
+            raise unknown(self.name, DOUBTS["lost"])
+        if entry in self._server.barred:
+            raise refused(self.name, "stopped")
+        if order.expires_at <= now():
+            raise refused(self.name, "expired")
+
+    def _entry(self, order_id, signer):
+        return signer or self.signer, self._team, self.name, order_id
+
+    def _require_reach(self):
+        if self._server.is_cut.is_set():
+            raise OutOfReach(f"Aval cannot ask `{self.name}` what came of the command.", "Check that it is up.")
+
+
+@asynccontextmanager
+async def connect(team, name, settings):
+    """Reaches no machine: a host that is no MemoryServer is down."""
+    server = _BY_HOST.get(settings.host)
+    if not server or server.is_cut.is_set():
+        raise Unreachable(f"`{name}` cannot be reached at {settings.host}:{settings.port}.", "Check that it is up.")
+    yield MemoryLink(server, team, name, address_of(settings))
+
+
+async def _any_of(*events, timeout=None):
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    try:
+        await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
