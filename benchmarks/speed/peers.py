@@ -8,7 +8,7 @@ import sys
 import venv
 from pathlib import Path
 
-from bot.playground.slack import Slack
+from tests.support.slack import Slack
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aval" / "benchmark-peers"
 PROGRAMS = Path(__file__).parent / "baselines"

@@ -12,10 +12,10 @@ from pathlib import Path
 from aiohttp import web
 
 from bot.playground.samples import sample_server
-from bot.playground.slack import Slack
 from tests.support.bot import PATIENCE, SPEED, Bot, server_settings
 from tests.support.model import ScriptedModel, text_of
 from tests.support.projects import NOTES
+from tests.support.slack import Slack
 
 CHANNELS = [f"CROOM{number}" for number in range(20)]
 PAGE = "seq 250"

@@ -35,7 +35,7 @@ class Feed:
         self._revision, self._sent = workspace.revision, messages
         return {
             "bot": {"id": workspace.bot_user_id, "name": workspace.manifest.name},
-            "online": workspace.delivery.is_connected or bool(workspace.request_url),
+            "online": workspace.delivery.is_connected,
             "names": workspace.names,
             "people": [
                 {"id": id, "name": each.name, "may": POWERS.get(id, "")} for id, each in workspace.people.items()
@@ -60,7 +60,6 @@ def _message(message: Message) -> Json:
         "user": message.user,
         "isApp": bool(message.bot_id),
         "ephemeral": bool(message.visible_to),
-        "edited": bool(message.edited),
         "text": message.text,
         "blocks": message.blocks,
         "attachments": message.attachments,

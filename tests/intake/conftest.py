@@ -9,10 +9,10 @@ from aiohttp import web
 from sqlalchemy import event, select
 from sqlalchemy.exc import OperationalError
 
-from bot.playground.slack import Slack
 from handlers.messages import read_messages
 from runners.agent.inputs import blocks_of, is_stored, loaded, words_of
 from storage.models import Inbound, Input, Thread
+from tests.support.slack import Slack
 from tests.support.slack_half import slack_half
 
 GROUPS = {"S0ADMINS": [], "S0DEVS": ["UDEVELOPER"], "S0STAFF": ["UDEVELOPER", "UMEMBER"]}

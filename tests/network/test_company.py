@@ -12,7 +12,6 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from bot import transport
-from bot.playground.slack import Slack
 from runners import outbound
 from runners.config.settings import ExtraRepo, Live, McpServer, ModelSettings, Settings
 from runners.errors import Problem
@@ -27,6 +26,7 @@ from tests.network.kit import certificates
 from tests.support.model import call, say
 from tests.support.projects import NOTES
 from tests.support.repos import Repo
+from tests.support.slack import Slack
 
 PASSWORD = "proxy-s3cret"
 WHO_CONNECTS = ["slack", "model", "git", "forge", "odoo", "mcp"]

@@ -3,9 +3,12 @@
 import asyncio
 
 import pytest
+from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncApp
 from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
 
-from bot.playground.slack import Impossible
+from bot.playground.slack import Impossible, Slack
 from tests.playground.conftest import bolt
 from tests.playground.kit import actions, button, field, menu, modal, offer_form
 
@@ -218,3 +221,24 @@ async def test_another_apps_alert_arrives_with_its_attachments(slack, events):
     event = (await events.get())["event"]
     assert (event["subtype"], event["attachments"][0]["title"]) == ("bot_message", "Disk")
     assert alert.shown == "Disk\n97% full"
+
+
+async def test_the_server_as_shipped_carries_a_message_and_the_file_that_answers_it():
+    async with Slack() as slack:
+        app = AsyncApp(client=AsyncWebClient(slack.bot_token, base_url=slack.api_url))
+
+        @app.event("message")
+        async def answer(event, client):
+            await client.files_upload_v2(channel=event["channel"], filename="echo.txt", content=event["text"])
+
+        slack.ack_seconds = 30
+        handler = AsyncSocketModeHandler(app, slack.app_token, ping_interval=0.2)
+        await handler.connect_async()
+        try:
+            with pytest.raises(Impossible, match="nothing to send"):
+                await slack.people["UDEVELOPER"].say(" ", "COPS", None, {})
+            await slack.people["UDEVELOPER"].say("a < b", "COPS", None, {})
+            [shared] = await slack.until(lambda: slack.messages[1:], 30)
+        finally:
+            await handler.close_async()
+    assert shared.files[0].content == b"a &lt; b"

@@ -8,9 +8,9 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from bot.playground.page import add_page
-from bot.playground.slack import Slack
 from tests.playground.conftest import bolt
 from tests.playground.kit import actions, button, field, menu, offer_form, plain, rich, section
+from tests.support.slack import Slack
 
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -225,9 +225,9 @@ async def test_text_stays_text(page, client):
     await expect(message.get_by_role("link")).to_have_count(0)
 
 
-async def test_a_permalink_opens_its_thread(page, client):
+async def test_a_permalink_opens_its_thread(page, slack, client):
     ts = (await client.chat_postMessage(channel="COPS", text="Earlier work"))["ts"]
-    link = (await client.chat_getPermalink(channel="COPS", message_ts=ts))["permalink"]
+    link = f"{slack.url}/archives/COPS/p{ts.replace('.', '')}"
     await client.chat_postMessage(channel="CGENERAL", text=f"<{link}|Latest conversation>")
     await page.get_by_role("link", name="Latest conversation").click()
     await expect(page.get_by_role("complementary", name="Thread")).to_contain_text("Earlier work")

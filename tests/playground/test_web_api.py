@@ -71,7 +71,7 @@ async def test_people_and_groups(slack, client):
     assert (await client.usergroups_users_list(usergroup="S0DEVS"))["users"] == ["UMEMBER"]
     assert (await client.users_lookupByEmail(email="owner@example.com"))["user"]["id"] == "UOWNER"
     assert (await client.users_info(user="UOUTSIDER"))["user"]["team_id"] != slack.team_id
-    assert [channel["name"] for channel in (await client.conversations_list())["channels"]] == ["general", "ops"]
+    assert [channel["name"] for channel in (await client.users_conversations())["channels"]] == ["general", "ops"]
 
 
 async def test_replies_are_paged_and_metadata_must_be_asked_for(slack, client):

@@ -6,7 +6,6 @@ from datetime import timedelta
 
 from dbos import run_dbos_database_migrations
 
-from bot.playground.slack import Slack
 from handlers.delivery import Delivery
 from runners.evidence.report import PARSES, Report
 from storage import changesets, outbox
@@ -31,6 +30,7 @@ from storage.models import (
 )
 from storage.outbox import CardKind
 from tests.support.bot import PATIENCE, SPEED
+from tests.support.slack import Slack
 from tests.support.slack_half import slack_half
 
 DIFF = b"diff --git a/a.txt b/a.txt\n+new\n"

@@ -10,10 +10,10 @@ import sqlite3
 import sys
 
 from bot.playground.processes import free_port
-from bot.playground.slack import Slack
 from tests.support import postgres
 from tests.support.model import KEY, ScriptedModel
 from tests.support.repos import Repo
+from tests.support.slack import Slack
 
 SPEED = 50
 PATIENCE = int(os.environ.get("AVAL_TEST_PATIENCE", 90))

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.playground.slack.blocks import accept_blocks, nodes
-from bot.playground.slack.markup import flatten
 from handlers.cards.blocks import size
 from handlers.cards.markdown import fitted, markdown
+from tests.support.slack.reading import flatten
 
 PIECES = [
     "\n",

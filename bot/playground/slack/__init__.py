@@ -1,4 +1,4 @@
-"""A strict Slack on loopback: the playground's workspace, and the one that the tests talk to."""
+"""A strict Slack on loopback: the playground's workspace."""
 
 from bot.playground.slack.errors import Impossible
 from bot.playground.slack.model import Channel, File, Message, View

@@ -1,9 +1,7 @@
-"""The Web API's front door: arguments, tokens, rate limits and injected faults."""
+"""The Web API's front door: arguments, tokens and rate limits."""
 
 import contextlib
 import json
-from collections import defaultdict, deque
-from typing import NamedTuple
 
 from aiohttp import web
 
@@ -11,21 +9,15 @@ from bot.playground.slack.blocks import Json
 from bot.playground.slack.errors import ApiError, Violation
 from bot.playground.slack.methods import Methods
 from bot.playground.slack.rates import RateLimits
-from bot.playground.slack.workspace import Call, Workspace
+from bot.playground.slack.workspace import Workspace
 
 JSON_ARGUMENTS = ("attachments", "blocks", "files", "metadata", "view")
-
-
-class Fault(NamedTuple):
-    error: str | int
-    after_effect: bool
 
 
 class Gateway:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.methods = Methods(workspace)
-        self.faults: defaultdict[str, deque[Fault]] = defaultdict(deque)
         self._rates = RateLimits()
 
     async def serve_call(self, request: web.Request) -> web.Response:
@@ -34,7 +26,6 @@ class Gateway:
         try:
             arguments = await _arguments(request)
             self._authenticate(method, _bearer(request) or arguments.pop("token", ""))
-            self.workspace.record(method, arguments)
             return self._answer(method, arguments)
         except Violation as violation:
             self.workspace.reject(method, arguments, violation)
@@ -42,11 +33,6 @@ class Gateway:
             return _failure(violation.code, response_metadata={"messages": [f"[ERROR] {violation}"]}, **needed)
         except ApiError as error:
             return _failure(error.code)
-
-    async def serve_upload(self, request: web.Request) -> web.Response:
-        if self.faults["upload"]:
-            return web.Response(status=int(self.faults["upload"].popleft().error), text="Server error")
-        return await self.methods.serve_upload(request)
 
     async def serve_download(self, request: web.Request) -> web.Response:
         if _bearer(request) != self.workspace.bot_token or "files:read" not in self.workspace.manifest.scopes:
@@ -66,16 +52,9 @@ class Gateway:
             raise ApiError("not_allowed_token_type")
 
     def _answer(self, method: str, arguments: Json) -> web.Response:
-        if self.faults[method]:
-            fault = self.faults[method].popleft()
-            if fault.after_effect:
-                self.methods.call(method, arguments)
-            if isinstance(fault.error, int):
-                return web.Response(status=fault.error, text="Server error")
-            return _throttled(1) if fault.error == "ratelimited" else _failure(fault.error)
         if wait := self._rates.admit(method, str(arguments.get("channel")), self.workspace.speed):
-            self.workspace.throttled.append(Call(method, arguments))
-            return _throttled(wait)
+            refusal = {"ok": False, "error": "ratelimited"}
+            return web.json_response(refusal, status=429, headers={"Retry-After": str(wait)})
         scopes = {"x-oauth-scopes": ",".join(sorted(self.workspace.manifest.scopes))}
         return web.json_response({"ok": True, **self.methods.call(method, arguments)}, headers=scopes)
 
@@ -102,7 +81,3 @@ def _bearer(request: web.Request) -> str:
 
 def _failure(code: str, **details: object) -> web.Response:
     return web.json_response({"ok": False, "error": code, **details})
-
-
-def _throttled(seconds: int) -> web.Response:
-    return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": str(seconds)})

@@ -54,8 +54,7 @@ class Handles:
         if trigger is None:
             raise Violation("invalid_trigger_id")
         if trigger.used:
-            # An app that was sent the same trigger twice is not at fault for trying it twice.
-            raise (ApiError if self.workspace.duplicate else Violation)("exchanged_trigger_id")
+            raise Violation("exchanged_trigger_id")
         if time.monotonic() - trigger.issued > self.workspace.trigger_seconds:
             raise Violation("expired_trigger_id")
         trigger.used = True
@@ -73,7 +72,6 @@ class Handles:
             body = dict(await request.json())
         except (ValueError, TypeError):
             raise web.HTTPBadRequest(text="invalid_payload") from None
-        self.workspace.record("response_url", body)
         try:
             self._use(origin)
             self.respond(origin, body)
@@ -86,10 +84,6 @@ class Handles:
     def respond(self, origin: Origin, body: Json) -> None:
         """Act on what came to a response URL, or in a command's ack."""
         original = origin.message and self.workspace.find(origin.channel, origin.message.ts)
-        if body.get("delete_original"):
-            if original:
-                self.workspace.delete(original)
-            return
         content = accept_content(body)
         # A response to a click replaces the clicked message unless it says otherwise.
         if origin.message and body.get("replace_original", True):

@@ -1,7 +1,6 @@
 """What the app's manifest entitles it to."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import yaml
@@ -18,9 +17,8 @@ class Manifest:
     has_home: bool
 
     @classmethod
-    def load(cls, path: Path | None = None) -> Self:
-        """Read `path`, or else Aval's own manifest."""
-        document = yaml.safe_load((path or MANIFEST).read_text(encoding="utf-8"))
+    def load(cls) -> Self:
+        document = yaml.safe_load(MANIFEST.read_text(encoding="utf-8"))
         features = document["features"]
         return cls(
             name=features["bot_user"]["display_name"],

@@ -1,7 +1,7 @@
-"""Slack's text markup: what it does to typed text, and what a reader sees of a message."""
+"""Slack's text markup: what it does to typed text, and whom a message notifies."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from bot.playground.slack.blocks import Json, nodes
 
@@ -58,75 +58,28 @@ def as_rich_text(text: str) -> list[Json]:
     spans: list[Json] = []
     position = 0
     for token in TOKEN.finditer(text):
-        spans += [{"type": "text", "text": unescape(text[position : token.start()])}, _token_span(token)]
+        spans += [{"type": "text", "text": unescape(text[position : token.start()])}, token_span(token)]
         position = token.end()
     spans.append({"type": "text", "text": unescape(text[position:])})
     section = {"type": "rich_text_section", "elements": [span for span in spans if span.get("text") != ""]}
     return [{"type": "rich_text", "block_id": "typed", "elements": [section]}]
 
 
-def readable(text: str, names: Names) -> str:
-    """Marked-up text with its tokens and entities undone. Asterisks and backticks stay."""
-    return unescape(TOKEN.sub(lambda token: escape(flatten(_token_span(token), names)), text))
-
-
-def flatten(node: Json, names: Names) -> str:
-    """The visible text of a block, an element or a legacy attachment."""
-    match node.get("type"):
-        case "mrkdwn":
-            return readable(node["text"], names)
-        case "plain_text":
-            return unescape(node["text"])
-        case "text":
-            return str(node["text"])
-        case "link":
-            return str(node.get("text") or node["url"])
-        case "user" | "usergroup":
-            id = node.get("user_id") or node["usergroup_id"]
-            return f"@{names.get(id, id)}"
-        case "channel":
-            return f"#{names.get(node['channel_id'], node['channel_id'])}"
-        case "broadcast":
-            return f"@{node['range']}"
-        case "emoji":
-            return f":{node['name']}:"
-        case "date":
-            return str(node.get("fallback", ""))
-        case "overflow":
-            return ""
-        case "static_select":
-            return flatten(node.get("initial_option") or node.get("placeholder") or {}, names)
-        case "rich_text_section" | "rich_text_quote" | "rich_text_preformatted":
-            return "".join(flatten(span, names) for span in node["elements"])
-    return "\n".join(filter(None, _parts(node, names)))
-
-
 def pinged(text: str, blocks: list[Json]) -> list[str]:
     """Whom a message notifies: ids of people and groups, and `channel` for any broadcast."""
-    spans = [_token_span(token) for token in TOKEN.finditer(text)]
+    spans = [token_span(token) for token in TOKEN.finditer(text)]
     for node in nodes(blocks):
         if node.get("type") != "mrkdwn":
             spans.append(node)
             continue
-        spans += map(_token_span, TOKEN.finditer(node["text"]))
+        spans += map(token_span, TOKEN.finditer(node["text"]))
         if not node.get("verbatim") and BARE_BROADCAST.search(node["text"]):
             spans.append({"type": "broadcast"})
     mentions = (span for span in spans if span.get("type") in ("user", "usergroup", "broadcast"))
     return list(dict.fromkeys(span.get("user_id") or span.get("usergroup_id") or "channel" for span in mentions))
 
 
-def _parts(node: Json, names: Names) -> Iterator[str]:
-    keys = "pretext title label text fields elements blocks accessory element options initial_value hint footer"
-    for key in (*keys.split(), *(["value"] if "title" in node else [])):
-        value = node.get(key) or []
-        for part in value if isinstance(value, list) else [value]:
-            if isinstance(part, dict):
-                yield flatten(part, names)
-            else:
-                yield part if key == "initial_value" else readable(str(part), names)
-
-
-def _token_span(token: re.Match[str]) -> Json:
+def token_span(token: re.Match[str]) -> Json:
     target, label = unescape(token[1]), unescape(token[2] or "")
     if target.startswith("@"):
         return {"type": "user", "user_id": target[1:]}

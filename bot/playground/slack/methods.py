@@ -1,4 +1,4 @@
-"""The Web API's methods. Each takes the call's arguments and returns the fields of its answer."""
+"""The Web API's methods that Aval calls. Each takes the call's arguments and returns the fields of its answer."""
 
 import base64
 import secrets
@@ -26,15 +26,11 @@ class Methods:
         self.table: dict[str, tuple[Callable[[Json], Json], str | None]] = {
             "apps.connections.open": (lambda _: {"url": workspace.delivery.socket_url()}, None),
             "auth.test": (self.auth_test, None),
-            "chat.delete": (self.delete, "chat:write"),
-            "chat.getPermalink": (self.permalink, None),
             "chat.postEphemeral": (self.post_ephemeral, "chat:write"),
             "chat.postMessage": (self.post_message, "chat:write"),
             "chat.update": (self.update, "chat:write"),
             "conversations.history": (self.history, None),
             "conversations.info": (self.channel_info, None),
-            "conversations.list": (self.list_channels, None),
-            "conversations.open": (self.open_dm, "im:write"),
             "conversations.replies": (self.replies, None),
             "files.completeUploadExternal": (self.complete_upload, "files:write"),
             "files.delete": (self.delete_file, "files:write"),
@@ -93,26 +89,10 @@ class Methods:
         self.workspace.revise(message, metadata=metadata, **content)
         return {"channel": message.channel, "ts": message.ts, "text": message.text, "message": message.to_json()}
 
-    def delete(self, arguments: Json) -> Json:
-        message = self._message(self._writable(_required(arguments, "channel")), _required(arguments, "ts"))
-        if message.user != BOT_USER_ID:
-            raise ApiError("cant_delete_message")
-        self.workspace.delete(message)
-        return {"channel": message.channel, "ts": message.ts}
-
-    def permalink(self, arguments: Json) -> Json:
-        message = self._message(self._visible(_required(arguments, "channel")), _required(arguments, "message_ts"))
-        link = f"{self.workspace.url}/archives/{message.channel}/p{message.ts.replace('.', '')}"
-        query = f"?thread_ts={message.thread_ts}&cid={message.channel}" if message.thread_ts else ""
-        return {"channel": message.channel, "permalink": link + query}
-
     def channel_info(self, arguments: Json) -> Json:
         channel = self._visible(_required(arguments, "channel"))
         self._require(channel.scope("read"))
         return {"channel": channel.to_json()}
-
-    def list_channels(self, arguments: Json) -> Json:
-        return _page("channels", [channel.to_json() for channel in self._channels(arguments)], arguments)
 
     def joined_channels(self, arguments: Json) -> Json:
         """Of the bot, or of a person, whose private channels are told only if the bot is in them too."""
@@ -120,9 +100,6 @@ class Methods:
         channels = [each for each in self._channels(arguments) if user not in each.without]
         joined = [each for each in channels if each.member or (user != BOT_USER_ID and not each.private)]
         return _page("channels", [each.to_json() for each in joined], arguments)
-
-    def open_dm(self, arguments: Json) -> Json:
-        return {"channel": {"id": self._person(_required(arguments, "users")).dm}}
 
     def history(self, arguments: Json) -> Json:
         channel = self._readable(arguments)
@@ -185,7 +162,7 @@ class Methods:
         if not self.workspace.manifest.has_home:
             raise Violation("not_enabled", "the manifest does not set home_tab_enabled")
         person = self._person(_required(arguments, "user_id"))
-        person.home = person.home or View(accept_view(arguments.get("view"), "home"), self.workspace.names)
+        person.home = person.home or self.workspace.new_view(accept_view(arguments.get("view"), "home"))
         return self._redraw(person.home, arguments)
 
     def begin_upload(self, arguments: Json) -> Json:
@@ -328,7 +305,7 @@ class Methods:
 
     def _message(self, channel: Channel, ts: str) -> Message:
         message = self.workspace.find(channel.id, ts)
-        if message is None or message.visible_to or message.subtype == "tombstone":
+        if message is None or message.visible_to:
             raise ApiError("message_not_found")
         return message
 

@@ -2,12 +2,10 @@
 
 import mimetypes
 import secrets
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field
 
 from bot.playground.slack import markup
 from bot.playground.slack.blocks import Json, controls
-from bot.playground.slack.markup import Names
 
 TEAM_ID = "TPLAYGROUND"
 APP_ID = "AAVAL"
@@ -109,7 +107,6 @@ class Message:
     channel: str
     ts: str
     user: str
-    names: Names = field(repr=False)
     text: str = ""
     blocks: list[Json] = field(default_factory=list, repr=False)
     attachments: list[Json] = field(default_factory=list, repr=False)
@@ -121,36 +118,19 @@ class Message:
     """For an ephemeral message, the id of the one person who sees it."""
     bot_id: str | None = None
     subtype: str | None = None
-    edited: str | None = None
 
     @property
     def root_ts(self) -> str:
         return self.thread_ts or self.ts
 
     @property
-    def shown(self) -> str:
-        """All the text that a reader sees. With blocks, `text` is only the notification."""
-        body = self.blocks or [{"type": "mrkdwn", "text": self.text}]
-        parts = [markup.flatten(node, self.names) for node in (*body, *self.attachments)]
-        return "\n".join(filter(None, [*parts, *(file.title for file in self.files)]))
-
-    @property
-    def buttons(self) -> list[str]:
-        return _buttons(self.blocks)
-
-    @property
     def mentions(self) -> list[str]:
         return markup.pinged(self.text, self.blocks)
 
-    def copy(self) -> Self:
-        """The message as a client that gets no more updates would keep showing it."""
-        return replace(self)
-
     def to_json(self, *, with_metadata: bool = True) -> Json:
-        typed = markup.as_rich_text(self.text) if self.text and not self.bot_id and self.subtype != "tombstone" else []
+        typed = markup.as_rich_text(self.text) if self.text and not self.bot_id else []
         optional = {
-            "user": None if self.subtype == "bot_message" else self.user,
-            "username": self.names.get(self.user) if self.subtype == "bot_message" else None,
+            "user": self.user,
             "subtype": self.subtype,
             "bot_id": self.bot_id,
             "app_id": APP_ID if self.bot_id == BOT_ID else None,
@@ -159,7 +139,6 @@ class Message:
             "attachments": self.attachments,
             "files": [file.to_json() for file in self.files],
             "metadata": self.metadata if with_metadata else None,
-            "edited": self.edited and {"user": self.user, "ts": self.edited},
         }
         return {"type": "message", "ts": self.ts, "text": self.text} | {k: v for k, v in optional.items() if v}
 
@@ -169,7 +148,6 @@ class View:
     """A modal or a home tab, updated in place."""
 
     view: Json
-    names: Names = field(repr=False)
     id: str = field(default_factory=lambda: new_id("V"))
     hash: str = field(default_factory=secrets.token_hex)
     entered: dict[tuple[str, str], Value] = field(default_factory=dict)
@@ -178,18 +156,6 @@ class View:
     @property
     def blocks(self) -> list[Json]:
         return list(self.view["blocks"])
-
-    @property
-    def title(self) -> str:
-        return markup.flatten(self.view.get("title", {}), self.names)
-
-    @property
-    def text(self) -> str:
-        return markup.flatten({"blocks": self.blocks}, self.names)
-
-    @property
-    def buttons(self) -> list[str]:
-        return _buttons(self.blocks)
 
     def update(self, view: Json) -> None:
         self.view, self.hash = view, secrets.token_hex()
@@ -228,7 +194,3 @@ def _initial(element: Json) -> Value:
         return [option["value"] for option in element.get("initial_options", [])]
     value: Value = element.get("initial_value") or element.get("initial_option", {}).get("value")
     return value
-
-
-def _buttons(blocks: list[Json]) -> list[str]:
-    return [markup.flatten(element, {}) for _, element in controls(blocks) if element["type"] == "button"]

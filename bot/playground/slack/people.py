@@ -1,6 +1,5 @@
 """A person at Slack's client: typing, clicking and filling in modals."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -69,41 +68,13 @@ class Person:
             "profile": {"display_name": self.name, "real_name": self.name, **email},
         }
 
-    async def say(
-        self,
-        text: str,
-        channel: str = "CGENERAL",
-        thread: Message | None = None,
-        files: Mapping[str, bytes] | None = None,
-        attachments: list[Json] | None = None,
-    ) -> Message:
-        """Send a message, and wait for the first attempt to deliver it. A `thread` decides the channel.
-
-        A forwarded message and a pasted table are `attachments`, and in neither the text nor the files.
-        """
-        place = self._channel(thread.channel if thread else channel)
-        if not (text.strip() or files or attachments):
+    async def say(self, text: str, channel: str, thread: Message | None, files: Mapping[str, bytes]) -> None:
+        """Send a message, and wait for the first attempt to deliver it. A `thread` decides the channel."""
+        if not (text.strip() or files):
             raise Impossible("There is nothing to send.")
-        message = self.workspace.post(
-            place.id,
-            self.id,
-            text=markup.mark_up(text, self.workspace.names),
-            thread_ts=thread.root_ts if thread else None,
-            files=[self.workspace.add_file(name, self.id, content) for name, content in (files or {}).items()],
-            attachments=attachments or [],
-            subtype="file_share" if files else None,
-        )
-        self.workspace.unfurl_later(message)
-        await self.workspace.announce(message)
-        return message
+        await self.workspace.announce(self._write(text, channel, thread, files))
 
-    async def edit(self, message: Message, text: str) -> None:
-        if message.user != self.id:
-            raise Impossible("People can edit only their own messages.")
-        marked = markup.mark_up(text, self.workspace.names)
-        await self.workspace.revise(message, text=marked, edited=self.workspace.timestamp())
-
-    async def command(self, line: str, channel: str = "CGENERAL") -> None:
+    async def command(self, line: str, channel: str) -> None:
         """Run a slash command, and wait for its ack."""
         name, text = [*line.split(maxsplit=1), "", ""][:2]
         declared = self.workspace.manifest.commands.get(name)
@@ -134,26 +105,6 @@ class Person:
             self.workspace.reject("ack", ack, violation)
             self._notice(channel, f"{name} failed with the error {violation.code}.")
 
-    async def click(self, surface: Message | View, label: str) -> None:
-        """Click a button or an overflow menu's option, and agree to its confirmation."""
-        for block, element in controls(surface.blocks):
-            if element["type"] == "button" and _label(element) == label:
-                return await self.act(surface, block, element, None)
-            if element["type"] == "overflow" and label in (options := _options(element)):
-                return await self.act(surface, block, element, options[label])
-        raise Impossible(f"There is no button {label!r}, only {surface.buttons}.\n{self.workspace.describe()}")
-
-    async def choose(self, surface: Message | View, label: str) -> None:
-        """Pick an option of a select or of radio buttons, or toggle a checkbox."""
-        for block, element in controls(surface.blocks):
-            if label in (options := _options(element)):
-                value: Value = options[label]
-                if element["type"] == "checkboxes":
-                    view = surface if isinstance(surface, View) else View({}, {})
-                    value = sorted(set(view.value(block, element) or []) ^ {options[label]})
-                return await self.act(surface, block, element, value)
-        raise Impossible(f"There is no option {label!r}.\n{self.workspace.describe()}")
-
     async def act(self, surface: Message | View, block: Json, element: Json, value: Value) -> None:
         """Use one control, and wait for the ack."""
         if isinstance(surface, View):
@@ -167,30 +118,6 @@ class Person:
         except NoAck:
             if isinstance(surface, Message):
                 self._notice(surface.channel, "The app did not respond to that click.", surface.thread_ts)
-
-    async def modal(self, containing: str = "", timeout: float = 30) -> View:
-        """Wait until a modal is on top, with `containing` in its title or text."""
-
-        def look() -> View | None:
-            return next((top for top in self.modals[-1:] if containing in f"{top.title}\n{top.text}"), None)
-
-        try:
-            return await self.workspace.until(look, timeout)
-        except TimeoutError:
-            seen = [modal.text for modal in self.modals]
-            raise TimeoutError(f"No modal with {containing!r}; open: {seen}\n{self.workspace.describe()}") from None
-
-    async def submit(self, values: Mapping[str, Value] | None = None) -> dict[str, str]:
-        """Fill in inputs by their labels and submit the modal. Returns the errors, by label too."""
-        modal = await self.modal()
-        inputs = {_label(block["label"]): block for block in modal.blocks if block["type"] == "input"}
-        for label, value in (values or {}).items():
-            if label not in inputs:
-                raise Impossible(f"There is no input {label!r}, only {list(inputs)}.")
-            element = inputs[label]["element"]
-            modal.entered[inputs[label]["block_id"], element["action_id"]] = _entry(element, value)
-        labels = {block["block_id"]: label for label, block in inputs.items()}
-        return {labels.get(id, id): error for id, error in (await self.send_modal(modal)).items()}
 
     async def send_modal(self, modal: View) -> dict[str, str]:
         """Submit a modal as it is filled in. Returns the errors by block id."""
@@ -208,15 +135,8 @@ class Person:
             return {NO_FIELD: "The app did not respond. Try again."}
 
     async def close_modal(self) -> None:
-        if not self.modals:
-            return
-        modal = self.modals.pop()
-        if cleared := bool(modal.view.get("clear_on_close")):
-            self.modals.clear()
+        del self.modals[-1:]
         self.workspace.changed()
-        if modal.view.get("notify_on_close"):
-            with contextlib.suppress(NoAck):
-                await self._interact("view_closed", view=modal.to_json(), is_cleared=cleared)
 
     async def open_home(self) -> None:
         if "app_home_opened" in self.workspace.manifest.events:
@@ -226,9 +146,19 @@ class Person:
     def push_modal(self, view: Json) -> View:
         if len(self.modals) >= MODAL_STACK:
             raise Violation("push_limit_reached")
-        self.modals.append(View(view, self.workspace.names))
+        self.modals.append(self.workspace.new_view(view))
         self.workspace.changed()
         return self.modals[-1]
+
+    def _write(self, text: str, channel: str, thread: Message | None, files: Mapping[str, bytes]) -> Message:
+        return self.workspace.post(
+            self._channel(thread.channel if thread else channel).id,
+            self.id,
+            text=markup.mark_up(text, self.workspace.names),
+            thread_ts=thread.root_ts if thread else None,
+            files=[self.workspace.add_file(name, self.id, content) for name, content in files.items()],
+            subtype="file_share" if files else None,
+        )
 
     def _after_submission(self, modal: View, ack: Json) -> dict[str, str]:
         match ack.get("response_action"):
@@ -288,25 +218,6 @@ class Person:
 
     def _notice(self, channel: str, text: str, thread_ts: str | None = None) -> None:
         self.workspace.post(channel, SLACKBOT, text=text, visible_to=self.id, thread_ts=thread_ts)
-
-
-def _label(node: Json) -> str:
-    return markup.flatten(node, {})
-
-
-def _options(element: Json) -> dict[str, str]:
-    return {_label(option["text"]): option["value"] for option in element.get("options", [])}
-
-
-def _entry(element: Json, given: Value) -> Value:
-    """What an input holds once a person has typed `given`, or picked the options with those labels."""
-    if element["type"] == "plain_text_input" or given is None:
-        return given
-    options = _options(element)
-    labels = [given] if isinstance(given, str) else given
-    if unknown := [label for label in labels if label not in options]:
-        raise Impossible(f"There is no option {unknown[0]!r}, only {list(options)}.")
-    return [options[label] for label in labels] if element["type"] == "checkboxes" else options[labels[0]]
 
 
 def _incomplete(modal: View) -> dict[str, str]:

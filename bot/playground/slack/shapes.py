@@ -375,8 +375,6 @@ class Modal(ViewSurface):
     title: Plain
     submit: Plain | None = None
     close: Plain | None = None
-    clear_on_close: bool = False
-    notify_on_close: bool = False
 
     @model_validator(mode="after")
     def fits(self) -> Self:

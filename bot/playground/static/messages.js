@@ -110,7 +110,6 @@ function describe(item, pane, continued, replies) {
       {},
       !continued && byline(item),
       item.blocks.length ? blocks(item.blocks, surface) : item.text && h("div.prose", {}, mrkdwn(item.text)),
-      item.edited && h("small.quiet", {}, "(edited)"),
       item.attachments.map((each) => attachment(each, surface)),
       item.files.map(sharedFile),
       replies && threadSummary(item, replies),
