@@ -25,7 +25,7 @@ from typing import Any
 from runners.config.settings import Coders
 from runners.repos.mirror import Mirror
 from runners.sandbox.engine import Engine
-from runners.workspace.checkout import Workspace
+from runners.workspace.cloned import ClonedWorkspace
 from tests.support.bot import eventually, world
 from tests.support.model import call, say
 
@@ -54,7 +54,7 @@ async def fresh(engine: Engine, mirror: Mirror, base: str) -> float:
     tree = await mirror.tree_of(base)
     started = time.perf_counter()
     async with engine.container(engine.limits.image, "shop") as container:
-        await Workspace(container.executor).clone(mirror, base, tree)
+        await ClonedWorkspace(container, {}).check_out(mirror, base, tree)
         return time.perf_counter() - started
 
 

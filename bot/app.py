@@ -189,7 +189,7 @@ async def _tidy(db: Database) -> None:
 
 async def _reap(services: Services) -> None:
     try:
-        await services.engine.reap()
+        await services.sandbox.reap()
     except Problem as problem:
         if any(team.projects for team in services.settings.teams.values()):
             log.warning("%s", problem)

@@ -23,9 +23,9 @@ from runners.evidence.odoo.modules import MANIFEST, is_odoo
 from runners.evidence.report import CONSISTENT, Report
 from runners.repos import git
 from runners.repos.mirror import EXECUTABLE, FILE, SUBMODULE, SYMLINK, Item, Mirror
-from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
 from runners.workspace.checkout import LITTER, MAX_FILE_BYTES, Change
+from runners.workspace.containers import ContainerSandbox
 from runners.workspace.context import CheckContext, Progress, TreeUnderTest, quietly
 
 
@@ -56,7 +56,7 @@ async def examine(
 ) -> tuple[Report, list[Refused]]:
     """Files that a changeset could not hold are listed, and still checked: the project may need them to run."""
     masker = Masker(outbound.proxy_secrets(os.environ))
-    engine = Engine(limits, f"check-{secrets.token_hex(4)}")
+    sandbox = ContainerSandbox(limits, f"check-{secrets.token_hex(4)}")
     with tempfile.TemporaryDirectory(prefix="aval-check-") as scratch:
         mirror = Mirror(Path(scratch, "mirror"))
         await mirror.create()
@@ -69,11 +69,11 @@ async def examine(
         _, refused = await PathPolicy(project, masker, odoo=profile == "odoo").screen(changes, mirror, "")
         under_test = TreeUnderTest("local", "check", project, mirror, "", await _tree(changes, mirror))
         try:
-            report = await climb(CheckContext(engine, masker, {}, Path(scratch), None), under_test, show, up_to)
+            report = await climb(CheckContext(sandbox, masker, {}, Path(scratch), None), under_test, show, up_to)
         finally:
             if up_to > CONSISTENT:
                 with contextlib.suppress(Problem):
-                    await engine.reap()
+                    await sandbox.reap()
     return report, refused
 
 

@@ -12,12 +12,12 @@ from runners.coding.rounds import Talk
 from runners.config.settings import CodingTool, Settings
 from runners.providers.messages_api import MessagesApi
 from runners.remote.link import connect
-from runners.sandbox.engine import Engine
 from runners.servers import turn as servers
 from runners.services import Services
 from runners.teams.masking import Masker
 from runners.worker import Tasks
 from runners.workspace.checkout import Workspace
+from runners.workspace.containers import ContainerSandbox
 from storage.database import Database
 from storage.models import Kind, Task
 
@@ -29,7 +29,7 @@ async def real_services(
     model = MessagesApi(settings.model, env)
     over_ssh = partial(connect, data_dir=settings.data_dir)
     try:
-        yield Services(settings, env, db, masker, model, over_ssh, Engine(settings.coders, worker))
+        yield Services(settings, env, db, masker, model, over_ssh, ContainerSandbox(settings.coders, worker))
     finally:
         await model.close()
 

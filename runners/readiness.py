@@ -21,11 +21,11 @@ async def of_project(services: Services, team: str, name: str) -> str:
 
 async def _require_images(services: Services, project: Project, base_paths: Iterable[str]) -> None:
     usual = ODOO_IMAGE if is_odoo(project, base_paths) else services.settings.coders.image
-    await services.engine.image_id(project.image or usual)
+    await services.sandbox.image_id(project.image or usual)
     if services.settings.coders.network != "none":
-        await services.engine.image_id(proxy.IMAGE)
+        await services.sandbox.image_id(proxy.IMAGE)
     if not project.image and (tool := services.settings.coding_tool(project)) and tool.image:
-        await services.engine.image_id(tool.image)  # the coder works in this one, and the checks in the other
+        await services.sandbox.image_id(tool.image)  # the coder works in this one, and the checks in the other
 
 
 async def of_server(services: Services, team: str, name: str) -> str:

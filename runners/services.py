@@ -7,9 +7,10 @@ from functools import cached_property
 from runners.config.settings import Settings
 from runners.providers.model import Model
 from runners.remote.orders import Connect
-from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
+from runners.workspace.context import CheckContext
 from runners.workspace.pool import Pools
+from runners.workspace.sandbox import Sandbox
 from storage.database import Database
 
 
@@ -22,8 +23,13 @@ class Services:
     masker: Masker
     model: Model
     connect: Connect
-    engine: Engine
+    sandbox: Sandbox
 
     @cached_property
     def pools(self) -> Pools:
         return Pools(self.settings.coders)
+
+    @property
+    def check_context(self) -> CheckContext:
+        settings = self.settings
+        return CheckContext(self.sandbox, self.masker, self.env, settings.data_dir, self.db, settings.own_secrets())

@@ -23,11 +23,8 @@ async def start(context: CheckContext, under_test: TreeUnderTest, tool: CodingTo
     """The coder's container, and that of the checks if its image is another."""
     if not runs_setup:  # it stands for other projects too
         under_test = replace(under_test, project=under_test.project.model_copy(update={"extra_repos": {}}))
-    for_coder = under_test
-    if tool and not under_test.project.image:
-        for_coder = replace(under_test, project=under_test.project.model_copy(update={"image": tool.image}))
-    coders = await environment_for(context, for_coder)
-    checks = await ProjectEnvironment.survey(context, under_test, coders.delta, coders.recipe)
+    coders = await environment_for(context, under_test, tool)
+    checks = await ProjectEnvironment.resolve(context, under_test, coders.delta, coders.recipe)
     await _start(coders, tool, runs_setup)
     if checks.image_id != coders.image_id:
         await _start(checks, None, runs_setup)

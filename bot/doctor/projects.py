@@ -4,6 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 
 from bot.doctor import containers
@@ -18,9 +19,10 @@ from runners.repos.files import Delta
 from runners.repos.mirror import SUBMODULE
 from runners.repos.origin import Origin
 from runners.sandbox import proxy
+from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.toolsets.diagnostics import api
-from runners.workspace.context import CheckContext, TreeUnderTest
+from runners.workspace.context import TreeUnderTest
 
 MOST_ASKED_OF_GITHUB = 50
 """GitHub takes 80 such requests a minute, and then holds back the token's real work too."""
@@ -40,7 +42,7 @@ class Projects:
         """What several projects share is tried once."""
 
     async def examine_docker(self) -> None:
-        engine = self._services.engine
+        engine = Engine(self._services.settings.coders, "doctor")
         with self._findings.checking("Docker"):
             await engine.require_answer()
             self._findings.passed("Docker", "the engine answers")
@@ -113,12 +115,10 @@ class Projects:
         self._findings.passed(about, await self._started[kind])
 
     async def _start(self, under_test: TreeUnderTest, folder: Path) -> str:
-        services, settings = self._services, self._services.settings
-        context = CheckContext(services.engine, services.masker, services.env, folder, None, settings.own_secrets())
+        context = replace(self._services.check_context, data_dir=folder, db=None)
+        tool = self._services.settings.coding_tool(under_test.project)
         async with self._room:
-            return await containers.start(
-                context, under_test, settings.coding_tool(under_test.project), self._runs_setup
-            )
+            return await containers.start(context, under_test, tool, self._runs_setup)
 
     async def _live(self, live: Live) -> str:
         async with api.connect(live, self._services.env) as odoo:

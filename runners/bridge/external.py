@@ -91,7 +91,7 @@ class External:
 
         output = result.text.strip() if result else ""
         if result and not result.ok and not record.ending:
-            errors = await self._workspace.executor.run(["cat", ERRORS_FILE])
+            errors = await self._workspace.container.executor.run(["cat", ERRORS_FILE])
             output = f"{output}\n{errors.text}".strip()
             await record.end(output, None)
             if gateway.rejection and not gateway.answered:
@@ -103,7 +103,7 @@ class External:
 
     async def _supervise(self, gateway: Gateway, bridge: Bridge, errands: Errands) -> Result | None:
         """None if the program had to be ended, after it ended its turn."""
-        async with serving(self._workspace.executor, gateway, bridge) as (url, token):
+        async with serving(self._workspace.container.executor, gateway, bridge) as (url, token):
             program = errands.start(self._run(url, token))
             errands.start(self._checkpoints())
             await errands.until(program, errands.start(_outstayed(gateway, bridge)))
@@ -127,7 +127,7 @@ class External:
             "AVAL_INSTRUCTIONS": self._coder.system,
             "AVAL_COMMAND_MS": str(round(settings.coders.command_minutes * 60_000)),
         }
-        return await self._workspace.executor.run(
+        return await self._workspace.container.executor.run(
             [*LAUNCH, *self._tool.command],
             cwd=WORKSPACE,
             env=self._workspace.env | env,

@@ -6,16 +6,8 @@ from runners.active import ActiveRun
 from runners.coding.repository import Repository, Start
 from runners.evidence.ladder import climb
 from runners.evidence.report import Report
-from runners.workspace.context import CheckContext, TreeUnderTest
+from runners.workspace.context import TreeUnderTest
 from storage.models import Snapshot
-
-
-def context_for(active: ActiveRun) -> CheckContext:
-    services = active.services
-    settings = services.settings
-    return CheckContext(
-        services.engine, services.masker, services.env, settings.data_dir, services.db, settings.own_secrets()
-    )
 
 
 def tree_under_test(active: ActiveRun, repository: Repository, files: Start | Snapshot) -> TreeUnderTest:
@@ -30,5 +22,5 @@ async def check(active: ActiveRun, repository: Repository, snapshot: Snapshot, r
     """A follow-up is checked together with the thread's earlier commits, so their faults never count as old."""
     active.report("Checking the change")
     under_test = replace(tree_under_test(active, repository, snapshot), retry_failures=retry_failures)
-    report = await active.unless_stopped(climb(context_for(active), under_test, active.report))
+    report = await active.unless_stopped(climb(active.services.check_context, under_test, active.report))
     return report.model_copy(update={"base": snapshot.base})

@@ -55,7 +55,8 @@ class Coder:
         text = await prompts.briefing(
             mirror, start.fork, start.tree, thread.mode, thread.request, self._masker, project
         )
-        if project.tool != BUILTIN and self._workspace.container.refusals:  # Aval does not see its commands
+        has_proxy = self._active.services.settings.coders.network != "none"
+        if project.tool != BUILTIN and has_proxy:  # Aval does not see its commands
             text += f"\n\n{refusals.FOR_AN_AGENT}"
         could_read = project.live and project.tool == BUILTIN
         return f"{text}\n\n{CAN_READ if self._reader else CANNOT_READ}" if could_read else text
@@ -72,7 +73,7 @@ class Coder:
             result = ToolResult(self._masker.mask(str(problem)), is_error=True)
         if isinstance(call, tools.Bash | tools.WriteFile | tools.EditFile):
             self.checkpointer.touch()
-        if refused := await self._workspace.container.refused():
+        if refused := await self._workspace.refused():
             result = replace(result, text=f"{result.text}\n[{self._masker.mask(refusals.in_words(refused))}]")
         return result
 

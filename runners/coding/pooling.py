@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 from runners.active import ActiveRun
-from runners.config.settings import BUILTIN, Settings
+from runners.config.settings import BUILTIN, CodingTool, Settings
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import IMAGE as ODOO_IMAGE
 from runners.evidence.planning import environment_for
@@ -14,7 +14,7 @@ from runners.remote.channel import ChannelLost
 from runners.sandbox import refusals
 from runners.services import Services
 from runners.workspace.checkout import Workspace
-from runners.workspace.context import CheckContext, TreeUnderTest, quietly
+from runners.workspace.context import TreeUnderTest, quietly
 from runners.workspace.environment import ProjectEnvironment
 from storage import evidence, outbox, pools, snapshots
 
@@ -31,10 +31,10 @@ def pool_of(settings: Settings, team: str, name: str) -> str:
 
 @asynccontextmanager
 async def workspace_for(
-    active: ActiveRun, context: CheckContext, under_test: TreeUnderTest
+    active: ActiveRun, under_test: TreeUnderTest, tool: CodingTool | None
 ) -> AsyncIterator[Workspace]:
     """A container in which no task has run, with the tree under test and its services."""
-    environment = await environment_for(context, under_test)
+    environment = await environment_for(active.services.check_context, under_test, tool)
     assert active.thread.pool
     which = active.thread.pool, under_test.name, environment.key
     is_worth_another = False
@@ -43,7 +43,7 @@ async def workspace_for(
             fresh = partial(environment.workspace, under_test.tree, active.report, with_services=False)
             workspace = await stack.enter_async_context(active.services.pools.taken(*which, fresh))
             is_worth_another = not workspace.setup_failure
-            await workspace.move_to(under_test.mirror, under_test.base, under_test.tree)
+            await workspace.check_out(under_test.mirror, under_test.base, under_test.tree)
             await environment.start_services(stack, workspace, active.report)
             stack.push_async_callback(_tell_of_refusals, active, environment, workspace)
             yield workspace
@@ -55,11 +55,9 @@ async def workspace_for(
 
 async def _tell_of_refusals(active: ActiveRun, environment: ProjectEnvironment, workspace: Workspace) -> None:
     """Whatever the coder made of them, and however its turn ended."""
-    if not (log := workspace.container.refusals):
-        return
     with suppress(ChannelLost):
-        await log.read_new()
-    if not (refused := {**environment.refused_in_setup, **log.so_far}):
+        await workspace.refused()
+    if not (refused := {**environment.refused_in_setup, **workspace.refused_so_far}):
         return
     text = environment.masked(refusals.in_words(refused))
     if active.holds_live_data:  # which the name of a host may spell out
@@ -92,7 +90,7 @@ class Caretaker:
     async def tend(self) -> None:
         await self._services.pools.tend()
         await self._beat()
-        await self._services.engine.remove_left_overs()
+        await self._services.sandbox.remove_left_overs()
         await self._prune_results()
 
     async def _prune_results(self) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from functools import partial
 
 from runners.active import ActiveRun
@@ -61,15 +60,10 @@ async def _in_one_container(
     project = repository.project
     active.report("Reading the repository")
     start = await active.unless_stopped(repository.start())
-    tool, under_test = (
-        active.services.settings.coding_tool(project),
-        checking.tree_under_test(active, repository, start),
-    )
-    if tool and not project.image:  # for the coder alone: checks need no agent
-        under_test = replace(under_test, project=project.model_copy(update={"image": tool.image}))
+    tool = active.services.settings.coding_tool(project)
     async with AsyncExitStack() as stack:
         active.report("Starting a container")
-        preparing = workspace_for(active, checking.context_for(active), under_test)
+        preparing = workspace_for(active, checking.tree_under_test(active, repository, start), tool)
         workspace = await active.unless_stopped(stack.enter_async_context(preparing))
         await _tell_of_changes(active, repository, start, workspace, container_lost)
         reader = None if tool else await Reader.for_turn(active, project.live)

@@ -36,9 +36,9 @@ async def climb(
     if steps := [step for step in plan.steps if step.level <= up_to]:
         report.notes += plan.notes
         try:
-            environment = await ProjectEnvironment.survey(context, under_test, delta, plan)
+            environment = await ProjectEnvironment.resolve(context, under_test, delta, plan)
         except Problem as problem:
-            await context.engine.require_answer()
+            await context.sandbox.require_answer()
             levels = {step.level for step in steps}
             verdicts += [Verdict(level, "not_checked", problem.cause, lift=problem.next_step) for level in levels]
         else:

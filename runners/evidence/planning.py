@@ -1,7 +1,9 @@
 """Chooses a project's profile, whose plan says what the project's containers need."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from runners.config.settings import CodingTool
 from runners.evidence.generic import Generic
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import Odoo
@@ -18,8 +20,12 @@ def profile_of(under_test: TreeUnderTest, base_paths: Iterable[str] = ()) -> Pro
     return Odoo(under_test.project) if is_odoo(under_test.project, base_paths) else Generic()
 
 
-async def environment_for(context: CheckContext, under_test: TreeUnderTest) -> ProjectEnvironment:
+async def environment_for(
+    context: CheckContext, under_test: TreeUnderTest, tool: CodingTool | None = None
+) -> ProjectEnvironment:
     """The environment of a coder's containers, whose image has git."""
+    if tool and not under_test.project.image:  # for the coder alone: checks need no agent
+        under_test = replace(under_test, project=under_test.project.model_copy(update={"image": tool.image}))
 
     async def planned() -> tuple[Delta, Plan]:
         delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
@@ -27,7 +33,8 @@ async def environment_for(context: CheckContext, under_test: TreeUnderTest) -> P
 
     key = (under_test.mirror.folder, under_test.base, under_test.tree, repr(under_test.project))
     delta, plan = await _plans.get(key, planned)
-    environment = await ProjectEnvironment.survey(context, under_test, delta, plan)
-    if plan.image and under_test.project.image and not await environment.has_git():  # as Odoo's official image has none
-        environment = await ProjectEnvironment.survey(context, under_test, delta, plan, context.engine.limits.image)
+    environment = await ProjectEnvironment.resolve(context, under_test, delta, plan)
+    # Odoo's official image has none.
+    if plan.image and under_test.project.image and not await context.sandbox.has_git(environment):
+        return await ProjectEnvironment.resolve(context, under_test, delta, plan, context.sandbox.limits.image)
     return environment

@@ -89,7 +89,7 @@ class Trials:
                         settings = {}
                     self.report_progress(f"{DOING[step.level]} {what}")
                     outcome = outcomes[step] = await self._run(workspace, step)
-                    downloads.explain(outcome, await workspace.container.refused(), self.environment.masked)
+                    downloads.explain(outcome, await workspace.refused(), self.environment.masked)
                     if rewritten := await workspace.rewritten():
                         files = self.environment.masked(some(rewritten, 3))
                         void = Outcome(
@@ -100,7 +100,7 @@ class Trials:
                         outcomes[step] = void.model_copy(update={"output": outcome.output})
                         return dict.fromkeys(steps, void) | outcomes
         except Problem as problem:
-            await self.environment.engine.require_answer()
+            await self.environment.sandbox.require_answer()
             return dict.fromkeys(steps, hindered(problem)) | outcomes
         return outcomes
 

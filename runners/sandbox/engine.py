@@ -24,7 +24,7 @@ from runners.remote.channel import Channel, ChannelLost, bootstrap, far_source
 from runners.remote.client import Executor
 from runners.remote.far.executor import GREETING
 from runners.sandbox import streams, volumes
-from runners.sandbox.refusals import RefusalLog, Refused
+from runners.sandbox.refusals import RefusalLog
 
 T = TypeVar("T")
 
@@ -61,6 +61,8 @@ class Neighbourhood:
 
 @dataclass(frozen=True)
 class Container:
+    engine: "Engine"
+    team: str
     id: str
     image: str
     executor: Executor
@@ -69,10 +71,6 @@ class Container:
     neighbourhood: Neighbourhood = field(default_factory=Neighbourhood)
     refusals: RefusalLog | None = None
     """None without a proxy."""
-
-    async def refused(self) -> Refused:
-        """The hosts that were refused to it, its services or its browser since the last call."""
-        return await self.refusals.read_new() if self.refusals else {}
 
 
 class Engine:
@@ -141,7 +139,7 @@ class Engine:
             self._attached(created, image, source) as executor,
         ):
             names = {mount["Destination"]: mount.get("Name", "") for mount in created.attrs["Mounts"]}
-            yield Container(str(created.id), image, executor, names)
+            yield Container(self, team, str(created.id), image, executor, names)
 
     @asynccontextmanager
     async def created(self, image_id: str, options: Mapping[str, Any]) -> AsyncIterator[DockerContainer]:
@@ -185,7 +183,6 @@ class Engine:
             raise Problem("The extra repositories could not be unpacked.", "They must fit `coders.disk_mb`.")
 
     async def require_answer(self) -> None:
-        """Raises Problem if the engine itself is out of reach."""
         await self.call(lambda: self.client.ping())
 
     async def reap(self) -> None:

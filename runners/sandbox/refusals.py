@@ -34,16 +34,13 @@ class RefusalLog:
     def __init__(self, proxy: Executor) -> None:
         self._proxy = proxy
         self._bytes_read = 0
-        self.so_far: dict[str, str] = {}
 
     async def read_new(self) -> Refused:
         """Raises ChannelLost if the proxy's container has died."""
         script = f"({CATCH_UP}) 2> /dev/null; tail -c +{self._bytes_read + 1} {squid.LOG} | head -c {READ_AT_ONCE}"
         read = await self._proxy.run(script, timeout=20, cap=READ_AT_ONCE)
         self._bytes_read += len(read.output)
-        new = {host: "unreachable" if why.isdecimal() else why for why, host in LINE.findall(read.text)}
-        self.so_far |= new
-        return new
+        return {host: "unreachable" if why.isdecimal() else why for why, host in LINE.findall(read.text)}
 
 
 def listing(refused: Refused) -> str:

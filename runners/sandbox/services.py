@@ -10,7 +10,7 @@ from docker.types import LogConfig
 from runners.config.settings import Service
 from runners.errors import Problem
 from runners.sandbox import volumes
-from runners.sandbox.engine import Container, Engine
+from runners.sandbox.engine import Container
 
 START_SECONDS = 90
 # What the usual database images need to set up their files and then give up root.
@@ -24,13 +24,13 @@ ADVICE = {
 
 
 @asynccontextmanager
-async def running(engine: Engine, beside: Container, team: str, name: str, service: Service) -> AsyncIterator[None]:
-    """Runs a service until the block ends. Raises Problem if it does not come up."""
+async def running(beside: Container, name: str, service: Service) -> AsyncIterator[None]:
+    engine = beside.engine
     image = await engine.image(service.image)
     working_folder = image.attrs["Config"].get("WorkingDir") or "/"
     folders = volumes.declared_by(image) | volumes.tidied([*WRITABLE, working_folder, *service.writable])
-    async with volumes.bounded(engine, beside.image, team, folders) as mounts:
-        options: dict[str, Any] = engine.confinement(team) | {
+    async with volumes.bounded(engine, beside.image, beside.team, folders) as mounts:
+        options: dict[str, Any] = engine.confinement(beside.team) | {
             "command": service.command,
             "environment": beside.neighbourhood.env | service.env,
             "user": service.user,
@@ -41,19 +41,19 @@ async def running(engine: Engine, beside: Container, team: str, name: str, servi
         }
         async with engine.created(str(image.id), options) as created:
             await engine.call(created.start)
-            await _wait_for(engine, beside, created, name, service)
+            await _wait_for(beside, created, name, service)
             yield
 
 
-async def _wait_for(engine: Engine, beside: Container, created: DockerContainer, name: str, service: Service) -> None:
+async def _wait_for(beside: Container, created: DockerContainer, name: str, service: Service) -> None:
     exposed = [port for port in created.attrs["Config"].get("ExposedPorts") or () if port.endswith("/tcp")]
     port = service.port or (int(exposed[0].partition("/")[0]) if len(exposed) == 1 else None)
     for waited in range(START_SECONDS + 1):
         if port is None or await _answers_soon(beside, port):
             return
-        await engine.call(created.reload)
+        await beside.engine.call(created.reload)
         if created.status != "running" or waited == START_SECONDS:
-            said = (await engine.call(lambda: created.logs(tail=50))).decode(errors="replace").strip()
+            said = (await beside.engine.call(lambda: created.logs(tail=50))).decode(errors="replace").strip()
             last_words = "\n".join(said.splitlines()[-5:])[-500:]
             advice = " ".join(advice for sign, advice in ADVICE.items() if sign in said.lower())
             raise Problem(f"The service `{name}` did not answer on port {port}. {last_words}", advice)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from runners.config.settings import Project
 from runners.repos.mirror import Mirror
-from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
+from runners.workspace.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from storage.database import Database
@@ -18,7 +18,7 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class CheckContext:
-    engine: Engine
+    sandbox: Sandbox
     masker: Masker
     env: Mapping[str, str]
     """Aval's own environment, from which a project's secrets and tokens are taken."""

@@ -6,33 +6,31 @@ from runners.errors import Problem
 from runners.repos.mirror import Mirror
 from runners.sandbox import trees
 from runners.sandbox.engine import PRIVATE, WORKSPACE
-from runners.workspace.checkout import Workspace
+from runners.workspace.cloned import ClonedWorkspace
+
+TREE = f"{PRIVATE}/tree"
+SUMS = f"{PRIVATE}/sums"
+NOTE_SUMS = f"find . -type f -exec sha256sum {{}} + > {SUMS}"
 
 
-class CopiedWorkspace(Workspace):
+class CopiedWorkspace(ClonedWorkspace):
     """The files alone. It serves checks: nothing can be collected from it."""
 
-    _TREE, _SUMS = f"{PRIVATE}/tree", f"{PRIVATE}/sums"
-
-    async def clone(self, mirror: Mirror, base: str, tree: str) -> None:
-        await trees.put(self.executor, mirror.folder, tree, self._TREE)
-        script = f"find . -type f -exec sha256sum {{}} + > {self._SUMS} && cp -a . {WORKSPACE} && rm -r {self._TREE}"
-        if not (result := await self.executor.run(script, cwd=self._TREE, timeout=900)).ok:
+    async def _put(self, mirror: Mirror, base: str, tree: str) -> None:
+        await trees.put(self.executor, mirror.folder, tree, TREE)
+        script = f"{NOTE_SUMS} && cp -a . {WORKSPACE} && rm -r {TREE}"
+        if not (result := await self.executor.run(script, cwd=TREE, timeout=900)).ok:
             raise Problem(
                 f"The repository could not be copied into the container: {result.text.strip()[-500:]}",
                 "It must fit `coders.disk_mb`.",
             )
-        self._base, self._tree = base, tree
-
-    async def ignore_untracked(self) -> None:
-        """Only the tree's own files are ever compared."""
 
     async def rewritten(self) -> list[str]:
-        script = f"[ ! -s {self._SUMS} ] || sha256sum --check --quiet {self._SUMS} 2> /dev/null"
+        script = f"[ ! -s {SUMS} ] || sha256sum --check --quiet {SUMS} 2> /dev/null"
         result = await self.executor.run(script, cwd=WORKSPACE, timeout=300)
         named = [line.rpartition(": ")[0].removeprefix("./") for line in result.text.splitlines()]
         return [] if result.ok else named or ["(they could not be compared)"]
 
     async def replace(self, files: Mapping[str, bytes | None]) -> None:
         await super().replace(files)
-        await self.executor.run(f"find . -type f -exec sha256sum {{}} + > {self._SUMS}", cwd=WORKSPACE, timeout=300)
+        await self.executor.run(NOTE_SUMS, cwd=WORKSPACE, timeout=300)

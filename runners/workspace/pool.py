@@ -41,8 +41,7 @@ class Spare:
             return None
         try:
             async with asyncio.timeout(PROBE_SECONDS):
-                await workspace.container.refused()  # which asks its proxy
-                return workspace if (await workspace.executor.run(["true"])).ok else None
+                return workspace if await workspace.answers() else None
         except (Problem, TimeoutError):
             return None
 

@@ -8,15 +8,15 @@ import pytest
 from runners.config.settings import Coders, Project
 from runners.evidence.ladder import climb
 from runners.repos.mirror import FILE, Item, Mirror
-from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
+from runners.workspace.containers import ContainerSandbox
 from runners.workspace.context import CheckContext, TreeUnderTest
 from storage.database import Database
 
 LONG_AGO = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00:00Z")
 
 
-class CountingEngine(Engine):
+class CountingEngine(ContainerSandbox):
     started = 0
 
     @asynccontextmanager

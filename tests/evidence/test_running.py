@@ -13,7 +13,7 @@ from runners.evidence import trials
 from runners.evidence.ladder import climb
 from runners.evidence.report import TESTED
 from runners.evidence.trials import PREAMBLES
-from runners.sandbox.engine import Engine
+from runners.workspace.containers import ContainerSandbox
 from storage.models import Evidence
 
 pytestmark = pytest.mark.docker
@@ -186,7 +186,7 @@ async def test_only_a_silent_docker_raises(lab, monkeypatch, tmp_path):
     assert (report.badge, statuses(report)) == ("Consistent", ["not_checked"] * 3)
 
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
-    lab.use(engine=Engine(Coders(network="none"), "test"))
+    lab.use(sandbox=ContainerSandbox(Coders(network="none"), "test"))
     with pytest.raises(Problem, match="Docker"):
         await lab.climb({}, APP)
 

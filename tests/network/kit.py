@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from runners.sandbox.engine import Engine
+from runners.workspace.containers import ContainerSandbox
 from tests.support.bot import eventually
 
 PUBLIC, PRIVATE, DOCKER_HOST, RESOLVER = "198.51.100.10", "10.77.0.10", "198.51.100.99", "198.51.100.53"
@@ -130,7 +130,7 @@ async def internet(client):
         yield Internet(await started(ZONE), await started({"resolver.test": [DOCKER_HOST]}), authority)
 
 
-class SealedEngine(Engine):
+class SealedEngine(ContainerSandbox):
     """Puts on the tests' internet whatever would be on Docker's bridge or the host's network."""
 
     def __init__(self, limits, internet):

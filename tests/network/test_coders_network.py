@@ -34,7 +34,7 @@ def connect(lab, internet, tmp_path):
     def connect(env=None, is_trusted=True, **coders):
         (tmp_path / "company.pem").write_bytes(internet.authority)
         outbound.adopt(env or {}, tmp_path / "company.pem" if is_trusted else None, tmp_path)
-        lab.use(engine=SealedEngine(Coders(**coders), internet), env=env or {})
+        lab.use(sandbox=SealedEngine(Coders(**coders), internet), env=env or {})
         internet.seen()
 
     return connect
@@ -81,7 +81,6 @@ async def test_by_default_a_coder_reaches_the_allowed_names_and_nothing_else(lab
     under_test = await lab.under_test(BASE, {}, setup=setup, services=services, allow_hosts=["*.shop.test"])
 
     async with prepared(lab.context, under_test) as workspace:
-        container = workspace.container
         tools = await workspace.bash("""
             set -e; cd /tmp; python3 -m greeting
             npm install --silent greeting && node -e 'require("greeting")'
@@ -95,25 +94,25 @@ async def test_by_default_a_coder_reaches_the_allowed_names_and_nothing_else(lab
             "10.77.1.10",
         ]
 
-        async with browser.attached(lab.context.engine, "shop", container, 60) as chromium:
+        async with browser.attached(workspace, 60) as chromium:
             assert "HTTP 200" in await chromium.act("open", "https://mirror.test/", "")
             assert "HTTP 200" in await chromium.act("open", "http://web:8000/", "")
             with pytest.raises(Problem, match="ERR_TUNNEL_CONNECTION_FAILED"):
                 await chromium.act("open", "https://for-the-browser.test/", "")
-        assert await container.refused() == {"for-the-service.test": "name", "for-the-browser.test": "name"}
+        assert await workspace.refused() == {"for-the-service.test": "name", "for-the-browser.test": "name"}
         assert not [line for line in internet.seen() if "for-the-" in line]
 
         unlisted = ["elsewhere.test", "secret.pypi.org", "pypi.org.elsewhere.test", "shop.test", PUBLIC, PRIVATE]
         for scheme in ("http", "https"):
             assert await reachable(workspace, unlisted, scheme) == []
-        assert await container.refused() == dict.fromkeys(unlisted, "name")
+        assert await workspace.refused() == dict.fromkeys(unlisted, "name")
         assert internet.seen() == set()  # not even a question to the resolver
 
         usual_but_private = ["docs.python.org", "nodejs.org"]
         for scheme in ("http", "https"):
             assert await reachable(workspace, usual_but_private + LOCAL_NAMES, scheme) == []
         why = dict.fromkeys(usual_but_private, "private") | dict.fromkeys(LOCAL_NAMES, "never")
-        assert await container.refused() == why
+        assert await workspace.refused() == why
         assert internet.seen() == {f"asked {name}" for name in why}
 
         without_the_proxy = await workspace.bash(f"""
@@ -126,7 +125,7 @@ async def test_by_default_a_coder_reaches_the_allowed_names_and_nothing_else(lab
 
         await workspace.bash("kill -9 -1")
         assert await reachable(workspace, ["pypi.org"], "https") == ["pypi.org"]
-    assert left_by(lab.context.engine) == []
+    assert left_by(lab.context.sandbox) == []
 
 
 async def test_internet_admits_any_public_host_and_no_private_one(lab, internet, connect):
@@ -150,19 +149,19 @@ async def test_internet_admits_any_public_host_and_no_private_one(lab, internet,
             assert " 403 " in (await workspace.bash(f"{ask}; head -1 <&3")).text
         assert not [line for line in internet.seen() if line.startswith("reached")]
         why = dict.fromkeys(PRIVATE_NAMES, "private") | dict.fromkeys(LOCAL_NAMES, "never")
-        assert why.items() <= (await workspace.container.refused()).items()
+        assert why.items() <= (await workspace.refused()).items()
 
         admitted = ["elsewhere.test", "six.test", PUBLIC, "mirror.test"]
         assert await reachable(workspace, admitted) == admitted
 
         for scheme in ("http", "https"):
             assert await reachable(workspace, ["unresolved.test"], scheme) == []
-            assert await workspace.container.refused() == {"unresolved.test": "unreachable"}
+            assert await workspace.refused() == {"unresolved.test": "unreachable"}
 
-        [its_proxy] = [each for each in containers_of(lab.context.engine) if each.id != workspace.container.id]
+        [its_proxy] = [each for each in containers_of(lab.context.sandbox) if each.id != workspace.container.id]
         its_proxy.kill()
         with pytest.raises(ChannelLost):  # after which the task goes on in another container
-            await workspace.container.refused()
+            await workspace.refused()
 
 
 async def test_containers_use_the_companys_proxy_and_never_see_its_password(lab, internet, connect):
@@ -180,13 +179,13 @@ async def test_containers_use_the_companys_proxy_and_never_see_its_password(lab,
         refused = ["unresolved.test", "docs.python.org", "[2001:db8::10]"]
         assert await reachable(workspace, [*proxied, "direct.test", *refused], "https") == [*proxied, "direct.test"]
         assert {line for line in internet.seen() if "proxied" in line} == {f"proxied {host}:443" for host in proxied}
-        said = refusals.in_words(await workspace.container.refused())
+        said = refusals.in_words(await workspace.refused())
         assert "`unresolved.test` (refused: Aval's name server does not know it" in said and "`allow_hosts`" in said
         inside = await workspace.bash(
             f"cat ~/env /proc/[0-9]*/environ; grep -r word {proxy.SHARED}; curl -s -X TRACE http://pypi.org/;"
             f"curl -s http://127.0.0.1:{proxy.PORT}/squid-internal-mgr/config"
         )
-        shown = inside.text + str([each.attrs for each in left_by(lab.context.engine)])
+        shown = inside.text + str([each.attrs for each in left_by(lab.context.sandbox)])
         assert f"HTTPS_PROXY=http://127.0.0.1:{proxy.PORT}" in shown and "company-proxy" not in shown
         assert [secret for secret in outbound.proxy_secrets({"HTTP_PROXY": url}) if secret in shown] == []
 

@@ -250,7 +250,7 @@ async def test_an_image_of_another_series_checks_nothing(lab):
 async def lend_the_template(lab, **project):
     """Dumps the shared template as a service's would be, and keeps it for this project."""
     environment = await environment_for(lab.context, await lab.under_test(BASE, LIBRARY))
-    theirs = await ProjectEnvironment.survey(
+    theirs = await ProjectEnvironment.resolve(
         lab.context, await lab.under_test(BASE, LIBRARY, **project), environment.delta, environment.recipe
     )
     async with environment.workspace(environment.delta.old.tree, quietly) as workspace:

@@ -1,8 +1,8 @@
 from runners import starting
 from runners.providers.messages_api import MessagesApi
-from runners.sandbox.engine import Engine
 from runners.services import Services
 from runners.teams.masking import Masker
+from runners.workspace.containers import ContainerSandbox
 from storage.models import Input, Kind
 from tests.support import memory_server
 
@@ -10,7 +10,9 @@ from tests.support import memory_server
 def services_for(settings, db, env=None, model=None):
     """For a test that calls a runner or a handler itself."""
     model = model or MessagesApi(settings.model, env or {})
-    return Services(settings, env or {}, db, Masker(), model, memory_server.connect, Engine(settings.coders, "test"))
+    return Services(
+        settings, env or {}, db, Masker(), model, memory_server.connect, ContainerSandbox(settings.coders, "test")
+    )
 
 
 async def coding_thread(session, settings):

@@ -5,11 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from bot import config
-from runners.coding.checking import context_for
 from runners.config.settings import Settings
-from runners.sandbox.engine import Engine
 from runners.teams.masking import Masker
 from runners.workspace.environment import ProjectEnvironment
+from tests.support.services import services_for
 
 OWN = ["REPO_TOKEN", "EXTRA_TOKEN", "ODOO_KEY", "MCP_TOKEN", "MCP_SECRET", "ANTHROPIC_AUTH_TOKEN", "SLACK_BOT_TOKEN"]
 ENV = {name: f"value-{number}-of-the-test" for number, name in enumerate([*OWN, "FOR_TESTS"])}
@@ -34,10 +33,9 @@ SETTINGS = Settings.model_validate({"teams": {"holder": HOLDER, "asker": ASKER}}
 
 
 def test_a_project_that_names_them_again_gets_none_and_is_warned_of_each():
-    engine = Engine(SETTINGS.coders, "test")
-    services = SimpleNamespace(settings=SETTINGS, engine=engine, masker=Masker(), env=ENV, db=None)
+    context = services_for(SETTINGS, None, ENV).check_context
     under_test = SimpleNamespace(project=SETTINGS.project("asker", "web"))
-    environment = ProjectEnvironment(context_for(SimpleNamespace(services=services)), under_test, None, None, "image")
+    environment = ProjectEnvironment(context, under_test, None, None, "image", "its id")
     assert list(environment.variables) == ["FOR_TESTS"]
     warned = "\n".join(config.warnings(SETTINGS))
     assert [name for name in ENV if name not in warned] == ["FOR_TESTS"]

@@ -79,7 +79,7 @@ class Attempt:
         wanted = needed(upgraded, graph(old))
         folders = {name: old[name].folder for name in (*upgraded, *old) if name in wanted}
         mirror, tree = self.environment.under_test.mirror, self.environment.delta.old.tree
-        await trees.put(self.odoo.workspace.executor, mirror.folder, tree, BASE, list(folders.values()))
+        await trees.put(self.odoo.executor, mirror.folder, tree, BASE, list(folders.values()))
         await self.odoo.database.copy_template(DATABASE)
         before = await self.odoo.run(DATABASE, ["-i", ",".join(upgraded)], folders, BASE)
         if not before.has_finished or await self._not_installed(before, upgraded):

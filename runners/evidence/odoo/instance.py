@@ -64,6 +64,7 @@ class Instance:
         self, environment: ProjectEnvironment, workspace: Workspace, contents: Contents, database: Postgres
     ) -> None:
         self.environment, self.workspace, self.contents, self.database = environment, workspace, contents, database
+        self.executor = workspace.container.executor
 
     @classmethod
     async def start(
@@ -72,7 +73,7 @@ class Instance:
         """Call it before the repository's files are in the container: it fills the cache of templates."""
         contents = await _probe(environment, workspace, work)
         instance = cls(environment, workspace, contents, _database(environment, workspace, contents))
-        await workspace.executor.run(f"mkdir -p {FOLDER} && echo [options] > {SETTINGS}")
+        await instance.executor.run(f"mkdir -p {FOLDER} && echo [options] > {SETTINGS}")
         available = sorted(name for name in work.outside - {"base"} if _is_apart(name, contents, work))
         await instance._load_template(available, report_progress)
         return instance
@@ -92,7 +93,7 @@ class Instance:
         command += ["-d", database, f"--db-filter=^{database}$", f"--data-dir={FOLDER}/data", "--stop-after-init"]
         command += ["--http-interface=127.0.0.1", "--max-cron-threads=0", "--limit-memory-hard=0", *options]
         env, seconds = self.workspace.env | self.database.env, seconds or self.environment.command_seconds
-        result = await self.workspace.executor.run(command, cwd=FOLDER, env=env, timeout=seconds, cap=LOG_CAP)
+        result = await self.executor.run(command, cwd=FOLDER, env=env, timeout=seconds, cap=LOG_CAP)
         return Run(result, await heavy.run(_log_of, result, folders, size=len(result.output)))
 
     async def _load_template(self, modules: Sequence[str], report_progress: Progress) -> None:
@@ -101,7 +102,7 @@ class Instance:
         async with _making[key]:
             if archive := environment.archives.open(key):
                 with archive:
-                    await archives.unpack(archive, self.workspace.executor)
+                    await archives.unpack(archive, self.executor)
                 await self.database.start(from_archive=True)
                 return
             await (self._load_template([], report_progress) if modules else self.database.start(from_archive=False))
@@ -119,7 +120,7 @@ class Instance:
                 )
             with contextlib.suppress(Problem):  # it is only a cache
                 await self.database.pack()
-                await environment.archives.keep(key, self.workspace.executor)
+                await environment.archives.keep(key, self.executor)
 
     def _key(self, modules: Sequence[str]) -> str:
         """Projects of a team share a template, unless their setup or extra repositories had a part in it."""

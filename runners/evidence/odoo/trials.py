@@ -76,7 +76,7 @@ class OdooTrials(Trials):
     async def _lint_in_our_image(self, step: Step) -> Outcome:
         bare = replace(self.environment.under_test, project=Project(repo=self.environment.project.repo, image=IMAGE))
         try:
-            environment = await ProjectEnvironment.survey(
+            environment = await ProjectEnvironment.resolve(
                 self.environment.context, bare, self.environment.delta, replace(self.plan, setup=None)
             )
         except Problem as problem:

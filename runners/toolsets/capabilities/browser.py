@@ -13,8 +13,8 @@ from runners.errors import Problem
 from runners.remote.channel import ChannelLost
 from runners.remote.client import Executor
 from runners.remote.result import Result
-from runners.sandbox.engine import Container, Engine
 from runners.toolsets.capabilities.capability import Action, Gone, Picture
+from runners.workspace.checkout import Workspace
 
 IMAGE = "aval-coder-browser"
 DRIVER = "/tmp/driver.py"
@@ -84,10 +84,13 @@ class Browser:
 
 
 @asynccontextmanager
-async def attached(engine: Engine, team: str, beside: Container, seconds: float) -> AsyncIterator[Browser]:
+async def attached(workspace: Workspace, seconds: float) -> AsyncIterator[Browser]:
+    beside = workspace.container
     shared = beside.neighbourhood
     network = f"container:{beside.id}"
-    async with engine.container(IMAGE, team, shared.env, network_mode=network, mounts=shared.mounts) as container:
+    async with beside.engine.container(
+        IMAGE, beside.team, shared.env, network_mode=network, mounts=shared.mounts
+    ) as container:
         browser = Browser(container.executor, seconds)
         await browser.start()
         yield browser

@@ -74,7 +74,7 @@ class Output:
 
 async def file_of(workspace: Workspace, path: str) -> bytes:
     """The path is only ever opened inside the coder's container."""
-    size = await workspace.executor.run(["stat", "-L", "-c", "%s", "--", path], cwd=WORKSPACE)
+    size = await workspace.container.executor.run(["stat", "-L", "-c", "%s", "--", path], cwd=WORKSPACE)
     if size.text.strip().isdigit() and int(size.text) > MAX_FILE_BYTES:
         raise too_large(path)
     read = await workspace.read(path, MAX_FILE_BYTES)

@@ -23,7 +23,7 @@ Pool = dict[str, Member]
 def pools_of(active: ActiveRun, workspace: Workspace) -> dict[str, Pool]:
     settings, team = active.services.settings.capabilities, active.thread.team
     seconds = settings.command_seconds
-    chromium = Member("Chromium", partial(browser.attached, active.services.engine, team, workspace.container, seconds))
+    chromium = Member("Chromium", partial(browser.attached, workspace, seconds))
     return {
         "browser": {f"browser:{number}": chromium for number in range(settings.browsers)},
         "android": {
