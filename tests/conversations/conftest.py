@@ -13,6 +13,7 @@ from tests.support.memory_server import MemoryServer
 SHORT_PAUSES = [
     "handlers.delivery.BUSY_SECONDS",
     "runners.worker.WATCH_SECONDS",
+    "runners.coding.checkpoints.PAUSE_SECONDS",
     "runners.servers.gate.LOCK_POLL_SECONDS",
     "runners.servers.dispatch.LIVE_SECONDS",
 ]

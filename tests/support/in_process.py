@@ -2,7 +2,7 @@
 
 import logging
 import signal
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 
 from bot import app, config, data, transport
@@ -11,6 +11,7 @@ from runners.teams.masking import Masker
 from tests.support import bot as processes
 from tests.support import memory_server
 from tests.support.databases import empty_database
+from tests.support.memory_sandbox import MemorySandbox
 
 WORKER = "quick"
 
@@ -24,6 +25,7 @@ class InProcessBot(processes.Bot):
         super().__init__(*arguments)
         self._parts = AsyncExitStack()
         self.services = None
+        self.sandbox = MemorySandbox()
 
     async def start(self):
         if InProcessBot.running:
@@ -39,7 +41,8 @@ class InProcessBot(processes.Bot):
         self._log_through(masker)
         db = await enter(data.opened(settings, self.env))
         real = await enter(real_services(settings, self.env, db, masker, WORKER))
-        self.services = replace(real, connect=memory_server.connect)
+        self.sandbox.limits = settings.coders
+        self.services = replace(real, connect=memory_server.connect, sandbox=self.sandbox)
         chat = await enter(app.working(self.services, WORKER, role=None))
         await enter(transport.listening(chat))
         await self.slack.connected()
@@ -47,6 +50,15 @@ class InProcessBot(processes.Bot):
     async def stop(self, how=signal.SIGTERM):
         assert how == signal.SIGTERM, "Only a process can be killed: such a test belongs in tests/e2e."
         await self._parts.aclose()
+
+    @contextmanager
+    def for_one_test(self):
+        with super().for_one_test(), self.sandbox.for_one_test():
+            yield
+
+    def assert_well_behaved(self):
+        self.sandbox.assert_all_provided()
+        super().assert_well_behaved()
 
     def _log_through(self, masker):
         handler = logging.FileHandler(self.folder / "log")

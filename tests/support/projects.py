@@ -1,7 +1,11 @@
 """A tiny project, and what a coder might do to it."""
 
 import base64
+import re
 
+from runners.evidence.generic.toolchains import RUFF_RULES
+from runners.sandbox import far
+from tests.support.memory_sandbox import Answer
 from tests.support.model import call, propose
 
 CALC = "def add(a, b):\n    return a - b\n"
@@ -21,3 +25,17 @@ def fix_calc():
 
 def edit_notes(old="two", new="TWO"):
     return call("edit_file", path="notes.txt", old=old, new=new), propose(f"Wrote {new}.", f"Write {new}")
+
+
+def provide_for_calc(sandbox):
+    """Has an in-memory sandbox answer PROJECT's checks. Only `test_add` can fail, and does unless calc.py adds."""
+    install = far.command("install_python", "pytest", "ruff")
+    sandbox.allow(f"({install})", install, f"ruff check --isolated --target-version py314 --select {RUFF_RULES} .")
+    sandbox.on("python3 -m pytest -q", _pytest)
+
+
+def _pytest(files):
+    names = re.findall(r"def (test_\w+)", files["test_calc.py"].decode())
+    failures = {} if b"a + b" in files["calc.py"] else {"test_add": "<failure>assert -1 == 5</failure>"}
+    cases = [f'<testcase classname="test_calc" name="{name}">{failures.get(name, "")}</testcase>' for name in names]
+    return Answer(status=int(bool(failures)), report=f"<testsuite>{''.join(cases)}</testsuite>")
