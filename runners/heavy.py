@@ -28,6 +28,8 @@ PROCESSES = CapacityLimiter(4)
 """Each is started when it is first needed."""
 _IS_AWAY = ContextVar("is_away", default=False)
 """Set in those processes, so that they start no more."""
+_OWN_LOOP = asyncio.Runner()
+"""Each of them keeps one event loop, since an `alru_cache` is emptied when the loop changes."""
 
 
 async def run(function: Callable[[*Arguments], Result], *arguments: *Arguments, size: int | None = None) -> Result:
@@ -79,7 +81,7 @@ def _load(path: Path) -> Any:
 
 
 def _in_own_loop(function: Callable[..., Coroutine[Any, Any, Result]], arguments: tuple[Any, ...]) -> Result:
-    return asyncio.run(function(*arguments))
+    return _OWN_LOOP.run(function(*arguments))
 
 
 def _in_the_process(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:

@@ -3,17 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from async_lru import alru_cache
+
 from runners.config.settings import CodingTool
 from runners.evidence.generic import Generic
 from runners.evidence.odoo.modules import is_odoo
 from runners.evidence.odoo.profile import Odoo
 from runners.evidence.profile import Plan, Profile
-from runners.recent import Recent
 from runners.repos.files import Delta
 from runners.workspace.context import CheckContext, TreeUnderTest
 from runners.workspace.environment import ProjectEnvironment
-
-_plans: Recent[tuple[Delta, Plan]] = Recent(8)
 
 
 def profile_of(under_test: TreeUnderTest, base_paths: Iterable[str] = ()) -> Profile:
@@ -26,15 +25,15 @@ async def environment_for(
     """The environment of a coder's containers, whose image has git."""
     if tool and not under_test.project.image:  # for the coder alone: checks need no agent
         under_test = replace(under_test, project=under_test.project.model_copy(update={"image": tool.image}))
-
-    async def planned() -> tuple[Delta, Plan]:
-        delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
-        return delta, await profile_of(under_test, delta.old.items).plan(under_test.project, delta)
-
-    key = (under_test.mirror.folder, under_test.base, under_test.tree, repr(under_test.project))
-    delta, plan = await _plans.get(key, planned)
+    delta, plan = await _planned(under_test)
     environment = await ProjectEnvironment.resolve(context, under_test, delta, plan)
     # Odoo's official image has none.
     if plan.image and under_test.project.image and not await context.sandbox.has_git(environment):
         return await ProjectEnvironment.resolve(context, under_test, delta, plan, context.sandbox.limits.image)
     return environment
+
+
+@alru_cache(maxsize=8, key=lambda it: (it.mirror.folder, it.base, it.tree, repr(it.project)))
+async def _planned(under_test: TreeUnderTest) -> tuple[Delta, Plan]:
+    delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
+    return delta, await profile_of(under_test, delta.old.items).plan(under_test.project, delta)

@@ -16,8 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from async_lru import alru_cache
+
 from runners import heavy
-from runners.recent import Recent
 from runners.repos import git
 
 FILE, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
@@ -72,7 +73,12 @@ class Difference:
     removed: int
 
 
-_listings: Recent[Listing] = Recent(16)
+async def _listing(folder: Path, tree: str) -> Listing:
+    output = await git.run(folder, "ls-tree", "-rz", tree)
+    return await heavy.run(Listing, output, size=output.count(b"\0"))
+
+
+_kept_listing = alru_cache(maxsize=16)(_listing)
 _creating: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
 
@@ -117,14 +123,9 @@ class Mirror:
 
     async def items(self, tree: str) -> Listing:
         """Every file of a tree or a base, by path."""
-
-        async def listed() -> Listing:
-            output = await git.run(self.folder, "ls-tree", "-rz", tree or self.empty_tree)
-            return await heavy.run(Listing, output, size=output.count(b"\0"))
-
-        if not OBJECT_ID.fullmatch(tree):  # only what an id names never changes
-            return await listed()
-        return await _listings.get((self.folder, tree), listed)
+        if OBJECT_ID.fullmatch(tree):  # only what an id names never changes
+            return await _kept_listing(self.folder, tree)
+        return await _listing(self.folder, tree or self.empty_tree)
 
     async def attributes(self, tree: str, paths: Collection[str], *names: str) -> dict[str, dict[str, str]]:
         """What the tree's .gitattributes files say of each path: `set`, `unset`, `unspecified` or a value."""

@@ -12,11 +12,11 @@ from dataclasses import replace
 from ipaddress import IPv6Network, ip_network
 from urllib.request import getproxies_environment
 
+from async_lru import alru_cache
 from docker.types import Mount
 
 from runners import outbound
 from runners.errors import Problem
-from runners.recent import Recent
 from runners.sandbox import far, squid, volumes
 from runners.sandbox.engine import USER, Container, Engine, Neighbourhood, new_name
 from runners.sandbox.hosts import Network
@@ -33,8 +33,6 @@ URL_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "YARN
 JAVA_OPTIONS = " ".join(f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PORT}" for scheme in ("http", "https"))
 JAVA = {"GRADLE_OPTS": JAVA_OPTIONS, "MAVEN_OPTS": f"{JAVA_OPTIONS} -Daether.connector.http.useSystemProperties=true"}
 
-_docker_hosts: Recent[list[Network]] = Recent(8)
-
 
 @asynccontextmanager
 async def behind_proxy(
@@ -48,7 +46,7 @@ async def behind_proxy(
     settings = squid.settings(
         engine.limits.network == "restricted",
         [*engine.limits.allow_hosts, *allowed],
-        await _docker_hosts.get(engine, lambda: _addresses_of_the_host(engine, team)),
+        await _addresses_of_the_host(engine, team),
         getproxies_environment(),
         PROXY_CA_FILE,
     )
@@ -94,6 +92,7 @@ async def _connect(container: Container, proxy: Container, settings: str, own_ca
         )
 
 
+@alru_cache(maxsize=8, key=lambda engine, _team: engine)
 async def _addresses_of_the_host(engine: Engine, team: str) -> list[Network]:
     """Even its public ones count as private: from a container they are reached behind the cloud's firewall."""
     async with engine.container(IMAGE, team, network_mode="host", userns_mode="host") as container:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from async_lru import alru_cache
 
 from runners import heavy
 from runners.errors import Problem
@@ -17,6 +18,19 @@ def process_id():
 
 def refuse():
     raise Problem("It is too odd.", "Send another.")
+
+
+@alru_cache
+async def _kept():
+    return os.urandom(16)
+
+
+async def kept():
+    return await _kept()
+
+
+async def test_another_process_keeps_its_caches_from_one_call_to_the_next():
+    assert await heavy.run_async(kept) == await heavy.run_async(kept)
 
 
 async def test_large_work_leaves_the_process_and_small_work_does_not():
