@@ -6,7 +6,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
 from runners.errors import Problem
-from runners.servers.modes import MODES
+from runners.servers.decision import MODES
 from runners.teams import access
 from storage import audit, commands, outbox, plans, runs, threads
 from storage.models import Kind, PlanState, Run, Task, Thread

@@ -15,7 +15,7 @@ from handlers.interactions import Interaction
 from runners import starting
 from runners.config.settings import Project, Server, Settings, Target, Team
 from runners.errors import Problem
-from runners.servers.modes import MODES as SERVER_MODES
+from runners.servers.decision import MODES as SERVER_MODES
 from runners.teams import access
 from storage.models import Draft, Input, Json, Kind, Person, new_id
 

@@ -7,7 +7,7 @@ from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext
 from handlers.cards.markdown import fitted, markdown
 from handlers.cards.status import status_of
-from runners.servers.modes import MODES
+from runners.servers.decision import MODES
 from runners.teams import budgets
 from storage import commands, entries, runs
 from storage.models import LIVE, Command, CommandState, Json, Kind, Run, RunOutcome, RunState

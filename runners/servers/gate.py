@@ -9,15 +9,16 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Waiting
 from runners.errors import Problem
-from runners.remote.orders import Link
-from runners.risk import Level, Rating, Rule
-from runners.servers import address, journal, modes, ratings
+from runners.remote.orders import Link, Order
+from runners.remote.result import Result
+from runners.risk import Level, Rating
+from runners.servers import address, journal, ratings
+from runners.servers.decision import Action, Decision, Facts, decide
 from runners.servers.dispatch import dispatch
-from runners.servers.doubts import doubts_about
-from runners.servers.modes import Decision, Origin
 from runners.servers.strict import strict
 from runners.teams import access
-from storage import commands, outbox, plans, runs, threads
+from runners.teams.masking import PLACEHOLDER
+from storage import audit, commands, outbox, plans, runs, threads
 from storage.models import Command, Person, PlanState, Run, Step, Thread, new_id, now
 from storage.models import CommandState as State
 from storage.outbox import CardKind
@@ -48,16 +49,17 @@ class CommandGate:
     def __init__(self, active: ActiveRun, link: Link) -> None:
         self._active = active
         self.link = link
-        self._settings, thread = active.services.settings, active.thread
-        team = self._settings.team(thread.team)
-        self.server = self._settings.server(thread.team, thread.target)
+        self._settings = active.services.settings
+        self._team = self._settings.team(active.thread.team)
+        self.server = self._settings.server(active.thread.team, active.thread.target)
         self.lock_name = f"{self.server.host}:{self.server.port}"
         self._has_compared = False
-        self.approval_time = timedelta(minutes=team.approval_minutes)
-        self._rules = [Rule(rule.command, rule.level, rule.reason) for rule in (*self.server.rules, *team.rules)]
+        self.approval_time = timedelta(minutes=self._team.approval_minutes)
 
     async def rate(self, text: str, at_least: Level) -> Rating:
-        return await ratings.of(text, self._rules, at_least)
+        if PLACEHOLDER in text:
+            return Rating(Level.BLOCKED, f"{PLACEHOLDER} stands for a secret that was hidden, and is no real value.")
+        return await ratings.of(text, self._team, self.server, at_least)
 
     async def run(self, request: CommandRequest, *, is_tool_call: bool = True) -> Command:
         """Takes the request as far as it may go, and gives its record. Raises Waiting if it needs a person."""
@@ -78,7 +80,8 @@ class CommandGate:
                 if command.state == State.CLEARED and queued_at:
                     await self._yield_to_replies(session, command, is_tool_call)
                 if command.state == State.CLEARED:
-                    await self._clear_for_sending(session, command, request, rating, script)
+                    facts = await self._gather(session, command, request.step, rating)
+                    await self._apply(session, facts, decide(facts), script)
                 if command.state == State.WAITING:
                     await self._yield_to_replies(session, command, is_tool_call)
                 if command.state == State.WAITING:
@@ -123,55 +126,76 @@ class CommandGate:
         )
 
     async def _record(self, session: AsyncSession, request: CommandRequest, rating: Rating) -> Command:
-        run = self._active.run
         command = Command(
-            key=request.key, thread_id=run.thread_id, run_id=run.id, text=request.text, timeout=request.timeout
+            key=request.key,
+            thread_id=self._active.thread.id,
+            run_id=self._active.run.id,
+            step_id=request.step.id if request.step else None,
+            is_attempt=request.is_attempt,
+            text=request.text,
+            timeout=request.timeout,
+            purpose=request.purpose,
+            level=str(rating.level),
+            reason=rating.reason,
+            state=State.CLEARED,
         )
-        command.step_id, command.is_attempt = request.step.id if request.step else None, request.is_attempt
-        command.level, command.reason, command.state = str(rating.level), rating.reason, State.CLEARED
-        command.purpose = request.purpose
         address.bind(command, self.link)
         session.add(command)
         await session.flush()
         return command
 
-    async def _clear_for_sending(
-        self, session: AsyncSession, command: Command, request: CommandRequest, rating: Rating, script: str
-    ) -> None:
-        """Judges the command by today's rating, mode, permissions and time, in the transaction that marks it sent."""
+    async def _gather(self, session: AsyncSession, command: Command, step: Step | None, rating: Rating) -> Facts:
+        """Today's mode, permissions and time, read in the transaction that marks the command sent."""
         thread = await session.get_one(Thread, command.thread_id)
-        command.instructed_by = command.instructed_by or await commands.instructors(session, thread.id)
-        if change := address.change_of(command, self.link):
-            cause = f"{change} What was asked or approved for the one does not hold for the other."
-            await commands.move(session, command, State.REFUSED, cause)
-            outbox.notice(session, thread.id, f"A command did not run. {cause}", to=command.decided_by)
+        facts = Facts(
+            command,
+            rating,
+            thread.mode,
+            now(),
+            step,
+            plan=await plans.current(session, thread.id, PlanState.APPROVED) if step else None,
+            last_like=await commands.last_like(session, thread.id, command.text),
+            mismatch=await commands.last_mismatch(session, thread.id) if rating.level != Level.READ else None,
+            server_change=address.change_of(command, self.link),
+        )
+        if not facts.approver:
+            return facts
+        approver = await session.get_one(Person, facts.approver)
+        approved = command if command.asked or not facts.plan else facts.plan
+        try:
+            await access.require_approver(session, self._settings, thread, approver, approved.created_at)
+            if command.asked and rating.level == Level.DESTRUCTIVE:
+                access.require_destructive(self._team, self.server, approver)
+        except access.Denied as denied:
+            return replace(facts, objection=denied.cause)
+        return facts
+
+    async def _apply(self, session: AsyncSession, facts: Facts, decision: Decision, script: str) -> None:
+        """A command that may run stays `cleared` while another thread has the server."""
+        command = facts.command
+        command.instructed_by = command.instructed_by or await commands.instructors(session, command.thread_id)
+        if decision.action == Action.REFUSE_AS_MISDIRECTED:  # today's rating is for another server, so it is not kept
+            await commands.move(session, command, State.REFUSED, decision.reason)
+            text = f"A command did not run. {decision.reason}"
+            outbox.notice(session, command.thread_id, text, to=command.decided_by)
             return
-        approved = command.asked and rating.level <= Level(command.level)
-        command.level, command.reason = str(rating.level), rating.reason
-        verdict = await self._verdict(session, thread, command, request)
-        if verdict == Decision.REFUSE:
-            await commands.move(session, command, State.REFUSED, modes.why_refused(thread.mode, rating.level))
-            return
-        if verdict == Decision.ASK and not approved:
-            command.asked, command.decided_by, command.expires_at = True, None, now() + self.approval_time
-            await commands.move(session, command, State.WAITING)
-            await outbox.show(session, thread.id, CardKind.COMMAND, command.id)
-            return
-        if command.expires_at and command.expires_at <= now():
-            await commands.move(session, command, State.EXPIRED, "Its approval expired before it could run.")
-            return
-        if command.decided_by:
-            try:
-                approver = await session.get_one(Person, command.decided_by)
-                plan = None if command.asked else await plans.current(session, thread.id, PlanState.APPROVED)
-                await access.require_approver(session, self._settings, thread, approver, (plan or command).created_at)
-                if command.asked and rating.level == Level.DESTRUCTIVE:
-                    access.require_destructive(self._settings.team(thread.team), self.server, approver)
-            except access.Denied as denied:
-                await commands.move(session, command, State.REFUSED, f"Its approval no longer holds. {denied.cause}")
-                return
-        if rating.level == Level.READ or await self._take_lock(session, thread):
-            await self._mark_sent(session, command, script)
+        command.decided_by = facts.approver
+        command.level = str(facts.rating.level)
+        command.reason = " ".join([facts.rating.reason, *decision.doubts])
+        match decision.action:
+            case Action.REFUSE:
+                await commands.move(session, command, State.REFUSED, decision.reason)
+            case Action.REFUSE_AS_EXPIRED:
+                await commands.move(session, command, State.EXPIRED, decision.reason)
+            case Action.ASK:
+                command.asked = True
+                command.decided_by = None
+                command.expires_at = now() + self.approval_time
+                await commands.move(session, command, State.WAITING)
+                await outbox.show(session, command.thread_id, CardKind.COMMAND, command.id)
+            case Action.RUN:
+                if facts.rating.level == Level.READ or await self._take_lock(session):
+                    await self._mark_sent(session, command, script)
 
     async def _mark_sent(self, session: AsyncSession, command: Command, script: str) -> None:
         """Stores the whole order, so that any worker can send the very same one again."""
@@ -187,23 +211,6 @@ class CommandGate:
         command.copies = None
         await commands.move(session, command, State.SENT)
 
-    async def _verdict(
-        self, session: AsyncSession, thread: Thread, command: Command, request: CommandRequest
-    ) -> Decision:
-        level, origin = Level(command.level), Origin.REPAIR if request.step else Origin.COPILOT
-        plan = await plans.current(session, thread.id, PlanState.APPROVED) if request.step else None
-        as_approved = request.step and request.is_attempt and _is_within(command, request.step)
-        if plan and as_approved and plan.expires_at > now():
-            origin = Origin.APPROVED_STEP
-            if not command.asked:
-                command.decided_by = plan.decided_by
-        verdict = modes.verdict(thread.mode, level, origin)
-        if verdict == Decision.REFUSE:
-            return verdict
-        doubts = await doubts_about(session, command, request.step, plan, origin)
-        command.reason = " ".join([command.reason, *doubts])
-        return Decision.ASK if doubts or command.uncopied else verdict
-
     async def _yield_to_replies(self, session: AsyncSession, command: Command, is_tool_call: bool) -> None:
         if not await threads.someone_spoke(session, command.thread_id):
             return
@@ -212,7 +219,8 @@ class CommandGate:
         # The model can only hear the reply once this call has a result.
         await commands.move(session, command, State.WITHDRAWN, "Someone replied first.")
 
-    async def _take_lock(self, session: AsyncSession, thread: Thread) -> bool:
+    async def _take_lock(self, session: AsyncSession) -> bool:
+        thread = self._active.thread
         if await commands.is_held_by_another(session, self.lock_name, thread.id):
             return False
         lock = await commands.lock_of(session, self.lock_name)
@@ -228,8 +236,28 @@ class CommandGate:
         return True
 
 
-def _is_within(command: Command, step: Step) -> bool:
-    """Whether the command is what the approver saw as this step."""
-    return (
-        command.text == step.command and command.timeout <= step.timeout and Level(command.level) <= Level(step.level)
-    )
+async def read_unstored(active: ActiveRun, name: str, texts: list[str], seconds: int) -> list[Result]:
+    """Runs the coder's diagnostics on a live environment's server: all of them as in Ask mode, or none.
+
+    They are audited, but not stored as a thread's commands are, since everyone who can read a thread can read those.
+    """
+    services = active.services
+    thread = active.thread
+    asker = active.run.requested_by
+    server = services.settings.server(thread.team, name)
+    for text in texts:
+        rating = await ratings.of(text, services.settings.team(thread.team), server)
+        if decide(Facts(Command(text=text), rating, "ask", now())).action != Action.RUN:
+            raise Problem(
+                f"Refused: on `{name}`, `{text}` is rated {rating.level}. {rating.reason}",
+                "Search for something else, or ask an admin to check the `rules` and `live` keys in aval.toml.",
+            )
+    results = []
+    async with services.connect(thread.team, name, server) as link:
+        for text in texts:
+            order = Order(new_id(), text, asker, seconds, link.journal, now() + SIGNATURE_LIFE)
+            details = {"id": order.id, "server": name, "command": services.masker.mask(text)}
+            async with active.write() as session:
+                await audit.record_in(session, thread, asker, "diagnostics.command", **details)
+            results.append(await link.run(order))
+    return results

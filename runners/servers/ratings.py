@@ -5,8 +5,8 @@ from functools import partial
 from typing import TypeVar
 
 from runners import heavy
+from runners.config.settings import Server, Team
 from runners.risk import Level, Rating, Rule, rate, unnamed_edits
-from runners.teams.masking import PLACEHOLDER
 
 T = TypeVar("T")
 
@@ -19,13 +19,12 @@ async def parsed(function: Callable[[str], T], text: str) -> T:
     return await heavy.run(function, text, size=len(text) * PARSING_COST)
 
 
-async def of(text: str, rules: Sequence[Rule], at_least: Level) -> Rating:
+async def of(text: str, team: Team, server: Server, at_least: Level = Level.READ) -> Rating:
+    rules = [Rule(rule.command, rule.level, rule.reason) for rule in (*server.rules, *team.rules)]
     return await parsed(partial(_rate, rules=rules, at_least=at_least), text)
 
 
 def _rate(text: str, rules: Sequence[Rule], at_least: Level) -> Rating:
-    if PLACEHOLDER in text:
-        return Rating(Level.BLOCKED, f"{PLACEHOLDER} stands for a secret that was hidden, and is no real value.")
     rating = rate(text, rules)
     if rating.level < at_least:
         rating = Rating(at_least, "The copilot itself marked it as dangerous.")

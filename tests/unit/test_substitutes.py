@@ -1,6 +1,6 @@
 import pytest
 
-from runners.servers.doubts import does_the_work_of
+from runners.servers.decision import does_the_work_of
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,13 @@
 from shlex import quote
 
 from runners.config.settings import Live
+from runners.remote.result import Result
 
-SEARCHED_LINES, SHOWN_LINES, LINES_AFTER = 20_000, 100, 25
+SEARCHED_LINES = 20_000
+SHOWN_LINES = 100
+LINES_AFTER = 25
+SECONDS = 30
+CHECK_SETTINGS = "Ask an admin to check the project's `live` keys in aval.toml, and what the server's account may read."
 
 
 def health(live: Live) -> list[str]:
@@ -35,3 +40,12 @@ def logs(live: Live, search: str) -> list[str]:
         return []
     matching = f"grep -a -F -i -A {LINES_AFTER} -e {quote(search)}"
     return [f"set -o pipefail; {newest} | {matching} | tail -n {SHOWN_LINES}" if search else newest]
+
+
+def shown(command: str, result: Result) -> str:
+    lines = [f"$ {command}", result.text.rstrip() or "(no output)"]
+    if result.ended_by:
+        lines.append(f"[killed after {SECONDS} seconds]")
+    elif not result.ok and result.output:  # a search that finds nothing fails in silence
+        lines.append(f"[exit status {result.status}] {CHECK_SETTINGS}")
+    return "\n".join(lines)

@@ -8,8 +8,9 @@ from runners.agent.inputs import clipped, untrusted
 from runners.agent.tools import ToolResult
 from runners.config.settings import Live, Permission
 from runners.errors import Problem
+from runners.servers import gate
 from runners.teams import access
-from runners.toolsets.diagnostics import api, commands, server
+from runners.toolsets.diagnostics import api, commands
 from runners.toolsets.diagnostics.records import Withheld
 from runners.toolsets.diagnostics.tools import LiveTool, ReadLive, ReadLiveRecords
 from runners.toolsets.diagnostics.views import Views
@@ -75,14 +76,20 @@ class Reader:
 
     async def _gather(self, call: LiveTool, person: Person) -> list[str | Problem]:
         """Each part stands alone: when Odoo is down, what its server says matters most."""
-
-        async def on_server() -> list[str]:
-            assert self._live.server
-            return [await server.read(self._active, person, self._live.server, to_run)]
-
         async with api.connect(self._live, self._active.services.env) as odoo:
             parts, to_run = self._plan(call, Views(odoo, self._masker))
-            return [await self._attempt(part) for part in ([*parts, on_server] if to_run else parts)]
+            if to_run:
+                parts.append(partial(self._on_server, person, to_run))
+            return [await self._attempt(part) for part in parts]
+
+    async def _on_server(self, person: Person, to_run: list[str]) -> list[str]:
+        name = self._live.server
+        assert name
+        settings = self._active.services.settings
+        team = self._active.thread.team
+        access.require(settings.team(team), person, Permission.AI_DIAGNOSTICS, settings.server(team, name))
+        results = await gate.read_unstored(self._active, name, to_run, commands.SECONDS)
+        return list(map(commands.shown, to_run, results))
 
     def _plan(self, call: LiveTool, views: Views) -> tuple[list[Part], list[str]]:
         """What to ask Odoo, and what to run on its server."""
