@@ -102,8 +102,7 @@ async def close(session: AsyncSession, plan: Plan, state: State) -> None:
 async def stop(session: AsyncSession, thread_id: str) -> None:
     if plan := await current(session, thread_id, State.APPROVED):
         await close(session, plan, State.STOPPED)
-        states = "; ".join(f"step {step.number} {step.state}" for step in plan.steps)
-        threads.note(session, thread_id, f"The plan '{plan.title}' was stopped: {states}.")
+        threads.note(session, thread_id, f"The plan '{plan.title}' was stopped: {plan.step_states}.")
 
 
 async def redraw_approved(session: AsyncSession, thread_id: str) -> None:

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import asyncssh
 
-PLAIN, AUTHORITY, REVOKED = "", "@cert-authority", "@revoked"
+PLAIN = ""
+AUTHORITY = "@cert-authority"
+REVOKED = "@revoked"
 HASHED = "|1|"
 USUAL_PORT = 22
 

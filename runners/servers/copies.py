@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from runners.remote.far.copies import MAX_FILES
 from runners.remote.orders import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
+from runners.remote.result import Result
 from storage.models import new_id
 
 # These are the agent's own words, and agents that are enrolled keep them.
@@ -33,8 +34,11 @@ async def make_copies(link: Link, order: Order, edited: list[str], appended: lis
     missing = [line for line in _NO_COPY.findall(result.text) if not line.startswith(harmless)]
     if not _without_causes(missing) <= _without_causes(accepted.splitlines()):
         raise NoCopy(missing)
-    kept = [f"A copy of {original} is kept at {copy}." for original, copy in result.copies]
-    return " ".join([*kept, *(f"As approved, {line}." for line in missing)])
+    return " ".join([*kept_copies(result), *(f"As approved, {line}." for line in missing)])
+
+
+def kept_copies(result: Result) -> list[str]:
+    return [f"A copy of {original} is kept at {copy}." for original, copy in result.copies]
 
 
 def _harmless(edited: list[str], appended: list[str]) -> tuple[str, ...]:

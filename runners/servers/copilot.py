@@ -11,13 +11,15 @@ from storage import commands, plans
 from storage.models import Command, CommandState, Plan, PlanState, Step, Thread, now
 
 MAX_REPAIRS = 5
+UNSURE = "I cannot tell whether my last command took effect. Shall I look, or run it again?"
 
 
 class Copilot:
     system = SYSTEM
 
     def __init__(self, active: ActiveRun, gate: CommandGate, reports: bool) -> None:
-        self._active, self._gate = active, gate
+        self._active = active
+        self._gate = gate
         self.tools: tuple[type[Tool], ...] = (*TOOLS, Report) if reports else TOOLS
         self.repairing: Step | None = None
 
@@ -33,8 +35,7 @@ class Copilot:
             plan = await plans.latest(session, self._active.thread.id)
         if not plan:
             return ""
-        states = "; ".join(f"step {step.number} {step.state}" for step in plan.steps)
-        told = f"\nAs this conversation begins, your latest plan's state is {plan.state} ({states})."
+        told = f"\nAs this conversation begins, your latest plan's state is {plan.state} ({plan.step_states})."
         if step := self.repairing:
             return f"{told} Step {step.number} failed: {step.command}\nMend the cause and call retry_step, or give_up."
         if plan.state == PlanState.APPROVED:
@@ -63,14 +64,11 @@ class Copilot:
 
     async def _run(self, call: RunCommand, key: str, why: str) -> ToolResult:
         timeout = call.timeout or self._gate.server.command_seconds
-        command = await self._gate.run(
-            CommandRequest(key, call.command, timeout, call.at_least, self.repairing, purpose=why)
-        )
+        request = CommandRequest(key, call.command, timeout, call.at_least, self.repairing, purpose=why)
+        command = await self._gate.run(request)
         ending = None
         if command.state == CommandState.UNKNOWN and command.level != "read" and not self.repairing:
-            ending = Ending(
-                "question", "I cannot tell whether my last command took effect. Shall I look, or run it again?"
-            )
+            ending = Ending("question", UNSURE)
         hint = " Call propose_plan with it now." if await self._needs_plan(command) else ""
         return ToolResult(told(command) + hint, not command.ran, ending, has_failed=not command.succeeded)
 
@@ -112,9 +110,8 @@ class Copilot:
         async with self._active.write() as session:
             self._active.check_stop()
             if (await session.get_one(Thread, run.thread_id)).mode == "ask":
-                return ToolResult(
-                    "Refused: there are no plans in ask mode. Show the fix in your answer.", is_error=True
-                )
+                refusal = "Refused: there are no plans in ask mode. Show the fix in your answer."
+                return ToolResult(refusal, is_error=True)
             plan = Plan(thread_id=run.thread_id, run_id=run.id, title=call.title, steps=steps, state=PlanState.PROPOSED)
             plan.summary = summary
             plan.expires_at = now() + self._gate.approval_time

@@ -10,7 +10,7 @@ from runners.remote.orders import Link, NotDelivered, NotRun, Order, OutcomeUnkn
 from runners.remote.result import Result
 from runners.risk import appended_files, edited_files
 from runners.servers import address, journal, ratings, sudo
-from runners.servers.copies import NoCopy, make_copies
+from runners.servers.copies import NoCopy, kept_copies, make_copies
 from storage import commands, outbox
 from storage.models import Command, Thread
 from storage.models import CommandState as State
@@ -147,11 +147,11 @@ async def _store_output(active: ActiveRun, command: Command, text: str) -> None:
 
 
 def _remark_on(result: Result, command: Command) -> str:
-    remarks = [command.copies or "", *(f"A copy of {original} is kept at {copy}." for original, copy in result.copies)]
-    if result.ended_by:
-        remarks.append(
-            "It was stopped." if result.ended_by == "stop" else f"It was killed after {command.timeout} seconds."
-        )
+    remarks = [command.copies or "", *kept_copies(result)]
+    if result.ended_by == "stop":
+        remarks.append("It was stopped.")
+    elif result.ended_by:
+        remarks.append(f"It was killed after {command.timeout} seconds.")
     if result.survivors:
         remarks.append("Some of its processes could not be ended.")
     return " ".join(filter(None, remarks))

@@ -20,8 +20,12 @@ UNDO = "Say what was already changed. If anything was, offer a plan to undo it, 
 
 class Execution:
     def __init__(self, active: ActiveRun, gate: CommandGate, copilot: Copilot, plan_id: str) -> None:
-        self._active, self._gate, self._copilot, self._plan_id = active, gate, copilot, plan_id
-        self._db, self._thread_id = active.services.db, active.thread.id
+        self._active = active
+        self._gate = gate
+        self._copilot = copilot
+        self._plan_id = plan_id
+        self._db = active.services.db
+        self._thread_id = active.thread.id
 
     async def run(self) -> None:
         """Returns once the plan has ended, with a note that asks the copilot for its account."""
@@ -44,11 +48,9 @@ class Execution:
 
     async def _try(self, step: Step) -> None:
         if step.state == StepState.PENDING:
-            async with self._active.write() as session:
-                await plans.set_step(session, step.id, StepState.RUNNING)
-        request = CommandRequest(
-            await self._key_of(step), step.command, step.timeout, Level(step.level), step, is_attempt=True
-        )
+            await self._mark(step, StepState.RUNNING)
+        key = await self._key_of(step)
+        request = CommandRequest(key, step.command, step.timeout, Level(step.level), step, is_attempt=True)
         command = await self._gate.run(request, is_tool_call=False)
         if not command.ran:
             why = f"Step {step.number} did not run, so the plan ended."
@@ -62,10 +64,10 @@ class Execution:
         if command.level != "read" and command.sudo_refused:
             await self._close_for_sudo(step)
             return
+        if command.succeeded or command.level == "read":  # what a read exits with is information
+            await self._mark(step, StepState.DONE)
+            return
         async with self._active.write() as session:
-            if command.succeeded or command.level == "read":  # what a read exits with is information
-                await plans.set_step(session, step.id, StepState.DONE)
-                return
             await plans.set_step(session, step.id, StepState.REPAIRING)
             threads.note(
                 session,
@@ -74,6 +76,10 @@ class Execution:
                 f"{untrusted('output', told(command))}\n"
                 f"Find the cause, mend it with run_command, and call retry_step ({MAX_REPAIRS} attempts), or give_up.",
             )
+
+    async def _mark(self, step: Step, state: StepState) -> None:
+        async with self._active.write() as session:
+            await plans.set_step(session, step.id, state)
 
     async def _key_of(self, step: Step) -> str:
         """The step's try in progress. One that an error withdrew, or whose outcome is unknown, is asked anew."""
@@ -93,8 +99,7 @@ class Execution:
         was_asked = ending.kind == "answer" and await self._replies_heard() > heard_before
         await self._pass_on(ending.text)
         if attempts[-1].succeeded:
-            async with self._active.write() as session:
-                await plans.set_step(session, step.id, StepState.DONE)
+            await self._mark(step, StepState.DONE)
         elif attempts[-1].sudo_refused:
             await self._close_for_sudo(step)
         elif was_asked and not is_settled(attempts):
@@ -113,8 +118,9 @@ class Execution:
             plan = await session.get_one(Plan, self._plan_id)
             if not plan.is_listening and await threads.someone_spoke(session, self._thread_id):
                 plan.is_listening = True
-                states = "; ".join(f"step {step.number} {step.state}" for step in plan.steps)
-                paused = f"The approved plan is paused for this reply ({states}). It goes on after your answer"
+                paused = (
+                    f"The approved plan is paused for this reply ({plan.step_states}). It goes on after your answer"
+                )
                 threads.note(session, self._thread_id, f"{paused}, unless you call give_up or propose_plan.")
             return plan.is_listening
 

@@ -77,11 +77,11 @@ async def _signers(active: ActiveRun, link: Link) -> list[str]:
 
 async def _record(active: ActiveRun, link: Link, number: int, found: str, doubt: str) -> None:
     """`doubt` goes on the card of each further change."""
-    thread, run = active.thread, active.run
+    thread = active.thread
     mismatch = Command(
         key=commands.MISMATCH + order_id(thread.id, number),
         thread_id=thread.id,
-        run_id=run.id,
+        run_id=active.run.id,
         text="# changes on which the journal and Aval's database disagree",
         level="risky",
         reason=doubt,
@@ -92,12 +92,12 @@ async def _record(active: ActiveRun, link: Link, number: int, found: str, doubt:
         number=number,
     )
     async with active.write() as session:
-        for command in await commands.of_run(session, run.id):
+        for command in await commands.of_run(session, active.run.id):
             if command.asked and command.state in (State.WAITING, State.CLEARED):
                 await commands.ask_again(session, command, f"{doubt} Aval asks again.")
         session.add(mismatch)
         await session.flush()
         await commands.move(session, mismatch, State.UNKNOWN, found)
         advice = "Each further change asks first. Reply to have the copilot look at what is done, and plan the rest."
-        outbox.notice(session, thread.id, f"{found} {advice}", to=run.requested_by)
+        outbox.notice(session, thread.id, f"{found} {advice}", to=active.run.requested_by)
         threads.note(session, thread.id, f"{found} Look at what is done before you change anything.")

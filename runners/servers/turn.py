@@ -16,10 +16,10 @@ OUTCOMES = {"plan": RunOutcome.PLAN, "question": RunOutcome.QUESTION}
 
 async def take_turn(active: ActiveRun) -> None:
     """Connects before the model is asked anything, so that an unreachable server costs no tokens."""
-    settings, thread = active.services.settings, active.thread
+    thread = active.thread
     active.services.model.require()
     active.report(f"Connecting to {thread.target}")
-    server = settings.server(thread.team, thread.target)
+    server = active.services.settings.server(thread.team, thread.target)
     async with active.services.connect(thread.team, thread.target, server) as link:
         gate = CommandGate(active, link)
         await gate.catch_up()

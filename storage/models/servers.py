@@ -79,6 +79,10 @@ class Plan(Base):
     """The fingerprint that the server showed then."""
     created_at: Mapped[Created]
 
+    @property
+    def step_states(self) -> str:
+        return "; ".join(f"step {step.number} {step.state}" for step in self.steps)
+
 
 class Command(Base):
     __tablename__ = "commands"

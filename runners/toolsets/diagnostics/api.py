@@ -25,7 +25,9 @@ CHECK_URL = "Ask an admin to check that Odoo is up, and `live.url` and `live.dat
 
 class Odoo:
     def __init__(self, live: Live, key: str, http: aiohttp.ClientSession) -> None:
-        self._live, self._key, self._http = live, key, http
+        self._live = live
+        self._key = key
+        self._http = http
         self._version = ""
         self._user: int | None = None
 
@@ -40,6 +42,9 @@ class Odoo:
 
     async def health(self) -> Any:
         return (await self._request("GET", "/web/health?db_server_status=1"))[1]
+
+    async def search(self, model: str, domain: list[Any], fields: list[str], **more: Any) -> list[Json]:
+        return list(await self.call(model, "search_read", domain=domain, fields=fields, **more))
 
     async def call(self, model: str, method: str, **arguments: Any) -> Any:
         if method not in READING_METHODS:
@@ -86,7 +91,8 @@ class Odoo:
 
     async def _request(self, verb: str, path: str, **options: Any) -> tuple[int, Any]:
         """Follows no redirect, which would take the key elsewhere."""
-        body, url = bytearray(), self._live.url.rstrip("/") + path
+        body = bytearray()
+        url = self._live.url.rstrip("/") + path
         try:
             async with self._http.request(verb, url, allow_redirects=False, **options) as response:
                 async for chunk in response.content.iter_any():

@@ -34,14 +34,17 @@ Part = Callable[[], Awaitable[list[str]]]
 
 class Reader:
     def __init__(self, active: ActiveRun, live: Live) -> None:
-        self._active, self._live, self._masker = active, live, active.services.masker
+        self._active = active
+        self._live = live
+        self._masker = active.services.masker
 
     @classmethod
     async def for_turn(cls, active: ActiveRun, live: Live | None) -> "Reader | None":
         """None unless there is a live environment, and everyone whose words begin this turn may read it."""
         if not live or active.run.arguments.get("no_live"):
             return None
-        reader, run = cls(active, live), active.run
+        reader = cls(active, live)
+        run = active.run
         async with active.write() as session:
             unread = await threads.unread(session, run.thread_id)
             askers = {run.requested_by, *(said.author for said in unread if said.author and said.id <= run.last_input)}
@@ -101,8 +104,9 @@ class Reader:
             case ReadLive(what="health"):
                 return [views.version, views.health, views.backlog], commands.health(self._live)
             case ReadLive(what="logs"):
-                to_run = commands.logs(self._live, call.search)
-                return [] if to_run else [partial(views.logs, call.search)], to_run
+                if to_run := commands.logs(self._live, call.search):
+                    return [], to_run
+                return [partial(views.logs, call.search)], []
             case ReadLiveRecords():
                 return [partial(views.records, call)], []
         raise AssertionError(call)

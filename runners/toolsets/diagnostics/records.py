@@ -33,16 +33,15 @@ class Records:
 
     async def read(self, query: ReadLiveRecords) -> tuple[int, list[Json]]:
         """How many records match, and the first of them."""
-        model, domain = query.model, _domain(query.domain)
+        model = query.model
+        domain = _domain(query.domain)
         described = await self._describe(model)
         for name in (*query.fields, *_ordered_by(query.order)):
             await self._field(model, name)
         for path in (term[0] for term in domain if not isinstance(term, str)):
             await self._follow(model, path)
         fields = query.fields or ["id", *(name for name, field in described.items() if _is_usual(name, field))]
-        rows = await self._odoo.call(
-            model, "search_read", domain=domain, fields=fields, order=query.order or None, limit=query.limit
-        )
+        rows = await self._odoo.search(model, domain, fields, order=query.order or None, limit=query.limit)
         count = len(rows) if len(rows) < query.limit else await self._odoo.call(model, "search_count", domain=domain)
         return count, [{name: row[name] for name in ("id", *fields) if name in row} for row in rows]
 

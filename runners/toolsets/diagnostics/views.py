@@ -12,14 +12,16 @@ from runners.toolsets.diagnostics.records import Records
 from runners.toolsets.diagnostics.tools import ReadLiveRecords
 from storage.models import Json, now
 
-MAX_MODULES, MAX_VALUE = 1000, 2000
+MAX_MODULES = 1000
+MAX_VALUE = 2000
 PRESENT = [["state", "not in", ["uninstalled", "uninstallable"]]]
 PENDING = ("to install", "to upgrade", "to remove")
 
 
 class Views:
     def __init__(self, odoo: Odoo, masker: Masker) -> None:
-        self._odoo, self._masker = odoo, masker
+        self._odoo = odoo
+        self._masker = masker
 
     async def modules(self, search: str) -> list[str]:
         modules = await self._modules([["name", "ilike", search]] if search else PRESENT)
@@ -43,7 +45,7 @@ class Views:
     async def backlog(self) -> list[str]:
         stuck = await self._modules([["state", "in", PENDING]])
         overdue = [["active", "=", True], ["nextcall", "<", f"{now() - timedelta(hours=1):%Y-%m-%d %H:%M:%S}"]]
-        jobs = await self._odoo.call("ir.cron", "search_read", domain=overdue, fields=["name", "nextcall"], limit=20)
+        jobs = await self._odoo.search("ir.cron", overdue, ["name", "nextcall"], limit=20)
         return [
             *_listed("Modules with an unfinished operation", [_module(each) for each in stuck]),
             *_listed("Scheduled actions over an hour late", await self._shown(jobs)),
@@ -52,9 +54,7 @@ class Views:
     async def logs(self, search: str) -> list[str]:
         domain = [["message", "ilike", search]] if search else []
         fields = ["create_date", "level", "name", "message"]
-        rows = await self._odoo.call(
-            "ir.logging", "search_read", domain=domain, fields=fields, order="id desc", limit=30
-        )
+        rows = await self._odoo.search("ir.logging", domain, fields, order="id desc", limit=30)
         return [
             "These are from `ir.logging`. Odoo's own log needs `live.log_file` or `live.unit` in aval.toml.",
             *_listed("Newest entries", await self._shown(rows)),
@@ -66,11 +66,7 @@ class Views:
 
     async def _modules(self, domain: list[Any]) -> list[Json]:
         fields = ["name", "state", "latest_version", "installed_version", "write_date"]
-        return list(
-            await self._odoo.call(
-                "ir.module.module", "search_read", domain=domain, fields=fields, order="name", limit=MAX_MODULES
-            )
-        )
+        return await self._odoo.search("ir.module.module", domain, fields, order="name", limit=MAX_MODULES)
 
     async def _shown(self, rows: list[Json]) -> list[str]:
         return await heavy.run(_as_lines, rows, self._masker)
