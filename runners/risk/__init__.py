@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from runners.risk.call import Notes
 from runners.risk.levels import Level, Rating, Rule
 from runners.risk.limits import TooLarge
 from runners.risk.survey import Survey
@@ -29,37 +30,34 @@ def rate(command: str, rules: Sequence[Rule] = ()) -> Rating:
 
 def edited_files(command: str) -> list[str]:
     """The literal absolute paths on the server that a command edits or overwrites. They need not exist yet."""
-    survey = Survey(command, ())
-    _finish(survey)
-    return list(dict.fromkeys(survey.notes.edited))
+    return list(dict.fromkeys(_notes_on(command).edited))
 
 
 def appended_files(command: str) -> list[str]:
     """Likewise, those that it only adds to."""
-    survey = Survey(command, ())
-    _finish(survey)
-    return [file for file in dict.fromkeys(survey.notes.appended) if file not in survey.notes.edited]
+    notes = _notes_on(command)
+    return [file for file in dict.fromkeys(notes.appended) if file not in notes.edited]
 
 
 def unnamed_edits(command: str) -> list[str]:
     """The other files that it edits, as a person would know them: by a glob, say, or inside a container."""
-    survey = Survey(command, ())
-    _finish(survey)
-    return list(dict.fromkeys(survey.notes.edited_unnamed))
+    return list(dict.fromkeys(_notes_on(command).edited_unnamed))
 
 
 def sudo_calls(command: str) -> list[tuple[list[str], list[str]]]:
     """Each `sudo` on the server whose words are literal: its `-u` and `-g` options, and its command."""
-    survey = Survey(command, ())
-    _finish(survey)
-    return survey.notes.sudo_calls
+    return _notes_on(command).sudo_calls
 
 
 def runs_as_script(command: str, text: str) -> bool:
     """Whether the command hands this text to a shell."""
+    return text in map(str.strip, _notes_on(command).scripts)
+
+
+def _notes_on(command: str) -> Notes:
     survey = Survey(command, ())
     _finish(survey)
-    return text in map(str.strip, survey.notes.scripts)
+    return survey.notes
 
 
 def _finish(survey: Survey) -> Rating:

@@ -71,7 +71,8 @@ class Call:
 
     def note(self, level: Level, what: str) -> None:
         if level is not READ and level > self.level:
-            self.level, self.what = level, what
+            self.level = level
+            self.what = what
 
     def resolve(self, path: str) -> list[str]:
         return paths.resolve(path, self.scope.get("PWD"))
@@ -101,7 +102,8 @@ class Call:
             return
         if any(changes_programs(name, value, exported) for value in values):
             self.shell.report(RISKY, f"{name}={values[0]}", "can change what programs run or do")
-        (self.scope.set if surely else self.scope.allow)(name, values)
+        store = self.scope.set if surely else self.scope.allow
+        store(name, values)
 
     def mention(self, path: str) -> None:
         """The path may reach a later command as data."""
@@ -133,7 +135,8 @@ class Call:
             if resolved.startswith(("/dev/", "/proc/", "/sys/")):
                 continue
             if resolved.startswith("/") and known(resolved) and not self.scope.elsewhere:
-                (notes.appended if appends else notes.edited).append(resolved)
+                files = notes.appended if appends else notes.edited
+                files.append(resolved)
             else:
                 notes.edited_unnamed.append(shown(path, 40))
 
@@ -158,8 +161,10 @@ class Call:
 
     def overwrite(self, path: str) -> None:
         """The file gets new content in place of the old."""
-        precious = any(map(paths.is_precious, self.resolve(path)))
-        self.edit(path, DESTRUCTIVE if precious else RISKY, "overwrites" if precious else "writes to")
+        if any(map(paths.is_precious, self.resolve(path))):
+            self.edit(path, DESTRUCTIVE, "overwrites")
+        else:
+            self.edit(path)
 
     def empty(self, path: str) -> None:
         """The file's content is lost, with nothing of use in its place."""

@@ -65,23 +65,22 @@ def find(tools: dict[str, Tool], name: str) -> Tool | None:
 
 @cache
 def catalog() -> dict[str, Tool]:
-    tools: dict[str, Tool] = {}
+    root = Tool()  # programs are its verbs
     for path in sorted(Path(__file__).with_name("tools").glob("*.toml")):
         tables = tomllib.loads(path.read_text(encoding="utf-8"))
         for effect, names in tables.pop("programs", {}).items():
-            _add(tools, names.split(), Tool(_effect(effect), any_option=True))
+            _add(root.verbs, names.split(), Tool(_effect(effect), any_option=True))
         for heading, table in tables.items():
             *parents, names = heading.split()
-            parent = _at(tools, parents)
-            tool = _at(tools, table.get("same_as", "").split()) or _tool(table, parent)
-            _add(parent.verbs if parent else tools, names.split("|"), tool)
-    return tools
+            parent = _at(root, parents)
+            tool = _at(root, table["same_as"].split()) if "same_as" in table else _tool(table, parent)
+            _add(parent.verbs, names.split("|"), tool)
+    return root.verbs
 
 
-def _at(tools: dict[str, Tool], path: list[str]) -> Tool | None:
-    tool = None
+def _at(tool: Tool, path: list[str]) -> Tool:
     for step in path:
-        tool = (tool.verbs if tool else tools)[step]
+        tool = tool.verbs[step]
     return tool
 
 
@@ -103,14 +102,15 @@ def _options(text: str, effect: Effect | None = None, mode: str = "") -> dict[st
         match = _OPTION.fullmatch(word)
         if not match:
             raise ValueError(f"{word} is not an option")
-        options[match[1]] = Option(match[2] or "", match[3] or "", effect, mode)
+        name, takes, role = match.groups(default="")
+        options[name] = Option(takes, role, effect, mode)
     return options
 
 
-def _tool(table: dict[str, Any], parent: Tool | None) -> Tool:
-    options = {name: option for name, option in parent.options.items() if name not in parent.leading} if parent else {}
+def _tool(table: dict[str, Any], parent: Tool) -> Tool:
+    options = {name: option for name, option in parent.options.items() if name not in parent.leading}
     leading = _options(table.pop("leading", ""))
-    if parent and parent.any_option and "options" not in table:
+    if parent.any_option and "options" not in table:
         options["*"] = Option()
     options |= leading | _options(table.pop("options", ""))
     for mode in ("unless", "dry"):
@@ -133,7 +133,8 @@ def _tool(table: dict[str, Any], parent: Tool | None) -> Tool:
         alone=table.pop("alone", "").split(),
         clusters=not any(re.fullmatch(r"-[a-z][\w-]+", name) for name in options),
         guarded=not (any_option and roles <= _READING_ROLES) or any(option.effect for option in options.values()),
-        **{"helps": bool(parent and parent.helps), **table},
+        helps=table.pop("helps", parent.helps),
+        **table,
     )
     for effect, names in verbs.items():
         verb = replace(_tool({}, tool), effect=_effect(effect))

@@ -34,7 +34,9 @@ class Expander:
         choices = [[_fields(text) for text in self._texts(word, split=True)] for word in words]
         if prod(map(len, choices)) > MAX_VARIANTS:
             blurred = [options[0] if len(options) == 1 else [_blur([*chain(*options)])] for options in choices]
-            return [[*chain(*picked)] for picked in ([c[0] for c in choices], [c[-1] for c in choices], blurred)]
+            firsts = [options[0] for options in choices]
+            lasts = [options[-1] for options in choices]
+            return [[*chain(*picked)] for picked in (firsts, lasts, blurred)]
         return [[*chain(*picked)] for picked in product(*choices)]
 
     def values(self, word: Word) -> Values:
@@ -47,14 +49,16 @@ class Expander:
             values = self._part(part, split)
             if TRUSTED in values and "" not in values and _may_vanish(word.parts, at, split):
                 values = (*values, "")
-            if len(texts) * len(values) > (MAX_VARIANTS if at < MAX_VARIANTS else 3):
+            most = MAX_VARIANTS if at < MAX_VARIANTS else 3
+            if len(texts) * len(values) > most:
                 texts = list(dict.fromkeys([texts[0], texts[-1], _blur(texts)]))
             texts = [text + value for text in texts for value in values]
             check_length(max(map(len, texts)))
         return [self._tilde(text) for text in texts] if word.source.startswith(("~+", "~-")) else texts
 
     def _tilde(self, text: str) -> str:
-        return (self.scope.get("PWD")[-1] if text[1] == "+" else NAME) + text[2:]
+        folder = self.scope.get("PWD")[-1] if text[1] == "+" else NAME
+        return folder + text[2:]
 
     def _part(self, part: Part, split: bool) -> Values:
         if isinstance(part, str):
@@ -80,10 +84,12 @@ class Expander:
         if "IFS" in self.scope.variables and value not in ("", TRUSTED):
             return WORDS
         # A file's name may hold a space, and after it anything.
-        return value.translate(_UNQUOTED) + (WORDS if steerable(value) and value != DATA else "")
+        more = WORDS if steerable(value) and value != DATA else ""
+        return value.translate(_UNQUOTED) + more
 
     def _parameter(self, parameter: Parameter) -> Values:
-        name, operator = parameter.name, parameter.operator
+        name = parameter.name
+        operator = parameter.operator
         values = self.scope.get(name)
         operands = self.values(parameter.operand) if parameter.operand else ()
         if is_secret_variable(name) and name not in self.scope.variables and operator not in ("length", "+", ":+"):
@@ -92,7 +98,8 @@ class Expander:
             check_arithmetic(self.call, parameter.index.replace("$", ""))
         if name == "@" or parameter.index == "@" or (name == "*" and not parameter.quoted):
             several = any(value.startswith("-") or DATA in value or WORDS in value for value in values)
-            values = (WORDS,) if several else (*values, *(value + BREAK + value for value in values if value))
+            twice = [value + BREAK + value for value in values if value]
+            values = (WORDS,) if several else (*values, *twice)
         if operator == "length":
             return (TRUSTED,)
         if operator == ":":
@@ -112,7 +119,9 @@ def _may_vanish(parts: list[Part], at: int, split: bool) -> bool:
         return False
     before = "".join(part for part in parts[max(at - 2, 0) : at] if isinstance(part, str)).strip(QUOTED)
     after = "".join(part for part in parts[at + 1 : at + 3] if isinstance(part, str)).strip(QUOTED)
-    return not (before.endswith("/") or after.startswith("/") or (not split and before.endswith("=") and not after))
+    beside_slash = before.endswith("/") or after.startswith("/")
+    assigned_whole = not split and before.endswith("=") and not after
+    return not (beside_slash or assigned_whole)
 
 
 def _operate(values: Values, operator: str, operands: Values) -> Values:
@@ -154,7 +163,7 @@ def _blur(texts: Sequence[str]) -> str:
 
 def _fields(text: str) -> list[str]:
     fields = []
-    for expanded in _expand_braces(text) if OPEN in text else (text,):
+    for expanded in _expand_braces(text):
         for field in filter(None, expanded.split(BREAK)):
             if BRACKET in field and "]" not in field:
                 field = field.replace(BRACKET, "[")
@@ -170,7 +179,8 @@ def _expand_braces(text: str) -> list[str]:
             return list(dict.fromkeys(done))
         text = waiting.pop()
         if match := _BRACES.search(text):
-            waiting += [text[: match.start()] + item + text[match.end() :] for item in _brace_items(match[1])[::-1]]
+            items = reversed(_brace_items(match[1]))
+            waiting += [text[: match.start()] + item + text[match.end() :] for item in items]
         else:
             done.append(text)
     return [*done, WORDS]

@@ -11,7 +11,7 @@ from runners.risk.levels import DESTRUCTIVE, RISKY
 from runners.risk.options import Arguments, parse
 from runners.risk.readers import RAW_READERS, READERS, code, sql
 from runners.risk.scope import Scope
-from runners.risk.values import DATA, NAME, TRUSTED, WORDS, known, shown, steerable
+from runners.risk.values import DATA, NAME, TRUSTED, WORDS, known, may_be_several, shown, steerable
 
 _TRUE = ("", "true", "client", "server")
 _DELETING_VERB = re.compile(
@@ -79,12 +79,13 @@ def _apply(call: Call, arguments: Arguments) -> None:
         _operands(call, arguments)
     if tool.prints:
         call.output = {"trusted": TRUSTED, "name": NAME, "nothing": ""}[tool.prints]
-    if any(name.startswith(("--h", "--v", "--u")) for name, _, _ in arguments.options):
+    if any(name.startswith(("--h", "--v", "--u")) for name in arguments.names):
         call.output = DATA  # perhaps the text of --help, --version or --usage
     if arguments.doubt:
         call.note(RISKY, arguments.doubt)
-    if tool.verbs and (verb := next(filter(_DELETING_VERB.fullmatch, arguments.operands[:2]), None)):
-        call.note(DESTRUCTIVE, f"uses {shown(verb, 30)}, which suggests that it deletes data")
+    for word in arguments.operands[:2]:
+        if tool.verbs and _DELETING_VERB.fullmatch(word):
+            call.note(DESTRUCTIVE, f"uses {shown(word, 30)}, which suggests that it deletes data")
 
 
 def _modes(arguments: Arguments) -> set[str]:
@@ -105,24 +106,25 @@ def _effect(arguments: Arguments) -> Effect:
 
 def _operands(call: Call, arguments: Arguments) -> None:
     """Gives each operand its role. The last role goes to all further operands."""
-    roles, operands = arguments.tool.operands, arguments.operands
-    for at, operand in enumerate(operands if roles else ()):
+    roles = arguments.tool.operands
+    if not roles:
+        return
+    for at, operand in enumerate(arguments.operands):
         role = roles[min(at, len(roles) - 1)]
         if role in ("COMMAND", "LINE"):
-            _run_rest(call, operands[at:], role)
+            _run_rest(call, arguments.operands[at:], role)
             return
         ROLES[role](call, operand)
-        if at < len(roles) - 1 and not known(operand):
+        if at < len(roles) - 1 and may_be_several(operand):
             _spill(call, operand, roles[-1])
 
 
 def _spill(call: Call, operand: str, last_role: str) -> None:
     """A glob or a split value may be several operands, of which the later ones get other roles."""
-    if re.search("[\x04-\x07]", operand):
-        if last_role in ("COMMAND", "LINE"):
-            call.note(RISKY, "has a word of unknown value before the command that it runs")
-        else:
-            ROLES[last_role](call, operand)
+    if last_role in ("COMMAND", "LINE"):
+        call.note(RISKY, "has a word of unknown value before the command that it runs")
+    else:
+        ROLES[last_role](call, operand)
 
 
 def _run_rest(call: Call, words: list[str], role: str) -> None:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from runners.risk.catalog import Option, Tool, find
-from runners.risk.values import WORDS, known, may_be_option, shown
+from runners.risk.values import GLOBS, WORDS, known, may_be_option, shown
 
 _COUNT = re.compile(r"-[\d\x01]+")
-
 _NUMBER_FIRST = re.compile(r"\x01+[A-Za-z]")
 _FILE_NAMES = re.compile(r"\x02\x04?|[^\x02-\x04]+")
 
@@ -24,8 +23,16 @@ class Arguments:
     doubt: str = ""
     """What was not understood, as the end of a sentence about the command."""
 
+    @property
+    def names(self) -> set[str]:
+        return {name for name, _, _ in self.options}
+
+    @property
+    def first_operand(self) -> str:
+        return self.operands[0] if self.operands else ""
+
     def has(self, *names: str) -> bool:
-        return any(name in names for name, _, _ in self.options)
+        return not self.names.isdisjoint(names)
 
     def values(self, *names: str) -> list[str]:
         return [value for name, _, value in self.options if name in names]
@@ -43,7 +50,8 @@ class _Parser:
         self.unsure = False  # the last option is not listed, so the next word may be its value
 
     def parse(self) -> Arguments:
-        found, ended = self.found, False
+        found = self.found
+        ended = False
         while self.words:
             word = self.words.popleft()
             if ended or word == "-" or not word.startswith("-"):
@@ -87,13 +95,14 @@ class _Parser:
 
     def _option(self, word: str) -> None:
         tool = self.found.tool
-        name, equals, value = word.partition("=")
+        name, equals, attached = word.partition("=")
+        value = attached if equals else None
         if WORDS in word:
             self._check_unknown(word)
         if name in tool.options and (len(name) > 2 or not equals or not tool.clusters):
-            self._accept(name, value if equals else None)
+            self._accept(name, value)
         elif word.startswith("--") or not tool.clusters:
-            self._long(name, value if equals else None)
+            self._long(name, value)
         elif not ("-NUMBER" in tool.options and _COUNT.fullmatch(word)):
             self._cluster(word)
 
@@ -104,12 +113,8 @@ class _Parser:
             if "*" in full and name.startswith(full[:-1]):
                 self._accept(full, value)
                 return
-            if (
-                full.startswith(name)
-                and len(name) > 2
-                and not option.mode
-                and (option.effect or option.role or not option.takes)
-            ):
+            abbreviates = len(name) > 2 and full.startswith(name)
+            if abbreviates and not option.mode and (option.effect or option.role or not option.takes):
                 self._unlisted(name)
                 self._accept(full, value)
                 return
@@ -131,7 +136,7 @@ class _Parser:
         option = self.found.tool.options[name]
         if option.takes == "=" and value is None and self.words:
             value = self.words[0]
-            if WORDS in value or (not known(value) and value[0] in "\x05\x06\x07"):
+            if WORDS in value or value.startswith(tuple(GLOBS)):
                 self._check_unknown(value)
             if not (self.unsure and value.startswith("-")):
                 self.words.popleft()

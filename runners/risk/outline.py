@@ -87,17 +87,19 @@ class _ScriptReader(WordReader):
     def _current(self) -> Simple:
         if self.simple:
             check_parts(len(self.simple.words) + len(self.simple.redirects))
-        if self.simple is None:
+        else:
             self.simple = Simple()
             # After `done` or `}`, only redirects can follow.
-            self.script.outline.append(f"{'>' if self.ended else ''}c{len(self.script.simples)}")
+            prefix = ">" if self.ended else ""
+            self.script.outline.append(f"{prefix}c{len(self.script.simples)}")
             self.script.simples.append(self.simple)
             self.ended = True
         return self.simple
 
     def _emit(self, token: str, ended: bool = False) -> None:
         self.script.outline.append(token)
-        self.simple, self.ended = None, ended
+        self.simple = None
+        self.ended = ended
         check_parts(len(self.script.outline) // 2)
 
     def _operator(self, operator: str) -> None:
@@ -108,7 +110,9 @@ class _ScriptReader(WordReader):
             while self.documents:
                 self._document(self.documents.pop(0))
         elif operator == ")":
-            closes_group = self.open[-1:] == ["("] and self.open.pop() == "("
+            closes_group = self.open[-1:] == ["("]
+            if closes_group:
+                self.open.pop()
             self._emit(")", ended=closes_group and outline[-1] != "(")
         else:
             if operator == "(":
@@ -136,7 +140,8 @@ class _ScriptReader(WordReader):
             self.bash_only("&> before a word")
         simple.words.append(word)
         if self.script.outline[-2:-1] == ["function"]:
-            self.simple, self.ended = None, False
+            self.simple = None
+            self.ended = False
 
     def _keyword(self, word: Word) -> bool:
         keyword = word.source
@@ -162,11 +167,12 @@ class _ScriptReader(WordReader):
             if operator := self.take(_TEST_OPERATOR):
                 self.bash_only("operators inside [[...]]")
                 words.append(Word(operator[0], [operator[0]]))
-            elif (word := self.word()).source:
-                words.append(word)
-            else:
+                continue
+            word = self.word()
+            if not word.source:
                 self.doubts.append("lacks a closing ]]")
                 return
+            words.append(word)
 
     def _array(self) -> Array:
         self.at += 1
@@ -196,9 +202,13 @@ class _ScriptReader(WordReader):
         expands = marker == redirect.target.source
         start = self.at
         lines = []
-        while self.at < len(self.text) and (match := self.take(_CONTINUED_LINE if expands else _LINE)):
-            line = match[0].replace("\\\n", "") if expands and not match[0].endswith("\\\\\n") else match[0]
-            line = line.lstrip("\t") if redirect.operator == "<<-" else line
+        next_line = _CONTINUED_LINE if expands else _LINE
+        while self.at < len(self.text) and (match := self.take(next_line)):
+            line = match[0]
+            if expands and not line.endswith("\\\\\n"):
+                line = line.replace("\\\n", "")
+            if redirect.operator == "<<-":
+                line = line.lstrip("\t")
             if line.removesuffix("\n") == marker:
                 break
             if line.startswith(marker) and ")" in line:

@@ -20,12 +20,14 @@ def rate_redirects(
     """Returns the command's input, and whether its output is no longer just what it prints."""
     diverted = False
     for redirect in redirects:
-        operator, is_input = redirect.operator, redirect.operator.startswith("<")
+        operator = redirect.operator
+        is_input = operator.startswith("<")
         if operator.startswith("<<"):
             texts = expander.values(redirect.target)
             given = texts[0] if len(texts) == 1 else DATA
-            for text in texts if operator == "<<<" else ():
-                expander.call.mention(text)
+            if operator == "<<<":
+                for text in texts:
+                    expander.call.mention(text)
         else:
             given = DATA
             for target in {target for fields in expander.argvs([redirect.target]) for target in fields}:
@@ -42,7 +44,8 @@ def _rate_file(call: Call, operator: str, target: str, argv: Sequence[str]) -> N
     copies = operator.endswith("&") and _DESCRIPTOR.fullmatch(target)
     if (copies and target not in ("1", "2", "-")) or operator == "<":
         # Writing to /dev/stdout opens again whatever file that descriptor holds, even one opened for reading.
-        descriptor = call.argv[0].removesuffix(operator) or ("0" if operator.startswith("<") else "1")
+        implied = "0" if operator.startswith("<") else "1"
+        descriptor = call.argv[0].removesuffix(operator) or implied
         if descriptor not in "03456789" or len(descriptor) > 1:
             call.note(RISKY, "can make later output overwrite a file")
     if copies:

@@ -65,8 +65,8 @@ class Survey:
         script, doubts = read_script(text, self.depth, portable)
         if steerable(text):
             self.report(RISKY, "", "hands a shell text that is partly unknown, such as a file's name")
-        for doubt in doubts[:1]:
-            self.report(RISKY, "", doubt)
+        if doubts:
+            self.report(RISKY, "", doubts[0])
         return self.run_script(script, scope, stdin)
 
     def run_script(self, script: Script, scope: Scope, stdin: str = DATA) -> str:
@@ -80,9 +80,11 @@ class Survey:
         call = Call(self, argv, scope, stdin)
         with self.nested():
             judge(call)
-        if self.rules and (rule := deciding_rule(self.rules, [argv, [program_name(argv[0]), *argv[1:]]], call.level)):
+        spellings = [argv, [program_name(argv[0]), *argv[1:]]]
+        if rule := deciding_rule(self.rules, spellings, call.level):
             because = f": {rule.reason.rstrip('.')}" if rule.reason else ""
-            call.level, call.what = rule.level, f"is rated {rule.level} by a team rule{because}"
+            call.level = rule.level
+            call.what = f"is rated {rule.level} by a team rule{because}"
         if call.level is not READ:
             self.report(call.level, " ".join(argv), call.what)
         return call.output

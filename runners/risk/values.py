@@ -33,6 +33,15 @@ def steerable(value: str) -> bool:
     return bool(_STEERABLE.search(value))
 
 
+def may_be_several(value: str) -> bool:
+    """Whether the value could be several words: it is split, or a glob."""
+    return any(mark in value for mark in WORDS + GLOBS)
+
+
+def replace_globs(value: str, instead: str) -> str:
+    return re.sub(f"[{GLOBS}]", instead, value)
+
+
 def may_be_option(value: str) -> bool:
     """Whether an unknown part of the value could turn it into an option."""
     if WORDS in value:
@@ -56,11 +65,11 @@ def may_be(value: str, text: str) -> bool:
 @lru_cache(maxsize=512)
 def _pattern(value: str) -> re.Pattern[str]:
     # Atomic groups keep a value with many wildcards from backtracking for ever.
-    first, *others = (
-        "".join(map(_one_character, _PIECE.findall(stretch))) for stretch in re.split("[\x01-\x05]+", value)
-    )
+    stretches = re.split("[\x01-\x05]+", value)
+    first, *others = ("".join(map(_one_character, _PIECE.findall(stretch))) for stretch in stretches)
     middle = "".join(f"(?>.*?{stretch})" for stretch in others[:-1])
-    return re.compile(first + middle + (f".*{others[-1]}" if others else ""), re.DOTALL)
+    last = f".*{others[-1]}" if others else ""
+    return re.compile(first + middle + last, re.DOTALL)
 
 
 def _one_character(piece: str) -> str:
@@ -72,4 +81,6 @@ def _one_character(piece: str) -> str:
 def shown(value: str, limit: int = 60) -> str:
     """The value as a short, single line for a person."""
     text = "".join(char if char.isprintable() else "?" for char in value[: limit + 1].translate(_SHOWN))
-    return re.sub("…[… ]*…", "…", text if len(text) <= limit else text[: limit - 1] + "…")
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    return re.sub("…[… ]*…", "…", text)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile, zip_longest
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -25,12 +27,12 @@ class _Misread(Exception):
     """The tree holds something that is not understood."""
 
 
+@dataclass
 class Walk:
     """The walk over one script. Each visit returns what is known of the node's output."""
 
-    def __init__(self, survey: Shell, script: Script) -> None:
-        self.survey = survey
-        self.script = script
+    survey: Shell
+    script: Script
 
     def start(self, scope: Scope, stdin: str) -> str:
         if self.script.outline == ["c0"]:
@@ -54,7 +56,8 @@ class Walk:
             return _UNDERSTOOD[node.type](self, node, scope, stdin) or DATA
 
     def simple_at(self, node: Node | None) -> Simple:
-        match = _PLACEHOLDER.fullmatch((node.text or b"").removeprefix(b">") if node else b"")
+        text = node.text if node and node.text else b""
+        match = _PLACEHOLDER.fullmatch(text.removeprefix(b">"))
         if not match:
             raise _Misread
         return self.script.simples[int(match[1])]
@@ -73,12 +76,12 @@ class Walk:
         # A failed redirect skips the command, and with it the command's assignments.
         inner = scope.branch() if simple.redirects and simple.words else scope
         expander = self.expander(inner)
-        words = simple.words
-        count = next((at for at, word in enumerate(words) if not _ASSIGNMENT.match(word.source)), len(words))
-        argvs = self.arguments(words[count:], expander)
-        for word in words[:count]:
+        assignments = list(takewhile(lambda word: _ASSIGNMENT.match(word.source), simple.words))
+        command = simple.words[len(assignments) :]
+        argvs = self.arguments(command, expander)
+        for word in assignments:
             if not (word.source.startswith("IFS=") and argvs[0][:1] == ["read"]):
-                self.assign(word, expander, for_command=count < len(words))
+                self.assign(word, expander, for_command=bool(command))
         stdin, diverted = rate_redirects(simple.redirects, expander, argvs[0], stdin)
         outputs = self.variants(argvs, inner, stdin) if len(argvs) > 1 else {self.run(argvs[0], inner, stdin)}
         if inner is not scope:
@@ -97,8 +100,10 @@ class Walk:
 
     def variants(self, argvs: list[list[str]], scope: Scope, stdin: str) -> set[str]:
         """Rates each form that a command may take, and returns their outputs."""
-        notes, outputs = self.survey.notes, set()
-        proviso, unknowns = notes.proviso, "".join(argvs[0]).count(TRUSTED)
+        notes = self.survey.notes
+        proviso = notes.proviso
+        unknowns = "".join(argvs[0]).count(TRUSTED)
+        outputs = set()
         branches = [scope.branch() for _ in argvs]
         for argv, branch in zip(argvs, branches, strict=True):
             emptied = "".join(argv).count(TRUSTED) < unknowns
@@ -128,13 +133,13 @@ class Walk:
         expander.call.assign(name, values, exported=exported or for_command, surely=not for_command)
 
     def sequence(self, node: Node, scope: Scope, stdin: str) -> str:
-        outputs = []
-        children = node.children
-        for child, following in zip(children, [*children[1:], None], strict=False):
+        outputs: list[str] = []
+        for child, following in zip_longest(node.children, node.children[1:]):
             if following is not None and following.type == "&":
                 outputs.append(self.background(child, scope))
             elif child.is_named:
-                outputs.append(self.visit(child, scope, NAME if stdin == NAME and not outputs else DATA))
+                given = NAME if stdin == NAME and not outputs else DATA
+                outputs.append(self.visit(child, scope, given))
         return outputs[0] if len(outputs) == 1 else DATA
 
     def background(self, node: Node, scope: Scope) -> str:
@@ -147,9 +152,11 @@ class Walk:
         return self.sequence(node, scope.subshell(), stdin)
 
     def pipeline(self, node: Node, scope: Scope, stdin: str) -> str:
-        output, notes = DATA, self.survey.notes
-        children, outer = _flatten(node), notes.filters
+        notes = self.survey.notes
+        outer = notes.filters
+        children = _flatten(node)  # a command, a pipe, a command...
         stages = [*map(self.written, children[::2]), *outer]
+        output = DATA
         for at, child in enumerate(children):
             if child.is_named:
                 notes.filters = stages[at // 2 + 1 : at // 2 + 4]
@@ -215,7 +222,8 @@ class Walk:
         widened: set[str] = set()
         first = True
         while True:
-            before, start = dict(scope.variables), len(scope.history)
+            before = dict(scope.variables)
+            start = len(scope.history)
             one_pass(scope.branch())
             for name, values in dict.fromkeys(scope.history[start:]):
                 scope.allow(name, values)
@@ -272,7 +280,8 @@ class Walk:
 
 def _flatten(node: Node) -> list[Node]:
     """The commands and operators of a list or a pipeline, which the parser nests in pairs."""
-    flat, waiting = [], [node]
+    flat = []
+    waiting = [node]
     while waiting:
         current = waiting.pop()
         if current.type == node.type:

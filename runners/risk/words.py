@@ -83,16 +83,19 @@ class WordReader(ABC):
 
     def quoted_text(self, end: str) -> Word:
         """Reads text as in double quotes, up to `"`, the `))` of arithmetic, or (for "") the very end."""
-        start, nesting = self.at, 0
+        start = self.at
+        nesting = 0
         parts: list[Part] = [QUOTED]
         while self.at < len(self.text):
             check_parts(len(parts) // 8)
             if end and not nesting and self.skip(end):
                 return Word(self.text[start : self.at], parts)
+            char = self.text[self.at]
             if text := self.take(_QUOTED_TEXT):
                 parts.append(text[0])
-            elif (char := self.text[self.at]) in '"()':
-                nesting += {"(": 1, ")": -1}.get(char, 0) if end == "))" else 0
+            elif char in '"()':
+                if end == "))":
+                    nesting += {"(": 1, ")": -1}.get(char, 0)
                 if nesting < 0:
                     break
                 parts.append(char)
@@ -134,10 +137,12 @@ class WordReader(ABC):
         self.at += len(char)
         if char == "\n":
             return ""
-        return "\\" + char if not char or (quoted and char not in '$`"\\') else char
+        keeps_backslash = not char or (quoted and char not in '$`"\\')
+        return "\\" + char if keeps_backslash else char
 
     def _single_quoted(self) -> str:
-        start, end = self.at, self.text.find("'", self.at)
+        start = self.at
+        end = self.text.find("'", start)
         if end < 0:
             self.doubts.append("lacks a closing '")
             end = len(self.text)
@@ -149,8 +154,10 @@ class WordReader(ABC):
         if not match:
             self.doubts.append("lacks a closing backtick")
             return DATA
-        text = re.sub(r'\\([$`\\"])' if in_string else r"\\([$`\\])", r"\1", match[1])
-        return Substitution(self.separate_script(text, match.start() if text == match[1] else None), quoted)
+        escape = r'\\([$`\\"])' if in_string else r"\\([$`\\])"
+        text = re.sub(escape, r"\1", match[1])
+        start = match.start() if text == match[1] else None
+        return Substitution(self.separate_script(text, start), quoted)
 
     def _dollar(self, quoted: bool) -> Part:
         if self.skip("(("):
@@ -184,8 +191,9 @@ class WordReader(ABC):
             elif not self._special(parts, quoted):
                 self.doubts.append("lacks a closing }")
                 break
-        operator = "length" if match[1] else match[4]
-        return Parameter(match[2], quoted, match[3] or "", operator, Word(self.text[start : self.at - 1], parts))
+        length, name, index, operator = match.groups(default="")
+        operand = Word(self.text[start : self.at - 1], parts)
+        return Parameter(name, quoted, index, "length" if length else operator, operand)
 
     def _ansi_quoted(self) -> str:
         match = self.take(_ANSI_STRING)

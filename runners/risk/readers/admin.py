@@ -75,9 +75,8 @@ def iptables(call: Call, arguments: Arguments) -> None:
 
 
 def firewalld(call: Call, arguments: Arguments) -> None:
-    if re.search(
-        r"--remove-(service[= ]ssh|port[= ]22/|interface)|--set-default-zone[= ](drop|block)", " ".join(call.argv)
-    ):
+    line = " ".join(call.argv)
+    if re.search(r"--remove-(service[= ]ssh|port[= ]22/|interface)|--set-default-zone[= ](drop|block)", line):
         call.note(DESTRUCTIVE, "can cut off remote access")
 
 
@@ -116,7 +115,8 @@ def essential(call: Call, arguments: Arguments) -> None:
 
 
 def at(call: Call, arguments: Arguments) -> None:
-    script, call.stdin = call.stdin, DATA
+    script = call.stdin
+    call.stdin = DATA
     if known(script):
         call.run_text(script)
 

@@ -16,9 +16,11 @@ _UNCLEAR = "?unclear"
 
 
 def awk(call: Call, arguments: Arguments) -> None:
-    programs, files = arguments.values("-e", "--source"), arguments.operands
+    programs = arguments.values("-e", "--source")
+    files = arguments.operands
     if not programs and not arguments.has("-f", "--file"):
-        programs, files = files[:1], files[1:]
+        programs = files[:1]
+        files = files[1:]
     elif any(word.startswith("-") for word in files):
         call.note(RISKY, "has options after its program")
     for path in files:
@@ -36,10 +38,12 @@ def awk(call: Call, arguments: Arguments) -> None:
 
 def _tokens(program: str) -> Iterator[str]:
     """The program's tokens, in which a regular expression is one."""
-    at, previous = 0, ";"
+    at = 0
+    previous = ";"
     opened: list[str] = []
     while match := _TOKEN.search(program, at):
-        token, at = match[0], match.end()
+        token = match[0]
+        at = match.end()
         if token.startswith(("#", "\\\n")):
             continue
         is_value = previous not in _BEFORE_REGEX and (previous[-1] in '_)]"./\x01' or previous[-1].isalnum())
@@ -47,9 +51,13 @@ def _tokens(program: str) -> Iterator[str]:
         if token == '"' or (token == "/" and previous in ("++", "--", "length", "getline", "$", "if)")):
             token = _UNCLEAR
         elif token == "/" and (not is_value or previous == "/"):
-            regex, naive = _REGEX.match(program, match.start()), _NAIVE_REGEX.match(program, match.start())
-            agreed = regex and naive and (regex[0] == naive[0] or not re.search(r'["|>#]|system', regex[0]))
-            token, at = ("/regex/", regex.end()) if regex and agreed else (_UNCLEAR, at)
+            regex = _REGEX.match(program, match.start())
+            naive = _NAIVE_REGEX.match(program, match.start())
+            if regex and naive and (regex[0] == naive[0] or not re.search(r'["|>#]|system', regex[0])):
+                token = "/regex/"
+                at = regex.end()
+            else:
+                token = _UNCLEAR
         yield token
         if token == _UNCLEAR:
             return
@@ -60,13 +68,16 @@ def _tokens(program: str) -> Iterator[str]:
 
 
 def _read_program(call: Call, tokens: list[str]) -> None:
-    printing, reading, depth = False, False, 0
+    printing = reading = False
+    depth = 0
     padded = [";", ";", *tokens, ";", ";", ";"]
     sets_environment = "ENVIRON" in tokens
     for at, token in enumerate(tokens, start=2):
-        before, after = padded[at - 1], padded[at + 1 : at + 4]
+        before = padded[at - 1]
+        after = padded[at + 1 : at + 4]
         if token in ("print", "printf"):
-            printing, depth = True, 0
+            printing = True
+            depth = 0
         elif token == "getline":
             reading = True
         elif token in ("(", ")"):
@@ -93,20 +104,25 @@ def _is_whole_string(tokens: list[str]) -> bool:
 
 def _redirect(call: Call, operator: str, after: list[str]) -> None:
     path = after[0].strip('"') if _is_whole_string(after) else DATA
-    (call.append if operator == ">>" else call.overwrite)(path or DATA)
+    write = call.append if operator == ">>" else call.overwrite
+    write(path or DATA)
 
 
 def _command(call: Call, tokens: list[str], sets_environment: bool) -> None:
     """A command that is one literal string is rated like any other. `tokens` has `system` or `|` in third place."""
     earlier, before, token, *after = tokens
     if token == "system":
-        text, whole = after[1], after[0] == "(" and after[2] == ")"
+        text = after[1]
+        whole = after[0] == "(" and after[2] == ")"
     elif after[0] == "getline":
-        text, whole = before, earlier in ("(", "{", ";")
+        text = before
+        whole = earlier in ("(", "{", ";")
     else:
-        text, whole = after[0], after[1] in (";", "}", "\n")
+        text = after[0]
+        whole = after[1] in (";", "}", "\n")
     if sets_environment or not whole or not text.startswith('"') or "\\" in text:
         call.note(RISKY, "runs commands from its program")
     if text.startswith('"'):
         call.stdin = DATA
-        call.run_text(text[1:-1].replace('\\"', '"') + DATA * text.endswith(' "'))
+        appended = DATA if text.endswith(' "') else ""  # as in "rm " $1
+        call.run_text(text[1:-1].replace('\\"', '"') + appended)

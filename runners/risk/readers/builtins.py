@@ -8,7 +8,7 @@ from runners.risk.expansion import check_arithmetic
 from runners.risk.levels import BLOCKED, RISKY
 from runners.risk.options import Arguments
 from runners.risk.readers.search import is_narrowed
-from runners.risk.values import DATA, NAME, TRUSTED, WORDS, known, may_be, may_be_option
+from runners.risk.values import DATA, NAME, TRUSTED, WORDS, known, may_be, may_be_option, replace_globs
 
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _HARMLESS_SETTINGS = re.compile(
@@ -26,7 +26,7 @@ def echo(call: Call) -> None:
         call.mention(word)
     text = " ".join(words[1:] if words[:1] in (["-n"], ["-e"]) else words)
     if "\\" not in text and not re.match(r"-[neE]+( |$)", text):
-        call.output = re.sub("[\x05-\x07]", DATA, text)
+        call.output = replace_globs(text, DATA)
 
 
 def printf(call: Call) -> None:
@@ -39,7 +39,7 @@ def printf(call: Call) -> None:
         call.mention(word.removesuffix("\\n"))
     text = template.replace("\\n", "\n")
     if text in ("%s", "%s\n") and len(values) == 1:
-        call.output = re.sub("[\x05-\x07]", DATA, values[0])
+        call.output = replace_globs(values[0], DATA)
     elif known(text) and not re.search(r"[%\\]|^-", text):
         call.output = text
 
@@ -89,15 +89,14 @@ def shopt(call: Call, arguments: Arguments) -> None:
 
 def kill(call: Call) -> None:
     words = list(call.argv[1:])
-    if words[:1] in (["-l"], ["-L"], ["--list"]):
-        return
-    if (words[:1] == ["-0"] or words[:2] == ["-s", "0"]) and not any(
-        word.startswith("-") or may_be_option(word) for word in words[1:]
-    ):
+    first, *rest = words or [""]
+    only_probes = first == "-0" or words[:2] == ["-s", "0"]
+    more_options = any(word.startswith("-") or may_be_option(word) for word in rest)
+    if first in ("-l", "-L", "--list") or (only_probes and not more_options):
         return
     call.note(RISKY, "sends a signal to a process")
-    targets = words[2:] if words[:1] in (["-s"], ["-n"]) else words[1:] if words[:1] != ["1"] else words
-    if "-1" in targets or ("1" in targets and words[0] in ("-9", "-KILL", "-SIGKILL") and not call.scope.elsewhere):
+    targets = rest[1:] if first in ("-s", "-n") else rest
+    if "-1" in targets or ("1" in targets and first in ("-9", "-KILL", "-SIGKILL") and not call.scope.elsewhere):
         call.note(BLOCKED, "kills init or every process")
 
 
@@ -140,12 +139,11 @@ def unset(call: Call, arguments: Arguments) -> None:
 def date(call: Call, arguments: Arguments) -> None:
     if any(not operand.startswith("+") for operand in arguments.operands):
         call.note(RISKY, "sets the clock")
-    if len(arguments.operands) == 1 and re.fullmatch(r"\+%[\w%:./+-]*", arguments.operands[0]):
-        numeric = re.fullmatch(r"\+(%-?[sYymdHMSFTjuNUVW]|[\d:./_T-])+", arguments.operands[0])
+    layout = arguments.operands[0] if len(arguments.operands) == 1 else ""
+    if re.fullmatch(r"\+%[\w%:./+-]*", layout):
+        numeric = re.fullmatch(r"\+(%-?[sYymdHMSFTjuNUVW]|[\d:./_T-])+", layout)
         call.output = TRUSTED if numeric else NAME
-    elif len(arguments.operands) == 1 and re.fullmatch(
-        r"\+(%-?[a-mo-su-yA-Z]|[ :./,]|(?<! )-)+", arguments.operands[0]
-    ):
+    elif re.fullmatch(r"\+(%-?[a-mo-su-yA-Z]|[ :./,]|(?<! )-)+", layout):
         call.output = TRUSTED
 
 

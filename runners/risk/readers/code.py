@@ -48,12 +48,12 @@ def rate_code(call: Call, code: str) -> None:
 
 def python(call: Call, arguments: Arguments) -> None:
     words = ["-m", "json.tool", *call.argv[2:]] if call.argv[1:2] == ["-mjson.tool"] else call.argv[1:]
-    module, rest = (words[1], words[2:]) if words[:1] == ["-m"] and len(words) > 1 else ("", ())
-    if module == "pip":
+    rest = words[2:]
+    if words[:2] == ["-m", "pip"]:
         call.run(["pip", *rest])
-    elif module == "json.tool" and len(rest) <= 1 and not re.search("[\x03-\x07]", "".join(rest)):
+    elif words[:2] == ["-m", "json.tool"] and len(rest) <= 1 and not re.search("[\x03-\x07]", "".join(rest)):
         call.show("".join(rest))
-    elif not arguments.options and "".join(arguments.operands[:1]).endswith("manage.py"):
+    elif not arguments.options and arguments.first_operand.endswith("manage.py"):
         call.run(["django-admin", *arguments.operands[1:]])
         call.note(RISKY, "runs the application's code")
     else:
@@ -63,7 +63,8 @@ def python(call: Call, arguments: Arguments) -> None:
 def perl(call: Call, arguments: Arguments) -> None:
     programs = arguments.values("-e", "-E")
     in_place = arguments.has("-i")
-    for path in arguments.operands if programs else ():
+    files = arguments.operands if programs else []
+    for path in files:
         if in_place:
             call.edit(path, what="edits")
         call.show(path)
@@ -77,14 +78,14 @@ def perl(call: Call, arguments: Arguments) -> None:
 
 
 def php(call: Call, arguments: Arguments) -> None:
-    if "".join(arguments.operands[:1]).rpartition("/")[2] == "artisan" and not arguments.options:
+    if arguments.first_operand.rpartition("/")[2] == "artisan" and not arguments.options:
         call.run(["artisan", *arguments.operands[1:]])
     else:
         rate_code(call, "")
 
 
 def runner(call: Call, arguments: Arguments) -> None:
-    if arguments.operands[:1] in (["runner"], ["r"]):
+    if arguments.first_operand in ("runner", "r"):
         rate_code(call, " ".join(arguments.operands[1:]))
 
 

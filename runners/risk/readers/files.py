@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import deque
 
 from runners.risk import paths
 from runners.risk.call import Call
@@ -28,8 +29,9 @@ def stat(call: Call, arguments: Arguments) -> None:
 
 def diff(call: Call, arguments: Arguments) -> None:
     deep = arguments.has("-r", "--recursive") and not arguments.has("-q", "--brief")
+    show = call.show_tree if deep else call.show
     for path in arguments.operands:
-        (call.show_tree if deep else call.show)(path)
+        show(path)
 
 
 def tee(call: Call, arguments: Arguments) -> None:
@@ -50,7 +52,8 @@ def _transfers(arguments: Arguments) -> list[tuple[str, str]]:
     folders = arguments.values("-t", "--target-directory")
     if not folders and len(operands) == 2 and not operands[1].endswith(("/", "/.")) and operands[1] != ".":
         return [(operands[0], operands[1])]
-    sources, folder = (operands, folders[-1]) if folders else (operands[:-1], "".join(operands[-1:]))
+    sources = operands if folders else operands[:-1]
+    folder = folders[-1] if folders else "".join(operands[-1:])
     return [(source, posixpath.join(folder, posixpath.basename(source.rstrip("/")))) for source in sources]
 
 
@@ -78,21 +81,20 @@ def move(call: Call, arguments: Arguments) -> None:
 
 
 def rsync(call: Call, arguments: Arguments) -> None:
-    if any(name.startswith("--del") for name, _, _ in arguments.options):
-        for target in arguments.operands[-1:]:
-            call.endanger(target, "deletes from")
+    if arguments.operands and any(name.startswith("--del") for name in arguments.names):
+        call.endanger(arguments.operands[-1], "deletes from")
 
 
 def permissions(call: Call, arguments: Arguments) -> None:
     recursive = arguments.has("-R", "--recursive")
-    locks = bool(arguments.operands) and bool(re.fullmatch(r"0+|[augo]*(-[rwx]+|=)", arguments.operands[0]))
+    locks = re.fullmatch(r"0+|[augo]*(-[rwx]+|=)", arguments.first_operand)
     for path in arguments.operands:
         resolved = call.resolve(path)
         if {"~", "/opt", "/srv"} & set(resolved) or any(map(paths.is_vital_file, resolved)):
             continue
         if recursive or locks or any(re.fullmatch("/(\\w+/)*\x05", each) for each in resolved):
             call.endanger(path, "changes who may use all of")
-    if locks and re.fullmatch(r"0+|(a|ugo)(-rwx|=)", arguments.operands[0]):
+    if re.fullmatch(r"0+|(a|ugo)(-rwx|=)", arguments.first_operand):
         call.note(DESTRUCTIVE, "takes away all access")
 
 
@@ -132,26 +134,37 @@ _TAR_OPTIONS = re.compile(
 _TAR_MODES = {"--list": "t", "--diff": "d", "--compare": "d", "--create": "c", "--extract": "x", "--to-stdout": "O"}
 
 
-def tar(call: Call) -> None:
+def _with_dashes(words: deque[str]) -> deque[str]:
     """tar takes its first word as options even without a dash, and their values from the words after it."""
-    words = list(call.argv[1:])[::-1]
-    if words and not words[-1].startswith("-"):
-        first = words.pop()
-        values = [[f"-{letter}", words.pop()] if letter in "fC" and words else [f"-{letter}"] for letter in first]
-        words += [word for pair in values for word in pair][::-1]
-    modes, archive, members = "", "-", []
+    options: deque[str] = deque()
+    if words and not words[0].startswith("-"):
+        for letter in words.popleft():
+            options.append(f"-{letter}")
+            if letter in "fC" and words:
+                options.append(words.popleft())
+    return options + words
+
+
+def tar(call: Call) -> None:
+    words = _with_dashes(deque(call.argv[1:]))
+    modes = ""
+    archive = "-"
+    members = []
     while words:
-        word = words.pop()
+        word = words.popleft()
         if word in ("--remove-files", "--delete", "--recursive-unlink"):
             call.note(DESTRUCTIVE, "deletes files")
         elif word.startswith("--file="):
-            archive = word[7:]
+            archive = word.removeprefix("--file=")
         elif _TAR_OPTIONS.fullmatch(word) and not may_be_option(word.lstrip("-")):
             modes += _TAR_MODES.get(word, "")
         elif short := re.fullmatch(rf"-({_TAR_FLAGS.pattern})(?:([fC])(.*))?", word):
-            modes += short[1]
-            value = short[3] or (words.pop() if short[2] and words else "")
-            archive = value if short[2] == "f" else archive
+            flags, option, value = short.groups(default="")
+            modes += flags
+            if option and not value and words:
+                value = words.popleft()
+            if option == "f":
+                archive = value
             if re.search("[\x04]|^[\x05-\x07]", value):
                 call.note(RISKY, "has a word of unknown value, which could be an option")
         elif word.startswith("-") or may_be_option(word):
@@ -168,14 +181,15 @@ def _rate_tar(call: Call, modes: str, archive: str, members: list[str]) -> None:
         call.edit(archive)
     elif "x" in modes and "O" not in modes:
         call.note(RISKY, "unpacks files over what is there")
-    for member in members if "c" in modes or "x" in modes else ():
-        call.show_tree(member)
+    if "c" in modes or "x" in modes:
+        for member in members:
+            call.show_tree(member)
 
 
 def path_of(call: Call, arguments: Arguments) -> None:
     """`dirname`, `realpath` and `readlink -f` keep a path's start, or make it absolute."""
     operand = arguments.operands[0] if len(arguments.operands) == 1 else DATA
-    flags = {name for name, _, _ in arguments.options}
+    flags = arguments.names
     if flags - {"-f", "-e", "-m"} or (call.argv[0].endswith("readlink") and not flags):
         return
     if any(WORDS in word for word in arguments.operands) and not flags:

@@ -8,7 +8,7 @@ from runners.risk import paths, secrets
 from runners.risk.call import Call
 from runners.risk.levels import DESTRUCTIVE, RISKY
 from runners.risk.options import Arguments
-from runners.risk.values import DATA, NAME, STAR, TO_GLOB, TRUSTED, WORDS, known, may_be, shown
+from runners.risk.values import DATA, NAME, STAR, TO_GLOB, TRUSTED, WORDS, known, may_be, may_be_several, shown
 
 _NAME_TEST = re.compile(r"-i?(name|path|wholename|regex|lname)")
 _FILTER = re.compile(
@@ -57,7 +57,8 @@ class _Find:
                 self._test(word)
             elif word in _BARE_FILTERS or _WITHOUT_VALUE.fullmatch(word):
                 self.filtered |= word in _BARE_FILTERS
-                call.output = DATA if word == "-ls" else call.output
+                if word == "-ls":
+                    call.output = DATA
             else:
                 self._other(word)
         for root in self.roots:
@@ -68,7 +69,7 @@ class _Find:
     def _value(self) -> str:
         value = self.words.popleft() if self.words else ""
         # A glob may be several words, and an empty variable none, so that what follows shifts.
-        if WORDS in value or value in _ACTIONS or re.search("[\x05-\x07]", value):
+        if may_be_several(value) or value in _ACTIONS:
             self._check(value)
         return value
 
@@ -102,7 +103,9 @@ class _Find:
 
     def _everything(self) -> list[str]:
         """Globs for the system's folders and key stores of which the search finds every file."""
-        roots = [] if self.filtered else [path for root in self.roots or ["."] for path in self.call.resolve(root)]
+        if self.filtered:
+            return []
+        roots = [path for root in self.roots or ["."] for path in self.call.resolve(root)]
         return [f"{root.rstrip('/')}/{STAR}" for root in roots if paths.is_vital_folder(root) or _is_key_store(root)]
 
     def _run(self) -> None:
@@ -113,12 +116,13 @@ class _Find:
         # A word that turns out to be ";" ends the command, and hands the words after it to find.
         for at, word in enumerate(command):
             if not word.startswith((TRUSTED, NAME)) and may_be(word, ";"):
-                for later in command[at + (WORDS not in word) :]:
+                start = at if WORDS in word else at + 1
+                for later in command[start:]:
                     self._check(later)
         self.call.output = DATA
         for name in [NAME, *self._everything()]:
             argv = [word.replace("{}", name) for word in command]
-            self.call.run(argv + [name] * several, DATA)
+            self.call.run([*argv, name] if several else argv, DATA)
 
 
 def _is_key_store(folder: str) -> bool:
@@ -156,6 +160,7 @@ def _items(given: str, whole: bool, cut: bool) -> list[str]:
         plain = not re.search(r"""['"\\\n]|^\s""", given)
         return [given] if plain else [WORDS]
     try:
-        return [*shlex.split(given)[:64], *([WORDS] if len(given.split()) > 64 else [])]
+        items = shlex.split(given)[:64]
     except ValueError:
         return [WORDS]
+    return [*items, WORDS] if len(given.split()) > 64 else items

@@ -5,7 +5,7 @@ import re
 from runners.risk.call import Call
 from runners.risk.levels import DESTRUCTIVE, RISKY
 from runners.risk.options import Arguments
-from runners.risk.values import known, steerable
+from runners.risk.values import known, replace_globs, steerable
 
 _DATA = ("-d", "--data", "--data-raw", "--data-binary", "--data-urlencode", "--data-ascii", "--json")
 _ACTION = re.compile(
@@ -21,6 +21,7 @@ _HAPROXY_QUERY = re.compile(r"show (stat|info|errors|pools|backend|servers state
 
 def _fetch(call: Call, url: str) -> None:
     scheme, _, rest = url.partition("://") if "://" in url else ("http", "", url)
+    path = "/" + rest.partition("/")[2]
     if url.lower().startswith("file:"):
         call.note(RISKY, "reads a local file through a URL")
     elif (
@@ -29,9 +30,9 @@ def _fetch(call: Call, url: str) -> None:
         or re.match(r"(?i)(dict|ldap|imap|smtp|pop3)\.", rest)
     ):
         call.note(RISKY, "speaks a protocol in which a request can change things")
-    elif steerable(re.sub("[\x05-\x07]", "", url)):
+    elif steerable(replace_globs(url, "")):
         call.note(RISKY, "sends the output of another command to a URL")
-    elif _ACTION.search(path := "/" + rest.partition("/")[2]):
+    elif _ACTION.search(path):
         call.note(RISKY, "calls a URL that looks like an action")
     elif _CREDENTIALS.search(path):
         call.note(RISKY, "fetches what may be secrets")
@@ -55,7 +56,7 @@ def curl(call: Call, arguments: Arguments) -> None:
     if arguments.has(*_DATA) and not arguments.has("-G", "--get") and not searches:
         call.note(RISKY, "sends data, which can change things")
     for value in arguments.values(*_DATA, "-H", "--header", "-w", "--write-out", "-A", "-e", "-b", "-u"):
-        if re.match(r"\w*@", value) or "%output{" in value or steerable(re.sub("[\x05-\x07]", "", value)):
+        if re.match(r"\w*@", value) or "%output{" in value or steerable(replace_globs(value, "")):
             call.note(RISKY, "sends or writes the content of a file or of another command")
         elif re.search(r"(?i)method-override|[\r\n]\w", value) and value not in arguments.values("-w", "--write-out"):
             call.note(RISKY, "sends a request that can change things")

@@ -7,7 +7,7 @@ from runners.risk import secrets
 from runners.risk.call import Call
 from runners.risk.levels import RISKY
 from runners.risk.options import Arguments
-from runners.risk.values import DATA, NAME, STAR, TO_GLOB, TRUSTED, known, steerable
+from runners.risk.values import DATA, NAME, STAR, TO_GLOB, TRUSTED, known, may_be_several, steerable
 
 _RECURSIVE_TOOLS = ("rg", "rgrep", "ag", "ack")
 _RECURSIVE = ("-r", "-R", "-d", "--recursive", "--dereference-recursive", "--directories")
@@ -23,19 +23,23 @@ _WHOLE_RECORD = re.compile(
 
 
 def grep(call: Call, arguments: Arguments) -> None:
-    patterns, files = arguments.values("-e", "--regexp"), arguments.operands
+    patterns = arguments.values("-e", "--regexp")
+    files = arguments.operands
     if not patterns and not arguments.has("-f", "--file", "--files"):
-        patterns, files = files[:1], files[1:]
-        if patterns and re.search("[\x04-\x07]", patterns[0]) and "/" in patterns[0]:
+        patterns = files[:1]
+        files = files[1:]
+        if patterns and may_be_several(patterns[0]) and "/" in patterns[0]:
             call.show(patterns[0])  # it may be several words, of which the later ones are files
     recursive = call.argv[0].rpartition("/")[2] in _RECURSIVE_TOOLS or arguments.has(*_RECURSIVE)
-    files = files or ["."] * recursive
+    if recursive and not files:
+        files = ["."]
     if arguments.has(*_NAMES_ONLY):
         for path in files:
-            (call.show if secrets.is_secret(path) and known(path) else call.mention)(path)
+            note = call.show if secrets.is_secret(path) and known(path) else call.mention
+            note(path)
     else:
         _shown_lines(call, arguments, patterns, files, recursive)
-    if {name for name, _, _ in arguments.options} <= _PLAIN:
+    if arguments.names <= _PLAIN:
         call.output = _grep_output(call, arguments, files)
 
 
@@ -73,9 +77,8 @@ def _grep_output(call: Call, arguments: Arguments, files: list[str]) -> str:
 def _broad(pattern: str) -> bool:
     """Whether the pattern could match the lines of a key or a password file."""
     choices = pattern.split("|")
-    return "root" in choices or not all(
-        re.search(r"[\w\x01 .-]{3}", re.sub(r"\[[^\]]*\]?|^\.+", "", c)) for c in choices
-    )
+    literals = [re.sub(r"\[[^\]]*\]?|^\.+", "", choice) for choice in choices]
+    return "root" in choices or not all(re.search(r"[\w\x01 .-]{3}", literal) for literal in literals)
 
 
 def is_narrowed(call: Call) -> bool:
@@ -127,6 +130,6 @@ def wc(call: Call, arguments: Arguments) -> None:
 
 
 def jq(call: Call, arguments: Arguments) -> None:
-    program = "".join(arguments.operands[:1])
+    program = arguments.first_operand
     if re.search(r"(?<![.\w\"])env\b|\$ENV\b", program) or secrets.seeks_secrets(program.replace("secretName", "")):
         call.note(RISKY, "prints values that may be secrets")

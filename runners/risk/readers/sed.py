@@ -38,9 +38,11 @@ _COMMAND = re.compile(
 
 
 def sed(call: Call, arguments: Arguments) -> None:
-    scripts, files = arguments.values("-e", "--expression"), arguments.operands
+    scripts = arguments.values("-e", "--expression")
+    files = arguments.operands
     if not scripts and not arguments.has("-f", "--file"):
-        scripts, files = files[:1], files[1:]
+        scripts = files[:1]
+        files = files[1:]
     for path in files:
         if arguments.has("-i", "--in-place"):
             call.edit(path, what="edits")

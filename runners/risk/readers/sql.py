@@ -53,7 +53,8 @@ def rate_mysql(call: Call, text: str) -> None:
 
 def rate_sqlite(call: Call, text: str) -> None:
     _rate(call, text, _SQLITE)
-    if any(re.search("['\"`;/-]", name) for name in re.findall(r"\[[^\]]*", re.sub(r"'[^'\[]*'", "", text))):
+    without_strings = re.sub(r"'[^'\[]*'", "", text)
+    if any(re.search("['\"`;/-]", name) for name in re.findall(r"\[[^\]]*", without_strings)):
         call.note(RISKY, "has SQL that is not understood")
 
 
@@ -91,7 +92,8 @@ def _rate(call: Call, text: str, dialect: _Dialect) -> None:
         call.note(RISKY, "runs SQL that is not in the command")
     statement: list[str] = []
     for match in dialect.tokens.finditer(text):
-        token, kind = match[0], match.lastgroup
+        token = match[0]
+        kind = match.lastgroup
         if kind == "client" and not dialect.client_reads.fullmatch(token):
             if token.startswith(("\\!", ".shell", ".system")):
                 call.run_text(token.partition(" ")[2])

@@ -26,7 +26,8 @@ def shell(call: Call, arguments: Arguments) -> None:
 
 
 def _run_input(call: Call) -> None:
-    script, call.stdin = call.stdin, DATA
+    script = call.stdin
+    call.stdin = DATA
     if script != DATA:
         call.run_text(script)
 
@@ -105,7 +106,8 @@ def kubectl_get(call: Call, arguments: Arguments) -> None:
     formats = set(arguments.values("-o", "--output", "--template", "--raw")) - {"wide", "name"}
     if formats and (secret or arguments.has("-f", "--filename")):
         call.note(RISKY, "prints secrets")
-    if len(arguments.values("-o", "--output")) == 1 and _NAMES_ONLY.fullmatch(arguments.values("-o", "--output")[0]):
+    outputs = arguments.values("-o", "--output")
+    if len(outputs) == 1 and _NAMES_ONLY.fullmatch(outputs[0]):
         call.output = TRUSTED
     if any(not known(path) or re.search(r"/(proxy|exec|attach)\b", path) for path in arguments.values("--raw")):
         call.note(RISKY, "sends a request to a workload")
