@@ -43,7 +43,8 @@ class CardContext:
 
     async def approvers(self, requester: str, destructive: bool = False) -> str:
         """Mentions of whoever must act: the requester if they may approve, else some people who may."""
-        if await self._may_approve(await self.session.get_one(Person, requester), destructive):
+        asker = await self.session.get_one(Person, requester)
+        if await self._may_approve(asker, destructive):
             return mention(requester)
         if self.thread.is_direct:
             return f"For somebody other than {mention(requester)}"
@@ -58,7 +59,8 @@ class CardContext:
         """In a direct message with someone who may not approve, the offer to leave it."""
         if not self.thread.is_direct:
             return []
-        if await self._may_approve(await self.session.get_one(Person, self.thread.started_by), destructive):
+        starter = await self.session.get_one(Person, self.thread.started_by)
+        if await self._may_approve(starter, destructive):
             return []
         offer = button("Take it to a channel", "take_to_channel", str(self.card.id), "primary")
         return [section("Nobody who may approve this can see it here.") | {"accessory": offer}]

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -35,6 +35,7 @@ from runners.errors import Problem
 from runners.outbound import PROXY_VARIABLES
 from runners.risk import Level
 
+S = TypeVar("S")
 TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET", "ANTHROPIC_API_KEY")
 OWN_SECRETS = (*TOKENS, "ANTHROPIC_AUTH_TOKEN", "PGPASSWORD", "AVAL_DATABASE_URL")
 
@@ -292,7 +293,8 @@ class Team(Section):
         for name, workflow in self.workflows.items():
             for node_name, node in workflow.nodes.items():
                 for key, known in (("project", self.projects), ("server", self.servers)):
-                    if (target := getattr(node, key)) is not None and target not in known:
+                    target = getattr(node, key)
+                    if target is not None and target not in known:
                         raise ValueError(f"has no {key} {target}, which workflows.{name}.nodes.{node_name}.{key} names")
         return self
 
@@ -369,20 +371,16 @@ class Settings(Section):
         return {*OWN_SECRETS, *PROXY_VARIABLES, *of_teams}
 
     def team(self, name: str) -> Team:
-        if name not in self.teams:
-            raise _gone("team", name)
-        return self.teams[name]
+        return _configured("team", self.teams, name)
 
     def project(self, team: str, name: str) -> Project:
-        if name not in self.team(team).projects:
-            raise _gone("project", name)
-        return self.teams[team].projects[name]
+        return _configured("project", self.team(team).projects, name)
 
     def server(self, team: str, name: str) -> Server:
-        if name not in self.team(team).servers:
-            raise _gone("server", name)
-        return self.teams[team].servers[name]
+        return _configured("server", self.team(team).servers, name)
 
 
-def _gone(what: str, name: str) -> Problem:
-    return Problem(f"The {what} `{name}` is no longer in Aval's configuration.", "Ask an admin to add it to aval.toml.")
+def _configured(what: str, sections: dict[str, S], name: str) -> S:
+    if name in sections:
+        return sections[name]
+    raise Problem(f"The {what} `{name}` is no longer in Aval's configuration.", "Ask an admin to add it to aval.toml.")

@@ -25,7 +25,8 @@ def placeholders_in(template: str) -> set[str]:
 
 def _known_placeholders(template: str) -> str:
     if unknown := placeholders_in(template).difference(PLACEHOLDERS):
-        known, word = ", ".join(f"{{{each}}}" for each in PLACEHOLDERS), min(unknown)
+        known = ", ".join(f"{{{each}}}" for each in PLACEHOLDERS)
+        word = min(unknown)
         raise ValueError(f"has {{{word}}}, which is none of {known}. To keep it as text, write {{{{{word}}}}}")
     return template
 
@@ -102,9 +103,10 @@ class Workflow(BaseModel):
 
     @model_validator(mode="after")
     def _there_is_work_before_it_is_spoken_of(self) -> Self:
-        reviews, coders = self._of_type("review"), self._of_type("coder")
+        reviews = self._of_type("review")
         after_reviews = [to for name in reviews for to in self.nodes[name].arms.values()]
-        if bare := reviews & self._reached([self.start, *after_reviews], not_past=coders):
+        without_work = self._reached([self.start, *after_reviews], not_past=self._of_type("coder"))
+        if bare := reviews & without_work:
             raise ValueError(f"can reach nodes.{min(bare)} with nothing to review: put a coder node before it")
         if self.nodes[self.start].type == "notify":
             raise ValueError(f"starts at nodes.{self.start}, with nothing to tell yet: start at a coder or ops node")
@@ -124,9 +126,11 @@ class Workflow(BaseModel):
         return {name for name, node in self.nodes.items() if node.type == wanted}
 
     def _reached(self, starts: Iterable[str], not_past: Collection[str] = ()) -> set[str]:
-        reached, ahead = set(), list(starts)
+        reached = set()
+        ahead = list(starts)
         while ahead:
-            if (name := ahead.pop()) not in reached:
-                reached.add(name)
-                ahead += [] if name in not_past else self.nodes[name].arms.values()
+            name = ahead.pop()
+            if name not in reached and name not in not_past:
+                ahead += self.nodes[name].arms.values()
+            reached.add(name)
         return reached

@@ -90,7 +90,8 @@ def _answered(error: anthropic.APIStatusError) -> Failure:
     failure.status = status
     failure.kind = str(error.type or "invalid_request_error")
     failure.said = said
-    if (asked := error.response.headers.get("retry-after", "")).isdecimal():
+    asked = error.response.headers.get("retry-after", "")
+    if asked.isdecimal():
         failure.retry_after = int(asked)
     return failure
 

@@ -54,7 +54,8 @@ class _Body:
 class MessagesApi:
     def __init__(self, settings: ModelSettings, env: Mapping[str, str]) -> None:
         self.settings = settings
-        key, url = env.get("ANTHROPIC_API_KEY"), settings.base_url or env.get("ANTHROPIC_BASE_URL")
+        key = env.get("ANTHROPIC_API_KEY")
+        url = settings.base_url or env.get("ANTHROPIC_BASE_URL")
         self.configured = bool(key or url)
         # Retries are ours: the SDK's skip errors in mid-stream, and obey any Retry-After, however long.
         self._client = anthropic.AsyncAnthropic(
@@ -232,7 +233,8 @@ def _workspace_header(env: Mapping[str, str]) -> dict[str, str]:
 def _reply_in(message: Message) -> Reply:
     blocks = [block.to_dict(exclude_none=True) for block in message.content]
     content = [block for block in blocks if block["type"] != "text" or str(block["text"]).strip()]
-    return Reply(content, str(message.stop_reason), message.stop_details.category if message.stop_details else None)
+    category = message.stop_details.category if message.stop_details else None
+    return Reply(content, str(message.stop_reason), category)
 
 
 def _line_to_show(text: str) -> str:

@@ -20,11 +20,12 @@ SHIPPED = {
 def nanodollars(call: ModelCall, configured: Mapping[str, Price]) -> int | None:
     for_an_hour = call.cache_write_1h_tokens or 0
     if price := configured.get(call.model) or SHIPPED.get(call.model):
+        price_for_an_hour = 2 * price.input if price.cache_write_1h is None else price.cache_write_1h
         microdollars = (
             call.input_tokens * price.input
             + call.output_tokens * price.output
             + (call.cache_write_tokens - for_an_hour) * price.cache_write
-            + for_an_hour * (2 * price.input if price.cache_write_1h is None else price.cache_write_1h)
+            + for_an_hour * price_for_an_hour
             + call.cache_read_tokens * price.cache_read
         )
         return round(microdollars * 1000)

@@ -31,11 +31,12 @@ def new_name(prefix: str, subject: str, thread_id: str, version: int | None, exi
     """One that git can create beside the existing branches, also where capitals make no difference."""
     taken = {branch.casefold() for branch in existing}
     folders = {branch[: slash.start()] for branch in taken for slash in re.finditer("/", branch)}
+    taken |= folders
     start = usable_prefix(prefix, existing) + _words(subject)
     ending = f"{thread_id[:6]}-v{version}" if version else thread_id[:6]
     numbered = (f"{start}-{number}-{ending}" for number in itertools.count(2))
-    taken |= folders
-    return next(name for name in itertools.chain([f"{start}-{ending}"], numbered) if name.casefold() not in taken)
+    names = itertools.chain([f"{start}-{ending}"], numbered)
+    return next(name for name in names if name.casefold() not in taken)
 
 
 def usable_prefix(prefix: str, existing: Collection[str]) -> str:

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from runners.repos import git
@@ -10,10 +10,12 @@ from runners.repos.lfs import LFS_POINTER
 from runners.repos.mirror import EXECUTABLE, FILE, Difference, Listing, Mirror
 
 
+@dataclass(eq=False, repr=False)
 class Files:
-    def __init__(self, mirror: Mirror, tree: str, items: Listing) -> None:
-        self.mirror, self.tree, self.items = mirror, tree, items
-        self._blobs: dict[str, bytes] = {}
+    mirror: Mirror
+    tree: str
+    items: Listing
+    _blobs: dict[str, bytes] = field(default_factory=dict, init=False)
 
     def __contains__(self, path: object) -> bool:
         return path in self.items
@@ -32,7 +34,8 @@ class Files:
 
     async def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         """Those of the paths that are regular files here."""
-        oids = {path: item.oid for path in paths if (item := self.items.get(path)) and item.mode in (FILE, EXECUTABLE)}
+        found = {path: self.items[path] for path in paths if path in self.items}
+        oids = {path: item.oid for path, item in found.items() if item.mode in (FILE, EXECUTABLE)}
         if unread := set(oids.values()) - self._blobs.keys():
             self._blobs |= await self.mirror.read(unread)
         return {path: self._blobs[oid] for path, oid in oids.items()}
@@ -64,7 +67,8 @@ class Delta:
     @classmethod
     async def between(cls, mirror: Mirror, base: str, tree: str) -> "Delta":
         old = Files(mirror, await mirror.tree_of(base), await mirror.items(base))
-        return cls(old, Files(mirror, tree, await mirror.items(tree)), await mirror.compare(base, tree))
+        new = Files(mirror, tree, await mirror.items(tree))
+        return cls(old, new, await mirror.compare(base, tree))
 
     @cached_property
     def written(self) -> dict[str, str]:

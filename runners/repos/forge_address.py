@@ -52,10 +52,10 @@ def candidates(project: Project, host: str) -> list[Forge]:
     parts = address.path.strip("/").removesuffix(".git").split("/")
     found = []
     for length in _prefix_lengths(project, kind, host, parts):
-        usual = (
-            "https://api.github.com" if host == "github.com" else "/".join([site, *parts[:length]]) + API_PATHS[kind]
-        )
-        found.append(Forge(kind, (project.forge_api_url or usual).rstrip("/"), "/".join(parts[length:])))
+        folder = "/".join([site, *parts[:length]])
+        usual = "https://api.github.com" if host == "github.com" else folder + API_PATHS[kind]
+        api_url = project.forge_api_url or usual
+        found.append(Forge(kind, api_url.rstrip("/"), "/".join(parts[length:])))
     return found
 
 

@@ -13,7 +13,8 @@ from runners import outbound
 from runners.errors import Problem
 from runners.repos import git, http_status
 
-MAX_TITLE, MAX_BODY = 250, 60_000
+MAX_TITLE = 250
+MAX_BODY = 60_000
 ANSWER_SECONDS = 30
 ABSENT_BRANCH = "aval-trial-of-rights"
 NEEDED = {

@@ -129,7 +129,8 @@ async def _finish_within(seconds: float, process: Any, into: IO[bytes] | None) -
     """Not GitPython's `kill_after_timeout`, whose SIGKILL leaves git's lock files, and which needs `pgrep` or `ps`."""
     finishing = asyncio.create_task(asyncio.to_thread(_finish, process, into))
     try:
-        if (await asyncio.wait([finishing], timeout=seconds))[0]:
+        done, _ = await asyncio.wait([finishing], timeout=seconds)
+        if done:
             return finishing.result()
         return Ran(-signal.SIGTERM, b"", "No answer came in time", timed_out=True)
     finally:

@@ -23,7 +23,8 @@ from runners.repos import git
 
 FILE, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
 HISTORY = 20
-MAX_PATHS, MAX_MERGES_TRIED = 1000, 30
+MAX_PATHS = 1000
+MAX_MERGES_TRIED = 30
 DIFF = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -143,15 +144,17 @@ class Mirror:
         return found
 
     async def sizes(self, oids: Collection[str]) -> dict[str, int]:
-        asked = "".join(f"{oid}\n" for oid in oids).encode()
-        answer = await self.text("cat-file", "--batch-check=%(objectsize)", stdin=asked)
+        answer = await self.text("cat-file", "--batch-check=%(objectsize)", stdin=_lines(oids))
         return dict(zip(oids, map(int, answer.split()), strict=True))
 
     async def read(self, oids: Collection[str]) -> dict[str, bytes]:
-        stream = io.BytesIO(
-            await git.run(self.folder, "cat-file", "--batch", stdin="".join(f"{o}\n" for o in oids).encode())
-        )
-        return {oid: stream.read(int(stream.readline().split()[2]) + 1)[:-1] for oid in oids}
+        stream = io.BytesIO(await git.run(self.folder, "cat-file", "--batch", stdin=_lines(oids)))
+        contents = {}
+        for oid in oids:
+            size = int(stream.readline().split()[2])
+            contents[oid] = stream.read(size)
+            stream.read(1)  # the newline after it
+        return contents
 
     async def read_through_links(self, tree: str, path: str) -> bytes | None:
         """None if the path leads to no file inside the tree."""
@@ -179,24 +182,22 @@ class Mirror:
             return await self.text("write-tree", env=env)
 
     async def compare(self, old: str, new: str) -> list[Difference]:
-        parts = iter(
-            git.fields(await git.run(self.folder, *DIFF, "-z", "--raw", "--numstat", old or self.empty_tree, new))
-        )
-        raw, counts = [], []
+        output = await git.run(self.folder, *DIFF, "-z", "--raw", "--numstat", old or self.empty_tree, new)
+        parts = iter(git.fields(output))
+        raw = []
+        counts = []
         for part in parts:
             if part.startswith(":"):
                 old_mode, mode, _, oid, status = part[1:].split()
                 old_path = next(parts)
-                raw.append((next(parts) if status[0] == "R" else old_path, status[0], old_path, old_mode, mode, oid))
+                path = next(parts) if status[0] == "R" else old_path
+                raw.append((path, status[0], old_path, _unless_zero(old_mode), _unless_zero(mode), _unless_zero(oid)))
             else:
                 added, removed, path = part.split("\t", 2)
                 counts.append((int(added.strip("-") or 0), int(removed.strip("-") or 0)))
                 if not path:  # a rename: its two paths follow
                     next(parts), next(parts)
-        return [
-            Difference(path, status, old_path, _unless_zero(old_mode), _unless_zero(mode), _unless_zero(oid), *count)
-            for (path, status, old_path, old_mode, mode, oid), count in zip(raw, counts, strict=True)
-        ]
+        return [Difference(*file, *count) for file, count in zip(raw, counts, strict=True)]
 
     async def patch(self, old: str, new: str, *options: str) -> bytes:
         return await git.run(self.folder, *DIFF, "--patch", *options, old or self.empty_tree, new)
@@ -205,7 +206,7 @@ class Mirror:
         """Whether `base` has, or once had, what `work` changed in `fork`. By content, so that a squash counts too."""
         paths = {path for each in await self.compare(fork, work) for path in (each.path, each.old_path)}
         since = [base, f"^{fork}"] if fork else [base]
-        stdin = os.fsencode("\n".join([*since, "--", *sorted(paths)[:MAX_PATHS]]) + "\n")
+        stdin = _lines([*since, "--", *sorted(paths)[:MAX_PATHS]])
         touching = await self.text("rev-list", "--first-parent", "--reverse", "--stdin", stdin=stdin) if base else ""
         for commit in dict.fromkeys([base, *touching.split()[:MAX_MERGES_TRIED]]):
             merged, conflicts = await self.merge(fork, commit, work)
@@ -244,9 +245,10 @@ class Mirror:
         shallow = self.folder / "shallow"  # where the origin's own history is cut off
         cut = shallow.read_text().split() if shallow.exists() else []
         boundary = [commit for commit, rest in parents.items() if commit in cut or not parents.keys() >= set(rest)]
-        wanted = "".join(f"--shallow {commit}\n" for commit in boundary) + f"{base or tree}\n{tree}\n"
-        wanted += f"^{known}\n" if known and await self.has(known) else ""
-        await git.run(self.folder, "pack-objects", "--revs", "--stdout", "--quiet", stdin=wanted.encode(), into=into)
+        wanted = [*(f"--shallow {commit}" for commit in boundary), base or tree, tree]
+        if known and await self.has(known):
+            wanted.append(f"^{known}")
+        await git.run(self.folder, "pack-objects", "--revs", "--stdout", "--quiet", stdin=_lines(wanted), into=into)
         return boundary
 
 
@@ -262,6 +264,10 @@ def remove_stale_locks(folder: Path) -> None:
         for name in files:
             if name.endswith(".lock"):
                 Path(parent, name).unlink(missing_ok=True)
+
+
+def _lines(lines: Collection[str]) -> bytes:
+    return os.fsencode("".join(f"{line}\n" for line in lines))
 
 
 def _unless_zero(field: str) -> str | None:

@@ -18,7 +18,9 @@ from runners.errors import Problem
 from runners.repos import branches, git, http_status
 from runners.repos.mirror import Mirror, hash_of
 
-LOOK_SECONDS, PUSH_SECONDS, FETCH_SECONDS = 45, 120, 1800
+LOOK_SECONDS = 45
+PUSH_SECONDS = 120
+FETCH_SECONDS = 1800
 PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow")
 REJECTED = re.compile(r"^!\t.*\t(\[(?:remote )?rejected\].*)$", re.MULTILINE)
@@ -52,7 +54,8 @@ class PushUnknown(Exception):
 
 class Origin:
     def __init__(self, source: ExtraRepo, mirror_folder: Path, env: Mapping[str, str]) -> None:
-        self.source, self.mirror = source, Mirror(mirror_folder)
+        self.source = source
+        self.mirror = Mirror(mirror_folder)
         self.token = env.get(source.token_env or "")
         self.branches: dict[str, str] = {}
         """Each branch's commit, as `base` last saw it."""
@@ -147,7 +150,8 @@ class Origin:
             return None
         named = re.match(r"https?://([^/]+)@", self.source.repo)
         user = unquote(named[1]) if named else "x-access-token"
-        return f"Basic {base64.b64encode(f'{user}:{self.token}'.encode()).decode()}"
+        login = f"{user}:{self.token}".encode()
+        return f"Basic {base64.b64encode(login).decode()}"
 
     async def _remote(self, *command: str, refs: list[str], timeout: float) -> git.Ran:
         if self.source.token_env and not self.token:
@@ -176,11 +180,13 @@ def _default_branch(listing: str, found: Mapping[str, str]) -> str:
     theirs = [name for name in found if not branches.looks_like_avals(name)] or list(found)
     at_head = [name for name in theirs if found[name] in head]
     sole = [names[0] for names in (at_head, theirs) if len(names) == 1]
-    return next((name for name in (*named, "main", *sole, "master") if name in found), [*named, "main"][0])
+    existing = [name for name in (*named, "main", *sole, "master") if name in found]
+    return [*existing, *named, "main"][0]
 
 
 def _rejection(ran: git.Ran) -> PushRejected | None:
-    if not (summary := REJECTED.search(ran.stdout.decode(errors="replace"))):
+    summary = REJECTED.search(ran.stdout.decode(errors="replace"))
+    if not summary:
         return None
     said = git.quoted(f"{ran.stderr}\n{summary[1]}")
     return PushRejected(f"The git host refused it: {said}.", MEET_THE_RULES)

@@ -23,8 +23,9 @@ async def commit(mirror: Mirror, settings: Git, tree: str, parent: str, message:
     env = {f"GIT_{role}_{field}": value for role in ("AUTHOR", "COMMITTER") for field, value in person.items()}
     if not settings.signing_key:
         return await mirror.commit(tree, parent, message, env)
+    parents = ["-p", parent] if parent else []
     command = ["-c", "gpg.format=ssh", "-c", "gpg.ssh.program=ssh-keygen"]
-    command += ["commit-tree", f"--gpg-sign={settings.signing_key}", tree, *(["-p", parent] if parent else [])]
+    command += ["commit-tree", f"--gpg-sign={settings.signing_key}", tree, *parents]
     env["SSH_ASKPASS_REQUIRE"] = "never"
     ran = await git.attempt(mirror.folder, *command, stdin=message.encode(), env=env, timeout=SIGNING_SECONDS)
     if ran.status:

@@ -21,7 +21,8 @@ CONNECT_SECONDS = 30
 
 class Connection:
     def __init__(self, server: McpServer, env: Mapping[str, str]) -> None:
-        self._server, self._env = server, env
+        self._server = server
+        self._env = env
         self._holder: asyncio.Task[None] | None = None
         self._client: asyncio.Future[mcp.Client]
         self.listed: list[mcp.types.Tool] = []
@@ -64,7 +65,8 @@ class Connection:
         import mcp  # slow to import, and most teams have no server
         from mcp.client.streamable_http import streamable_http_client
 
-        server, env = self._server, self._env
+        server = self._server
+        env = self._env
         if missing := [name for name in (server.token_env, *server.secrets) if name and name not in env]:
             raise Problem(f"{missing[0]} is not set.")
         transport: Any

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     import mcp
 
 MAX_NAME = 53  # the API takes 64 characters, and Claude Code puts mcp__aval__ in front
-MAX_TOOLS, MAX_CHARACTERS, MAX_IMAGES, MAX_IMAGE_BASE64 = 100, 30_000, 3, 5_000_000
+MAX_TOOLS = 100
+MAX_CHARACTERS = 30_000
+MAX_IMAGES = 3
+MAX_IMAGE_BASE64 = 5_000_000
 
 
 class RemoteTool(Tool):
@@ -42,7 +45,8 @@ class RemoteTool(Tool):
 
 class McpTools:
     def __init__(self, active: ActiveRun) -> None:
-        self._active, self._masker = active, active.services.masker
+        self._active = active
+        self._masker = active.services.masker
         self.tools: tuple[type[Tool], ...] = ()
 
     def consent_for(self, call: Tool) -> Consent | None:
@@ -51,7 +55,8 @@ class McpTools:
 
     async def use(self, call: Tool) -> ToolResult:
         assert isinstance(call, RemoteTool)
-        active, arguments = self._active, call.model_extra or {}
+        active = self._active
+        arguments = call.model_extra or {}
         written = await self._masker.masked(json.dumps(arguments, ensure_ascii=False))
         async with active.write() as session:
             details = {"tool": call.tool_name, "arguments": inputs.clipped(written, 2000)}
@@ -125,7 +130,9 @@ def _tool(server: str, connection: Connection, listed: "mcp.types.Tool", consent
     """The Messages API takes no choice of schemas at the top."""
     schema = {key: value for key, value in listed.input_schema.items() if key not in ("anyOf", "oneOf", "allOf")}
     tool: type[RemoteTool] = type("RemoteTool", (RemoteTool,), {"__module__": __name__})
-    tool.tool_name, tool.connection, tool.remote_name = _name(f"{server}__{listed.name}"), connection, listed.name
+    tool.tool_name = _name(f"{server}__{listed.name}")
+    tool.connection = connection
+    tool.remote_name = listed.name
     tool.described = {"description": (listed.description or "")[:2000], "input_schema": schema | {"type": "object"}}
     tool.consent = consent
     return tool

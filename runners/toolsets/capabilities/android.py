@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from runners.config.settings import AndroidDevice
 from runners.errors import Problem
@@ -44,20 +45,21 @@ ACTIONS = {
 }
 
 
+@dataclass
 class Android:
+    serial: str
+    workspace: Workspace
+    seconds: float
     advice = (
         "Use its shell for `am start`, `input tap X Y` and `uiautomator dump`. It cannot reach your localhost. "
         "Keep files in the folder where it starts: that and the apps you add are removed when the lease ends."
     )
     actions = ACTIONS
 
-    def __init__(self, serial: str, workspace: Workspace, seconds: float) -> None:
-        self._serial, self._workspace, self._seconds = serial, workspace, seconds
-
     async def act(self, action: str, target: str, text: str) -> Result | Picture:
         match action:
             case "install":
-                return await self._install(await file_of(self._workspace, target))
+                return await self._install(await file_of(self.workspace, target))
             case "screenshot":
                 shot = await self.shell("screencap -p 2>/dev/null", cap=MAX_SCREEN_BYTES)
                 return Picture(shot.output) if shot.ok else shot
@@ -68,13 +70,13 @@ class Android:
     async def shell(self, command: str, cap: int = OUTPUT_CAP) -> Result:
         """When adb goes away, the device hangs up on the shell, which then takes its children with it."""
         script = f"cd {FOLDER}; export TMPDIR=$PWD; trap 'kill -9 0' HUP; sh -c {shlex.quote(command)} & wait $!"
-        return await _adb("-s", self._serial, "shell", script, seconds=self._seconds, cap=cap)
+        return await _adb("-s", self.serial, "shell", script, seconds=self.seconds, cap=cap)
 
     async def _install(self, content: bytes) -> Result:
         with tempfile.NamedTemporaryFile(prefix="aval-", suffix=".apk") as file:
             await asyncio.to_thread(file.write, content)
             file.flush()
-            pushed = await _adb("-s", self._serial, "push", file.name, APK, seconds=self._seconds)
+            pushed = await _adb("-s", self.serial, "push", file.name, APK, seconds=self.seconds)
         return await self.shell(f"trap 'rm {APK}' EXIT; pm install -r -t {APK}") if pushed.ok else pushed
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from importlib.resources import files
 
 from pydantic import Base64Bytes, BaseModel
@@ -41,15 +42,15 @@ class _Answer(BaseModel):
     picture: Base64Bytes = b""
 
 
+@dataclass
 class Browser:
+    executor: Executor
+    seconds: float
     advice = (
         "It shares your localhost. Start your server with bash, in the background, where it keeps running: "
         "`python3 -m http.server 8000 >/tmp/server.log 2>&1 &`. Then open http://localhost:8000."
     )
     actions = ACTIONS
-
-    def __init__(self, executor: Executor, seconds: float) -> None:
-        self._executor, self._seconds = executor, seconds
 
     async def start(self) -> None:
         source = files("runners.toolsets.capabilities.far").joinpath("browser.py").read_bytes()
@@ -63,9 +64,9 @@ class Browser:
         if action == "open" and not re.match(r"https?://", target, re.IGNORECASE):
             raise Problem("The browser opens only http and https addresses, and cannot see your files.", self.advice)
         request = json.dumps({"action": action, "target": target, "text": text}).encode()
-        ran = await self._run(f"python3 -I -S {DRIVER}", request, self._seconds)
+        ran = await self._run(f"python3 -I -S {DRIVER}", request, self.seconds)
         if ran.ended_by:
-            raise Gone(f"The page did not answer in {self._seconds:g} seconds, so the browser was closed.", AGAIN)
+            raise Gone(f"The page did not answer in {self.seconds:g} seconds, so the browser was closed.", AGAIN)
         try:
             answer = _Answer.model_validate(json.loads(ran.output))
         except ValueError:
@@ -78,7 +79,7 @@ class Browser:
 
     async def _run(self, command: str, stdin: bytes, seconds: float) -> Result:
         try:
-            return await self._executor.run(command, stdin=stdin, timeout=seconds, cap=MAX_ANSWER_BYTES)
+            return await self.executor.run(command, stdin=stdin, timeout=seconds, cap=MAX_ANSWER_BYTES)
         except ChannelLost:  # not the coder's own, so the task goes on
             raise Gone("The browser's container died.", AGAIN) from None
 

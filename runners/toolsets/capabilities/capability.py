@@ -58,7 +58,9 @@ class Output:
     """Keeps the start and the end of a command's output."""
 
     def __init__(self, cap: int = OUTPUT_CAP) -> None:
-        self._half, self._head, self._tail, self._dropped = cap // 2, b"", b"", 0
+        self._half = cap // 2
+        self._head = self._tail = b""
+        self._dropped = 0
 
     async def drain(self, stream: Readable) -> None:
         while chunk := await stream.read(CHUNK):

@@ -21,7 +21,8 @@ Pool = dict[str, Member]
 
 
 def pools_of(active: ActiveRun, workspace: Workspace) -> dict[str, Pool]:
-    settings, team = active.services.settings.capabilities, active.thread.team
+    settings = active.services.settings.capabilities
+    team = active.thread.team
     seconds = settings.command_seconds
     chromium = Member("Chromium", partial(browser.attached, workspace, seconds))
     return {

@@ -50,7 +50,8 @@ def fitted(content: bytes) -> tuple[bytes, str, tuple[int, int], tuple[int, int]
     while True:
         image.thumbnail((side, side))
         for kind in ("png", "jpeg"):
-            image.save(saved := io.BytesIO(), kind)
+            saved = io.BytesIO()
+            image.save(saved, kind)
             if saved.tell() <= MAX_BYTES:
                 return saved.getvalue(), kind, image.size, source.size
         side = side * 3 // 4

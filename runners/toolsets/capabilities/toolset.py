@@ -33,7 +33,8 @@ class Capabilities:
     tools: tuple[type[Tool], ...] = (RequestCapability, UseCapability)
 
     def __init__(self, active: ActiveRun, workspace: Workspace) -> None:
-        self._active, self._pools = active, pools_of(active, workspace)
+        self._active = active
+        self._pools = pools_of(active, workspace)
         self._held: dict[str, _Held] = {}
         self._leases = AsyncExitStack()
 
@@ -69,11 +70,13 @@ class Capabilities:
 
     async def _lease(self, name: str) -> None:
         """Passes over members that do not answer."""
-        untried, failures = dict(self._pools[name]), []
+        untried = self._pools[name]
+        failures = []
         while untried:
             async with AsyncExitStack() as lease:
                 lease.push_async_callback(self._give_back, list(untried))  # first, since Stop can come at any point
-                if not (resource := await wait_for_one(self._active, name, list(untried))):
+                resource = await wait_for_one(self._active, name, list(untried))
+                if not resource:
                     failures.append(f"Other tasks kept {name} busy for as long as you may wait.")
                     break
                 member = untried[resource]
@@ -144,8 +147,9 @@ class Capabilities:
 def _require_sound(name: str, capability: Capability, call: UseCapability) -> None:
     if not (action := (capability.actions | RELEASE).get(call.action)):
         raise Problem(f"{name} has no action {call.action!r}.", _manual(name, capability))
-    # An empty text is how a field is cleared.
-    if not action.optional and not (call.target if action.target else call.text or not action.text):
+    lacks_target = action.target and not call.target
+    lacks_text = action.text and not call.text and not action.target  # with a target, an empty text clears a field
+    if not action.optional and (lacks_target or lacks_text):
         raise Problem("An argument is missing.", _usage(call.action, action))
     if "\0" in call.target + call.text:
         raise Problem("Refused: an argument holds a NUL character.")

@@ -5,6 +5,7 @@ import contextlib
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 import asyncssh
@@ -43,53 +44,48 @@ ACTIONS = {
 }
 
 
+@dataclass
 class Windows:
+    connection: asyncssh.SSHClientConnection
+    sftp: asyncssh.SFTPClient
+    shell: str
+    workspace: Workspace
+    seconds: float
+    folder: str = field(default_factory=lambda: f"{ROOT}/{secrets.token_hex(4)}")
     advice = "Scripts start in an empty folder of your own, where sent files arrive. Send a zip for many files."
     actions = ACTIONS
 
-    def __init__(
-        self,
-        connection: asyncssh.SSHClientConnection,
-        sftp: asyncssh.SFTPClient,
-        shell: str,
-        workspace: Workspace,
-        seconds: float,
-    ) -> None:
-        self._connection, self._sftp, self._shell = connection, sftp, shell
-        self._workspace, self._seconds = workspace, seconds
-        self._folder = f"{ROOT}/{secrets.token_hex(4)}"
-
     async def prepare(self) -> None:
-        await self._sftp.rmtree(ROOT, ignore_errors=True)  # what a crash left behind
-        await self._sftp.makedirs(f"{self._folder}/files")
-        await self._sftp.mkdir(f"{self._folder}/temp")
+        await self.sftp.rmtree(ROOT, ignore_errors=True)  # what a crash left behind
+        await self.sftp.makedirs(f"{self.folder}/files")
+        await self.sftp.mkdir(f"{self.folder}/temp")
         for name, script in SCRIPTS.items():
             await self._put_script(name, script)
 
     async def tidy(self) -> None:
         with contextlib.suppress(OSError, asyncssh.Error):
-            await asyncio.wait_for(self._sftp.rmtree(self._folder, ignore_errors=True), TIDY_SECONDS)
+            await asyncio.wait_for(self.sftp.rmtree(self.folder, ignore_errors=True), TIDY_SECONDS)
 
     async def act(self, action: str, target: str, text: str) -> str | Result:
         try:
             if action == "powershell":
                 return await self._powershell(text)
-            async with asyncio.timeout(self._seconds):
+            async with asyncio.timeout(self.seconds):
                 return await (self._send(target) if action == "send" else self._fetch(target, text))
         except TimeoutError:
-            raise Problem(f"A copy took more than {self._seconds:g} seconds.", "Try again, or send less.") from None
+            raise Problem(f"A copy took more than {self.seconds:g} seconds.", "Try again, or send less.") from None
         except (OSError, asyncssh.Error) as error:
-            if isinstance(error, asyncssh.SFTPError) and not self._connection.is_closed():
+            if isinstance(error, asyncssh.SFTPError) and not self.connection.is_closed():
                 raise Problem(f"The Windows host answered: {error.reason}.", "Check the path.") from error
             raise Gone(f"The connection to the Windows host was lost: {error}.", "Request it again.") from error
 
     async def _powershell(self, script: str) -> Result:
-        async with asyncio.timeout(self._seconds):
+        async with asyncio.timeout(self.seconds):
             await self._put("pid", b"")  # the last one's number may be another process's by now
             await self._put_script("command", script)
         output = Output()
         try:
-            return await asyncio.wait_for(self._run("run", output), self._seconds)
+            return await asyncio.wait_for(self._run("run", output), self.seconds)
         except TimeoutError:
             await self._stop()
             return output.result(137, "deadline")
@@ -98,9 +94,9 @@ class Windows:
             raise
 
     async def _run(self, name: str, output: Output) -> Result:
-        command = f"{self._shell} -NoProfile -NonInteractive -ExecutionPolicy Bypass -File {self._folder}/{name}.ps1"
+        command = f"{self.shell} -NoProfile -NonInteractive -ExecutionPolicy Bypass -File {self.folder}/{name}.ps1"
         process: asyncssh.SSHClientProcess[bytes]
-        process = await self._connection.create_process(command, stderr=asyncssh.STDOUT, encoding=None)
+        process = await self.connection.create_process(command, stderr=asyncssh.STDOUT, encoding=None)
         with contextlib.closing(process):
             process.stdin.write_eof()
             await output.drain(process.stdout)
@@ -118,11 +114,12 @@ class Windows:
         await self._put(f"{name}.ps1", script.encode("utf-8-sig", errors="replace"))
 
     async def _put(self, path: str, content: bytes) -> None:
-        async with self._sftp.open(f"{self._folder}/{path}", "wb") as file:
+        async with self.sftp.open(f"{self.folder}/{path}", "wb") as file:
             await file.write(content)
 
     async def _send(self, path: str) -> str:
-        content, name = await file_of(self._workspace, path), PureWindowsPath(path).name
+        content = await file_of(self.workspace, path)
+        name = PureWindowsPath(path).name
         await self._put(f"files/{name}", content)
         return f"Sent {name} ({len(content):,} bytes)."
 
@@ -130,11 +127,13 @@ class Windows:
         path = PureWindowsPath(source)
         if path.anchor or ".." in path.parts:
             raise Problem("Only files under your own folder there can be fetched.", "Copy it there with powershell.")
-        async with self._sftp.open(f"{self._folder}/files/{path.as_posix()}", "rb") as file:
-            if (size := (await file.stat()).size or 0) > MAX_FILE_BYTES:
+        async with self.sftp.open(f"{self.folder}/files/{path.as_posix()}", "rb") as file:
+            size = (await file.stat()).size or 0
+            if size > MAX_FILE_BYTES:
                 raise too_large(source)
             content: bytes = await file.read(size) if size else b""
-        if not (written := await self._workspace.write(destination, content)).ok:
+        written = await self.workspace.write(destination, content)
+        if not written.ok:
             raise Problem(f"{destination!r} could not be written: {written.text.strip()[-300:]}")
         return f"Wrote {destination} ({len(content):,} bytes)."
 

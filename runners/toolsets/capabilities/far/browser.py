@@ -18,8 +18,11 @@ from typing import Any
 SOCKET = "/tmp/driver.sock"
 CHROMIUM = "/usr/bin/chromium-headless-shell"
 OWN_AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
-FIND_MS, LOAD_MS, SETTLE_MS = 8_000, 40_000, 200
-MAX_CHARACTERS, MAX_LINES = 200_000, 100
+FIND_MS = 8_000
+LOAD_MS = 40_000
+SETTLE_MS = 200
+MAX_CHARACTERS = 200_000
+MAX_LINES = 100
 
 
 class Driver:
