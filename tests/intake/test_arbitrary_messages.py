@@ -2,7 +2,6 @@
 
 import json
 import random
-import sys
 
 import pytest
 
@@ -10,6 +9,7 @@ from handlers import messages, shown, text
 from runners.agent.inputs import untrusted
 from storage.models import Inbound, Input
 from tests.support.messages import alert, forwarded, forwarded_blocks, rich, span, table
+from tests.support.work import calls_in
 
 PIECES = [
     "<",
@@ -90,16 +90,6 @@ async def test_any_message_is_a_valid_request_or_a_stated_refusal(desk, monkeypa
             assert block["text"].strip() and "\0" not in block["text"] and block["text"].count("</untrusted>") <= 1
         json.dumps([await desk.blocks(), answers], ensure_ascii=False).encode()
     assert 20 < len(await desk.rows(Input)) < 60
-
-
-def calls_in(work):
-    calls = []
-    sys.setprofile(lambda *_: calls.append(None))
-    try:
-        work()
-    finally:
-        sys.setprofile(None)
-    return len(calls)
 
 
 def nested(depth):

@@ -9,6 +9,7 @@ from runners.risk.catalog import Tool, catalog
 from runners.risk.judge import ROLES
 from runners.risk.readers import RAW_READERS, READERS
 from tests.risk.examples import EXAMPLES
+from tests.support.work import calls_in
 
 ALL = [command for commands in EXAMPLES.values() for command in commands]
 # Here-documents, comments and broken syntax would swallow the text that is put after them.
@@ -62,10 +63,30 @@ def test_any_text_gets_a_level_and_a_short_reason() -> None:
         assert reason.isprintable() and reason.endswith(".") and len(reason) < 200, text
 
 
-@pytest.mark.parametrize("start", ["", "cat ", "sed '", "awk '", "psql -c '", "perl -e '", "grep '", "echo $(("])
-def test_repetitive_text_does_not_hang(start: str) -> None:
-    for piece in ("*a", "[", "{a,b}", "{", "/", "\\", "a ", "(", "$x", "1"):
-        assert rate(start + piece * 3_000 + "'" * start.count("'")).level in Level
+REPEATED = {"*a", "[", "{a,b}", "{", "/", "\\", "a ", "(", "$x", "1"}
+
+
+@pytest.mark.parametrize(
+    ("template", "reads", "blocked"),
+    [
+        ("%s", set(), {"a "}),  # more words than the limit
+        ("cat %s", REPEATED - {"a ", "("}, {"a "}),
+        ("sed '%s'", {"{a,b}", "{", "a ", "$x", "1"}, set()),
+        ("awk '%s'", REPEATED, set()),
+        ("psql -c '%s'", {"("}, set()),
+        ("perl -e '%s'", {"{", "(", "$x", "1"}, set()),
+        ("grep '%s'", REPEATED, set()),
+        ("echo $((%s", set(), set()),
+    ],
+)
+def test_repetitive_text_gets_its_level_in_work_that_grows_no_faster_than_the_text(
+    template: str, reads: set[str], blocked: set[str]
+) -> None:
+    levels = {piece: rate(template % (piece * 3_000)).level for piece in REPEATED}
+    usual = dict.fromkeys(REPEATED, Level.RISKY)
+    assert levels == usual | dict.fromkeys(reads, Level.READ) | dict.fromkeys(blocked, Level.BLOCKED)
+    for piece in REPEATED:
+        assert calls_in(rate, template % (piece * 1_000)) <= 6 * calls_in(rate, template % (piece * 200)), piece
 
 
 def _tools(tools: dict[str, Tool], prefix: str = "") -> Iterator[tuple[str, Tool]]:

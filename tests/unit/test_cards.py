@@ -1,7 +1,6 @@
 """What cards show, of any text and of many files."""
 
 import random
-import sys
 
 import pytest
 
@@ -10,6 +9,7 @@ from runners.teams.masking import PLACEHOLDER
 from storage.models import Kind
 from tests.support.board import DIFF, changed, open_board
 from tests.support.bot import PATIENCE, ROLES
+from tests.support.work import calls_in
 from tests.unit.test_markdown import PIECES
 
 MARKS = [
@@ -49,13 +49,7 @@ async def test_any_text_makes_cards_that_slack_takes_as_drawn(board, seed):
 
 
 def calls_to_draw(text, room=10**7):
-    calls = []
-    sys.setprofile(lambda frame, event, argument: calls.append(event))
-    try:
-        fitted(text, room)
-    finally:
-        sys.setprofile(None)
-    return len(calls)
+    return calls_in(fitted, text, room)
 
 
 @pytest.mark.parametrize("seed", range(3))
