@@ -6,19 +6,24 @@ import subprocess
 import pytest
 
 from storage.database import Database
+from tests.support import databases
 
 # Nothing under test may reach a real model or workspace through the caller's shell.
 for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE", "SLACK_"))]:
     del os.environ[name]
 
 
-@pytest.fixture(scope="session")
-async def empty_database(tmp_path_factory):
-    file = tmp_path_factory.mktemp("empty") / "aval.sqlite"
-    db = Database(file)
-    await db.migrate()
+@pytest.fixture
+def empty_database():
+    return databases.empty_database()
+
+
+@pytest.fixture
+async def db(tmp_path, empty_database):
+    (tmp_path / "aval.sqlite").write_bytes(empty_database)
+    db = Database(tmp_path / "aval.sqlite")
+    yield db
     await db.close()
-    return file.read_bytes()
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from runners.repos.mirror import FILE, Item, Mirror
 from runners.teams.masking import Masker
 from runners.workspace.containers import ContainerSandbox
 from runners.workspace.context import CheckContext, TreeUnderTest
-from storage.database import Database
 
 LONG_AGO = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00:00Z")
 
@@ -61,9 +60,6 @@ def lab(tmp_path):
 
 
 @pytest.fixture
-async def db(lab, tmp_path):
-    database = Database(tmp_path / "aval.db")
-    await database.migrate()
-    lab.use(db=database)
-    yield database
-    await database.close()
+def db(db, lab):
+    lab.use(db=db)
+    return db

@@ -4,12 +4,9 @@ import asyncio
 import contextlib
 from datetime import timedelta
 
-from dbos import run_dbos_database_migrations
-
 from handlers.delivery import Delivery
 from runners.evidence.report import PARSES, Report
 from storage import changesets, outbox
-from storage.database import Database
 from storage.models import (
     Changeset,
     Command,
@@ -30,6 +27,7 @@ from storage.models import (
 )
 from storage.outbox import CardKind
 from tests.support.bot import PATIENCE, SPEED
+from tests.support.databases import empty_database
 from tests.support.slack import Slack
 from tests.support.slack_half import slack_half
 
@@ -122,10 +120,8 @@ class Board:
 
 @contextlib.asynccontextmanager
 async def open_board(folder, roles):
-    db = Database(file := folder / "aval.sqlite")
-    await db.migrate()
-    await db.close()
-    run_dbos_database_migrations(str(db.url))
+    file = folder / "aval.sqlite"
+    file.write_bytes(empty_database())
     slack = Slack(speed=SPEED * 10)
     server = {"host": "127.0.0.1", "user": "deploy", "key_file": "unused", "known_hosts": "unused"}
     team = {"roles": roles, "projects": {"web": {"repo": "/git/web.git"}}, "servers": {"web": server}}

@@ -8,14 +8,11 @@ from typer.testing import CliRunner
 
 from bot.cli import app
 from storage import audit
-from storage.database import Database
 
 
 @pytest.fixture
-async def folder(tmp_path):
+async def folder(tmp_path, db):
     (tmp_path / "aval.toml").write_text('data_dir = "."\n[teams.shop]\n')
-    db = Database(tmp_path / "aval.sqlite")
-    await db.migrate()
     async with db.write() as session:
         for number in range(1, 8):
             action = "changeset.abandoned" if number % 2 else "command.done"

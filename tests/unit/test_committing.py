@@ -1,7 +1,6 @@
 """Approve, on a real database and real git, against hosts that want something of a commit."""
 
 import pytest
-from dbos import run_dbos_database_migrations
 from sqlalchemy import update
 
 from bot import config
@@ -12,7 +11,6 @@ from runners.errors import Problem
 from runners.repos import branches, signing
 from runners.workspace.checkout import Change
 from storage import changesets, runs, threads
-from storage.database import Database
 from storage.models import Changeset, Person, Thread
 from storage.models import ChangesetState as State
 from tests.support.projects import NOTES
@@ -25,9 +23,9 @@ BOT = {"author_name": "Shop Bot", "author_email": "bot@example.com", "branch_pre
 class Desk:
     """One thread, whose versions are made without a coder."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, db):
         self.folder, self.origin = folder, Repo(folder / "origin.git", NOTES)
-        self.db = Database(folder / "aval.sqlite")
+        self.db = db
         self.configure()
 
     def configure(self, everywhere=None, **git):
@@ -71,15 +69,12 @@ class Desk:
 
 
 @pytest.fixture
-async def desk(tmp_path):
-    desk = Desk(tmp_path)
-    await desk.db.migrate()
-    run_dbos_database_migrations(str(desk.db.url))
+async def desk(tmp_path, db):
+    desk = Desk(tmp_path, db)
     async with desk.db.write() as session:
         session.add(Person(id="U1", name="Developer", email="", groups=[], outsider=False))
         desk.thread = await coding_thread(session, desk.services.settings)
-    yield desk
-    await desk.db.close()
+    return desk
 
 
 async def test_the_same_version_is_committed_once_the_hosts_wishes_are_met(desk, tmp_path):

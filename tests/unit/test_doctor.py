@@ -19,8 +19,6 @@ from runners.errors import Problem
 from runners.repos.origin import Origin
 from runners.teams.masking import Masker
 from storage.database import Database
-from storage.models import new_id
-from tests.support import postgres
 from tests.support.bot import ROLES, world
 from tests.support.model import MONTHLY_CAP, call, say
 from tests.support.projects import NOTES
@@ -160,19 +158,6 @@ async def test_the_database_is_left_as_it_was_and_one_of_a_newer_version_fails(b
         assert not connection.execute("SELECT * FROM sqlite_master WHERE name LIKE 'doctor%'").fetchall()
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
     assert "A newer Aval" in (await examine(machine))[1]
-
-
-async def test_a_right_that_postgresql_withholds_is_named(bot, examine):
-    url, user = postgres.new_database(), f"user_{new_id()}"
-    postgres.rows(url, f"CREATE ROLE {user} LOGIN PASSWORD '{postgres.PASSWORD}'; GRANT ALL ON SCHEMA public TO {user}")
-    bot.settings["database_url"] = url.replace("aval:", f"{user}:")
-    is_well, said = await examine(machine)
-    assert not is_well and "permission denied for database" in said and "the owner" in said, said
-    postgres.rows(url, f"CREATE SCHEMA dbos AUTHORIZATION {user}")
-    assert (await examine(machine))[0]
-    postgres.rows(url, "CREATE TABLE alembic_version (version_num TEXT)")
-    is_well, said = await examine(machine)
-    assert not is_well and "permission denied for table" in said and "the owner" in said, said
 
 
 @pytest.mark.parametrize(("scheme", "closed"), [("", "refs/heads"), ("", "objects/??"), ("file://", "objects")])

@@ -7,7 +7,6 @@ from sqlalchemy import func, select
 from runners import heavy
 from runners.coding.repository import Captured
 from storage import snapshots
-from storage.database import Database
 from storage.models import Content, Kind, Snapshot, Thread, new_id, now
 
 DIFF = bytes(range(256))
@@ -21,10 +20,8 @@ def captured(hours_old):
     return Captured(snapshot, CONTENTS | rest)
 
 
-async def test_pieces_come_back_whole_and_go_once_nothing_refers_to_them(tmp_path, monkeypatch):
+async def test_pieces_come_back_whole_and_go_once_nothing_refers_to_them(db, monkeypatch):
     monkeypatch.setattr(snapshots, "PIECE_BYTES", 100)
-    db = Database(tmp_path / "aval.sqlite")
-    await db.migrate()
     replaced, work, _left_by_a_crash, being_stored = everything = [captured(hours) for hours in (2, 2, 2, 0)]
     for each in everything:
         await each.store_ahead(db)
@@ -41,7 +38,6 @@ async def test_pieces_come_back_whole_and_go_once_nothing_refers_to_them(tmp_pat
         assert await session.scalar(select(func.count()).select_from(Content)) == 2 * len(work.contents)
         assert await snapshots.diff(session, work.snapshot.id) == DIFF
         assert await snapshots.contents(session, work.snapshot.id) == CONTENTS
-    await db.close()
 
 
 async def test_large_input_for_another_process_comes_back():

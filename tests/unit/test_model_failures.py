@@ -16,7 +16,6 @@ from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.providers.messages_api import MessagesApi
 from storage import runs, threads
-from storage.database import Database
 from storage.models import Card, Entry, Input, Kind, Person, RunState, Thread
 from tests.support.bot import eventually
 from tests.support.model import (
@@ -93,16 +92,13 @@ class Talk:
 
 
 @pytest.fixture
-async def talk(tmp_path, no_jobs, empty_database):
-    (tmp_path / "aval.sqlite").write_bytes(empty_database)
-    db = Database(tmp_path / "aval.sqlite")
+async def talk(db, no_jobs):
     thread = Thread(team="shop", kind=Kind.CODER, target="web", mode="fix", channel="C1", started_by="U1", request="x")
     async with db.write() as session:
         session.add(Person(id="U1", name="Owner", email="", outsider=False, groups=[]))
         await session.flush()
         session.add(thread)
     async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(db.close)
         endpoint = await stack.enter_async_context(ScriptedModel())
         settings = Settings.model_validate({"model": {"base_url": endpoint.url}, "teams": {"shop": {}}})
         model = MessagesApi(settings.model, {"ANTHROPIC_API_KEY": KEY})

@@ -6,7 +6,6 @@ from sqlalchemy.exc import OperationalError
 from runners.config.settings import Settings
 from runners.worker import MAX_OUTAGES, MAX_RECOVERIES, Worker
 from storage import runs
-from storage.database import Database
 from storage.models import Kind, Person, Run, RunOutcome, RunState, Task, Thread
 from tests.support.services import services_for
 
@@ -14,12 +13,8 @@ SHOP = {"roles": {"owner": ["U1"]}, "projects": {"web": {"repo": "web.git"}}}
 
 
 @pytest.fixture
-async def services(tmp_path):
-    settings = Settings.model_validate({"teams": {"shop": SHOP}})
-    db = Database(tmp_path / "aval.sqlite")
-    await db.migrate()
-    yield services_for(settings, db)
-    await db.close()
+def services(db):
+    return services_for(Settings.model_validate({"teams": {"shop": SHOP}}), db)
 
 
 @pytest.fixture

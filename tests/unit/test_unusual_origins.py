@@ -2,6 +2,7 @@
 
 import base64
 import os
+import sys
 
 import pytest
 from aiohttp import web
@@ -172,7 +173,7 @@ async def test_a_local_origins_hook_gets_none_of_avals_settings(tmp_path):
     await heavy.run(os.getpid)
     repo = Repo(tmp_path / "origin.git", NOTES)
     (repo.path / "rules.py").write_text("")
-    repo.hook("pre-receive", "read old new ref; python3 -c 'import rules' && git grep -q one $new -- '*.txt'")
+    repo.hook("pre-receive", f"read old new ref; {sys.executable} -c 'import rules' && git grep -q one $new -- '*.txt'")
     origin = origin_at(repo.path, tmp_path)
     _, base = await origin.base()
     await origin.push(base, BRANCH)

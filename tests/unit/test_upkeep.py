@@ -13,14 +13,12 @@ from runners.config.settings import Settings
 from runners.repos.git import GitFailed
 from runners.sandbox.archives import Archives
 from storage import evidence
-from storage.database import Database
 from storage.models import Evidence, now
 from tests.support.services import services_for
 
 
-async def test_results_are_dropped_after_a_month(tmp_path):
-    settings, db = Settings.model_validate({"teams": {"shop": {}}}), Database(tmp_path / "aval.sqlite")
-    await db.migrate()
+async def test_results_are_dropped_after_a_month(db):
+    settings = Settings.model_validate({"teams": {"shop": {}}})
     async with db.write() as session:
         for days in (29, 31):
             session.add(Evidence(key=str(days), result={"status": 0}, created_at=now() - timedelta(days)))
@@ -28,7 +26,6 @@ async def test_results_are_dropped_after_a_month(tmp_path):
     await Caretaker(services, "upkeep").tend()
     async with db.read() as session:
         assert [await evidence.find(session, key) for key in ("29", "31")] == [{"status": 0}, None]
-    await db.close()
 
 
 async def test_checkpoints_go_on_after_one_has_failed(monkeypatch):

@@ -7,20 +7,13 @@ import sqlite3
 import pytest
 
 from storage import inbox
-from storage.database import CAN_WAIT, Database
+from storage.database import CAN_WAIT
 from storage.models import Inbound
 
 
 @pytest.fixture
-async def db(tmp_path):
-    db = Database(tmp_path / "aval.sqlite")
-    await db.migrate()
-    yield db
-    await db.close()
-
-
-@pytest.fixture
-def other_writer(db):
+async def other_writer(db):
+    await claim(db, "earlier")  # Aval's first connection turns the write-ahead log on
     with contextlib.closing(sqlite3.connect(db.url.database, isolation_level=None)) as connection:
         connection.execute("BEGIN IMMEDIATE")
         yield connection

@@ -5,7 +5,6 @@ import random
 from functools import partial
 
 import pytest
-from dbos import run_dbos_database_migrations
 from sqlalchemy import select
 
 from bot.wiring import TASKS
@@ -16,9 +15,8 @@ from runners.evidence.ladder import climb
 from runners.evidence.report import PARSES
 from runners.worker import Worker
 from runners.workspace.checkout import Change
-from storage import blobs, changesets, runs, snapshots
-from storage.database import Database
-from storage.models import Card, Changeset, Kind, Person, Run, RunOutcome, RunState, Snapshot, Task
+from storage import blobs, changesets, runs
+from storage.models import Changeset, Kind, Person, Run, RunOutcome, RunState, Task
 from storage.models import ChangesetState as State
 from tests.support.repos import Repo
 from tests.support.services import coding_thread, services_for
@@ -31,12 +29,12 @@ STEPS = 40
 class Story:
     """Does what handlers and jobs would, in any order, with buttons of any age."""
 
-    def __init__(self, seed, folder):
+    def __init__(self, seed, folder, db):
         self.random = random.Random(seed)
         self.origin = Repo(folder / "origin.git", dict.fromkeys(FILES, "start\n"))
         team = {"roles": {"developer": ["U1"]}, "projects": {"web": {"repo": str(self.origin.path)}}}
         settings = Settings.model_validate({"data_dir": folder, "teams": {"shop": team}, "coders": {"network": "none"}})
-        self.db = Database(folder / "aval.sqlite")
+        self.db = db
         self.services = services_for(settings, self.db)
         self.worker = Worker(self.services, {**TASKS, (Kind.CODER, Task.TURN): self.coder})
         self.buttons = []
@@ -46,8 +44,6 @@ class Story:
         self.main = self.origin.branches()["main"]
 
     async def begin(self):
-        await self.db.migrate()
-        run_dbos_database_migrations(str(self.db.url))
         async with self.db.write() as session:
             session.add(Person(id="U1", name="Developer", email="", groups=[], outsider=False))
             self.thread = await coding_thread(session, self.services.settings)
@@ -155,10 +151,10 @@ class Story:
 
 @pytest.mark.parametrize("seed", range(8))
 async def test_only_what_was_shown_and_approved_is_committed_and_badges_stay_with_their_content(
-    seed, tmp_path, monkeypatch
+    seed, tmp_path, db, monkeypatch
 ):
     monkeypatch.setattr(checking, "climb", partial(climb, up_to=PARSES))  # the level does not matter here
-    story = Story(seed, tmp_path)
+    story = Story(seed, tmp_path, db)
     await story.begin()
     weights = {story.refine: 2, story.edit: 3, story.move_base: 2, story.approve: 6, story.commit: 5}
     weights |= {story.rebase: 2, story.recheck: 1, story.abandon: 1}
@@ -167,17 +163,3 @@ async def test_only_what_was_shown_and_approved_is_committed_and_badges_stay_wit
         await step()
     await story.check()
     assert story.clicked and len(story.shown) > 1
-    await story.db.close()
-
-
-async def test_a_diff_is_posted_again_only_if_another_came_in_between(tmp_path):
-    story = Story(0, tmp_path)
-    await story.db.migrate()
-    async with story.db.write() as session:
-        session.add(story.thread)
-        for name in ("a", "a again", "b", "a at last"):
-            snapshot = Snapshot(id=name, branch="main", base="", fork="", tree=name[0], files=[], diff=b"", refused=[])
-            await snapshots.add(session, snapshot, {})
-            await changesets.show_diff(session, story.thread.id, name)
-        assert (await session.scalars(select(Card.subject).order_by(Card.id))).all() == ["a", "b", "a at last"]
-    await story.db.close()
