@@ -67,5 +67,5 @@ def test_any_node_of_a_loop_can_bound_it(load):
 
 
 def test_the_manual_shows_the_playgrounds_workflow():
-    manual = (Path(__file__).parents[2] / "docs" / "workflows.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "automation.md").read_text()
     assert WORKFLOW.read_text().replace("[workflows.", "[teams.shop.workflows.") in manual
