@@ -1,4 +1,4 @@
-# Aval with PostgreSQL. docs/install.md gives the steps.
+# Aval with PostgreSQL. docs/operations.md gives the steps.
 services:
   aval:
     build:

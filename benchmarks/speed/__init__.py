@@ -1,1 +1,1 @@
-"""Aval's speed and memory, each measure beside its baseline. docs/benchmarks.md has the method and the figures."""
+"""Aval's speed and memory, each measure beside its baseline. docs/figures.md has the method and the figures."""

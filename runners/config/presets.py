@@ -1,4 +1,4 @@
-"""The commands of the coding tools that need no configuration. docs/coding-tools.md lists the variables."""
+"""The commands of the coding tools that need no configuration. docs/extending.md lists the variables."""
 
 # The container is the sandbox, so Claude Code asks for no permission. It takes no settings, hooks or instructions from
 # the workspace, which it can write. It waits for the bridge as long as it takes, since checks can be slow.

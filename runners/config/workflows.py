@@ -1,4 +1,4 @@
-"""What aval.toml can say of a workflow, and what makes one sound. docs/workflows.md is the reference."""
+"""What aval.toml can say of a workflow, and what makes one sound. docs/automation.md explains it."""
 
 import graphlib
 import re

@@ -1,4 +1,4 @@
-"""The hosts and addresses that the coders' proxy knows of by itself. docs/network.md lists them."""
+"""The hosts and addresses that the coders' proxy knows of by itself. docs/security.md sums them up."""
 
 from ipaddress import IPv4Network, IPv6Network, ip_network
 

@@ -1,4 +1,4 @@
-"""deploy/compose.yaml, run as docs/install.md says. It builds images for minutes, so only `make test-compose` runs it.
+"""deploy/compose.yaml, run as docs/operations.md says. It takes minutes, so only `make test-compose` runs it.
 
 It needs root, since the files that the container's user gets are made here.
 """
