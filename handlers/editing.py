@@ -10,6 +10,7 @@ from handlers.review import BUSY, changeset_of, require_review
 from runners.coding.editing import as_typed, from_typed
 from runners.config.settings import Permission
 from runners.errors import Problem
+from runners.wording import counted
 from storage import blobs, inbox, runs, snapshots
 from storage.models import Changeset, Json, Task, Thread
 
@@ -61,9 +62,9 @@ def _page_around(choices: list[Json], position: int) -> list[Json]:
     start = position - position % size
     before, page, after = choices[:start], choices[start : start + size], choices[start + size :]
     if before:
-        page.insert(0, b.option(f"↑ {b.counted(len(before), 'earlier file')}", before[-1]["value"]))
+        page.insert(0, b.option(f"↑ {counted(len(before), 'earlier file')}", before[-1]["value"]))
     if after:
-        page.append(b.option(f"↓ {b.counted(len(after), 'more file')}", after[0]["value"]))
+        page.append(b.option(f"↓ {counted(len(after), 'more file')}", after[0]["value"]))
     return page
 
 

@@ -10,6 +10,7 @@ from handlers.interactions import Interaction, on_click
 from handlers.panels import Panels
 from handlers.slack_client import SLACK_ERRORS
 from runners.teams import access
+from runners.wording import counted
 from storage.models import Json, Person, now
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ async def view_for(chat: Chat, person: Person, start: int) -> Json:
         blocks += drawn
         end += 1
     if end < len(teams):
-        blocks += b.actions(b.button(b.counted(len(teams) - end, "more team"), "more_teams", str(end)))
+        blocks += b.actions(b.button(counted(len(teams) - end, "more team"), "more_teams", str(end)))
     return {"type": "home", "blocks": blocks}
 
 

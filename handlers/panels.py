@@ -16,6 +16,7 @@ from handlers.thread_lines import Lines, who
 from runners.errors import Problem
 from runners.teams import access, budgets
 from runners.teams.budgets import dollars
+from runners.wording import counted
 from storage import audit, costs, lists, pools
 from storage.costs import Total
 from storage.lists import Waiting
@@ -137,7 +138,7 @@ class Panels:
         highest, lines = max(*amounts.values(), 1), []
         for day in days[days.index(min(totals)) :]:
             amount = amounts.get(day, 0)
-            label = "" if not amount else dollars(amount) if is_priced else b.counted(amount, "token")
+            label = "" if not amount else dollars(amount) if is_priced else counted(amount, "token")
             lines.append(f"{day:%b %d} ▏{'█' * -(-amount * BAR // highest)} {label}".rstrip())
         return [b.rich(b.paragraph(b.span(title, bold=True)), b.code("\n".join(lines)))]
 
@@ -249,11 +250,11 @@ def _panel(title: str, entries: list[Lines], if_none: str = "") -> list[Json]:
 
 def _in_short(total: Total) -> str:
     """A model without a known price adds tokens, and no invented cost."""
-    parts = [b.counted(total.calls, "call"), b.counted(total.tokens, "token")]
+    parts = [counted(total.calls, "call"), counted(total.tokens, "token")]
     if total.calls > total.unpriced_calls or not total.calls:
         parts.insert(0, dollars(total.nanodollars))
     if total.unpriced_calls:
-        parts.append(f"{b.counted(total.unpriced_calls, 'call')} with no known price")
+        parts.append(f"{counted(total.unpriced_calls, 'call')} with no known price")
     return " · ".join(parts)
 
 

@@ -5,6 +5,7 @@ import re
 
 from handlers.directory import Directory
 from runners import heavy
+from runners.wording import sendable
 
 MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 USER = re.compile(r"<@([UW][A-Z0-9]+)(?:\|[^<>]*)?>")
@@ -29,7 +30,7 @@ async def restored(text: str, directory: Directory) -> str:
 
 def storable(text: str) -> str:
     """Without NUL and halves of surrogate pairs, which a database refuses."""
-    return text.replace("\0", "").encode(errors="replace").decode()
+    return sendable(text.replace("\0", ""))
 
 
 def _restored(text: str, names: dict[str, str]) -> str:

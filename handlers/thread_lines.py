@@ -9,6 +9,7 @@ from handlers.cards import blocks as b
 from handlers.cards.status import status_of
 from handlers.chat import Chat
 from runners.evidence.report import Report
+from runners.wording import counted
 from storage import changesets, plans, runs
 from storage.models import ChangesetState, Json, Kind, PlanState, Thread, now
 
@@ -33,7 +34,7 @@ async def describe(
         facts = [b.cut(" ".join(status.replace("`", "").split()), 90), *await _proposal(session, thread)]
     if expires_at:
         minutes = max(math.ceil((expires_at - now()).total_seconds() / 60), 0)
-        facts.append(f"expires in {b.counted(minutes, 'minute')}")
+        facts.append(f"expires in {counted(minutes, 'minute')}")
     link = chat.link_to(thread)
     # Aval's own words are the link, so that a request cannot pass for another address.
     when = f"{thread.created_at:%b %d %H:%M} UTC"
@@ -56,7 +57,7 @@ async def _proposal(session: AsyncSession, thread: Thread) -> list[str]:
             return []
         levels = {step.level for step in plan.steps}
         highest = next((level for level in ("destructive", "risky", "safe") if level in levels), "read")
-        return [highest, b.counted(len(plan.steps), "step")]
+        return [highest, counted(len(plan.steps), "step")]
     changeset = await changesets.latest(session, thread.id, ChangesetState.REVIEW)
     if not changeset:
         return []
@@ -64,4 +65,4 @@ async def _proposal(session: AsyncSession, thread: Thread) -> list[str]:
     added = sum(file["added"] for file in files)
     removed = sum(file["removed"] for file in files)
     badge = Report.model_validate(changeset.report).badge if changeset.report else "Not checked"
-    return [badge, f"{b.counted(len(files), 'file')} +{added:,} −{removed:,}"]
+    return [badge, f"{counted(len(files), 'file')} +{added:,} −{removed:,}"]

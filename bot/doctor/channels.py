@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 from slack_sdk.errors import SlackApiError
 
-from bot.doctor.findings import Findings, some_of
+from bot.doctor.findings import Findings
 from handlers.chat import Chat
 from handlers.directory import has_outsiders
 from handlers.slack_client import code_of, may_pass
 from runners.config.settings import Team
 from runners.errors import Problem
+from runners.wording import first_few
 from storage.models import Json
 
 MOST_POSTED_IN = 50
@@ -34,7 +35,7 @@ class Joined:
         return [key for key, channel in self.by_id.items() if not has_outsiders(channel)]
 
     def names(self, ids: Iterable[str]) -> str:
-        return some_of([f"#{self.by_id[key]['name']}" for key in ids])
+        return first_few([f"#{self.by_id[key]['name']}" for key in ids])
 
 
 async def examine(findings: Findings, chat: Chat) -> None:
@@ -63,7 +64,7 @@ def _of_team(joined: Joined, name: str, team: Team) -> str:
     defaults = list(dict.fromkeys(channel for each in targets for channel in each.default_in))
     if absent := [channel for channel in dict.fromkeys(team.channels + defaults) if not joined.id_of(channel)]:
         fix = "Type /invite @Aval there, or correct `channels` or `default_in`."
-        raise Problem(f"Aval is not in {some_of(absent)}.", fix)
+        raise Problem(f"Aval is not in {first_few(absent)}.", fix)
     if not joined.by_id:
         raise Problem("Aval is in no channel.", "Type /invite @Aval in the team's channel.")
     served = joined.served_by(team)
@@ -71,7 +72,7 @@ def _of_team(joined: Joined, name: str, team: Team) -> str:
         cause = f"Aval is only in {joined.names(joined.by_id)}, which another organisation shares."
         raise Problem(cause, f"Invite it to another channel, or list that one in teams.{name}.channels.")
     if unserved := [channel for channel in defaults if joined.id_of(channel) not in served]:
-        cause = f"A `default_in` names {some_of(unserved)}, where this team does not work."
+        cause = f"A `default_in` names {first_few(unserved)}, where this team does not work."
         raise Problem(cause, f"List it in teams.{name}.channels, or correct `default_in`.")
     return f"Aval is in {joined.names(served)}"
 

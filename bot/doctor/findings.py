@@ -1,7 +1,7 @@
 """What the doctor prints."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 
@@ -12,8 +12,7 @@ from handlers.slack_client import SLACK_ERRORS, reason_of
 from runners import outbound
 from runners.errors import Problem
 from runners.teams.masking import Masker
-
-MOST_NAMES = 10
+from runners.wording import first_few
 
 
 class Mark(Enum):
@@ -68,7 +67,7 @@ class Findings:
     def conclude(self, start: str) -> bool:
         for (mark, text), (first, *others) in self._alike.items():
             if others:
-                names = ", ".join(others) if mark == Mark.FAILED else some_of(others)
+                names = ", ".join(others) if mark == Mark.FAILED else first_few(others)
                 self._print(mark, f"Like {first}", f"{text}\nAlso: {names}")
         if self._unlisted:
             text = f"{self._unlisted} checks passed. `aval doctor NAME` lists those of one project or server."
@@ -93,11 +92,6 @@ class Findings:
     def _print(self, mark: Mark, subject: str, text: str) -> None:
         lines = self._masker.mask(text).replace("\n", "\n      ")
         self._console.print(Text.assemble(mark.value, f"  {subject}: {lines}"))
-
-
-def some_of(names: Collection[str]) -> str:
-    shown = ", ".join(list(names)[:MOST_NAMES])
-    return f"{shown} and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else shown
 
 
 def _as_problem(error: Exception) -> Problem:

@@ -11,10 +11,11 @@ from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError
 
 from bot import data, transport
-from bot.doctor.findings import Findings, some_of
+from bot.doctor.findings import Findings
 from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.teams import budgets
+from runners.wording import first_few
 from storage.database import Database, alembic_config
 
 LEAST_FREE_MB = 100
@@ -39,7 +40,7 @@ def _folder(folder: Path) -> str:
     data.make(folder)
     written = (path for pattern in WRITTEN for path in folder.glob(pattern))
     if closed := [str(path) for path in written if not os.access(path, os.R_OK | os.W_OK)]:
-        raise Problem(f"{some_of(closed)} cannot be written.", f"Give all of {folder} to Aval's user.")
+        raise Problem(f"{first_few(closed)} cannot be written.", f"Give all of {folder} to Aval's user.")
     free = shutil.disk_usage(folder).free // 2**20
     if free < LEAST_FREE_MB:
         raise Problem(f"{folder} has only {free} MB free.", "Make room there, or change `data_dir`.")

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from slack_sdk.errors import SlackApiError
 
-from bot.doctor.findings import Findings, some_of
+from bot.doctor.findings import Findings
 from handlers.chat import Chat
 from handlers.directory import NO_SUCH_GROUP
 from handlers.slack_client import code_of
 from runners.config.settings import Permission, Target, Team
 from runners.teams import access
+from runners.wording import first_few
 from storage.models import Json, Person
 
 MOST_LOOKED_UP = 40
@@ -85,7 +86,7 @@ async def examine(findings: Findings, chat: Chat) -> None:
     roster = Roster(chat)
     await roster.learn(set(keys))
     for who, fault in roster.faults.items():
-        findings.failed("People", f"{fault}.\nCorrect it in {some_of(keys[who])}.")
+        findings.failed("People", f"{fault}.\nCorrect it in {first_few(keys[who])}.")
     if keys and not roster.faults:
         findings.passed("People", f"Slack knows all {len(keys)} who are listed")
     for name, team in chat.settings.teams.items():

@@ -1,11 +1,12 @@
 """The doctor's look at what coders may use beside their container."""
 
-from bot.doctor.findings import Findings, some_of
+from bot.doctor.findings import Findings
 from runners.config.settings import McpServer
 from runners.errors import Problem
 from runners.services import Services
 from runners.toolsets.mcp_connection import Connection
 from runners.toolsets.mcp_tools import MAX_TOOLS
+from runners.wording import first_few
 
 
 async def examine(findings: Findings, services: Services) -> None:
@@ -15,7 +16,7 @@ async def examine(findings: Findings, services: Services) -> None:
                 findings.passed(subject, await _mcp_server(services, server))
     pools = services.settings.capabilities
     if devices := [*pools.android, *pools.windows]:
-        findings.untried("Devices", f"A task may be using {some_of(devices)}.")
+        findings.untried("Devices", f"A task may be using {first_few(devices)}.")
 
 
 async def _mcp_server(services: Services, server: McpServer) -> str:
@@ -29,7 +30,7 @@ async def _mcp_server(services: Services, server: McpServer) -> str:
     listed = [tool.name for tool in connection.listed]
     wanted = listed if server.tools is None else server.tools
     if unknown := [name for name in wanted if name not in listed]:
-        raise Problem(f"It has no tool {some_of(unknown)}.", "Correct its `tools`.")
+        raise Problem(f"It has no tool {first_few(unknown)}.", "Correct its `tools`.")
     if len(wanted) > MAX_TOOLS:
         raise Problem(f"It has over {MAX_TOOLS} tools, so coders get none.", "Choose some with `tools`.")
-    return f"it answers, and offers {some_of(wanted) or 'no tool'}"
+    return f"it answers, and offers {first_few(wanted) or 'no tool'}"

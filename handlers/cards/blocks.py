@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from runners.teams.budgets import dollars
+from runners.wording import counted, sendable
 from storage.models import Json
 from storage.runs import Usage
 
@@ -46,11 +47,6 @@ def size(blocks: object) -> int:
     return len(json.dumps(blocks, ensure_ascii=False, separators=(",", ":")).encode("utf-16-le", "replace")) // 2
 
 
-def sendable(text: str) -> str:
-    """File names that are not UTF-8 hold surrogates, which cannot be sent."""
-    return text.encode(errors="replace").decode()
-
-
 def escape(text: str) -> str:
     return sendable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
@@ -76,10 +72,6 @@ def visible(text: str) -> str:
 
 def mention(who: str) -> str:
     return f"<!subteam^{who}>" if who.startswith("S") else f"<@{who}>"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def spending(usage: Usage) -> str:

@@ -7,10 +7,11 @@ from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext
 from handlers.cards.markdown import fitted, markdown
 from runners.errors import Problem
-from runners.evidence.report import INSTALLED, TESTED, Report, some
+from runners.evidence.report import INSTALLED, TESTED, Report
 from runners.repos import forge_address
 from runners.repos.mirror import EXECUTABLE
 from runners.teams.masking import Masker
+from runners.wording import counted, sendable, some
 from storage import changesets, outbox, runs, workflows
 from storage.models import Changeset, Json, Run, Snapshot, Task
 from storage.models import ChangesetState as State
@@ -87,7 +88,7 @@ def details(changeset: Changeset) -> bytes:
         "\n".join(f"Left out: {b.visible(each['path'])}: {each['reason']}" for each in snapshot.refused),
         Report.model_validate(changeset.report).full() if changeset.report else "",
     ]
-    return b.sendable("\n\n".join(filter(None, parts)) + "\n").encode()
+    return sendable("\n\n".join(filter(None, parts)) + "\n").encode()
 
 
 def foremost(files: list[Json], most: int) -> list[Json]:
@@ -134,7 +135,7 @@ def _files(snapshot: Snapshot, most: int) -> Json:
     files = snapshot.files
     added, removed = (sum(file[count] for file in files) for count in ("added", "removed"))
     rows = (
-        [[b.span(f"{b.counted(len(files), 'file')}  +{added:,} −{removed:,}", bold=True)]]
+        [[b.span(f"{counted(len(files), 'file')}  +{added:,} −{removed:,}", bold=True)]]
         if len(files) > 1 or not most
         else []
     )
@@ -161,7 +162,7 @@ def _about(file: Json) -> str:
 def _refused(snapshot: Snapshot, most: int) -> list[Json]:
     if not snapshot.refused:
         return []
-    rows = [[b.span(f"Left out: {b.counted(len(snapshot.refused), 'file')}", bold=True)]]
+    rows = [[b.span(f"Left out: {counted(len(snapshot.refused), 'file')}", bold=True)]]
     rows += [[_path(each["path"]), b.span(f"  {b.cut(each['reason'], 150)}")] for each in snapshot.refused[:most]]
     if len(snapshot.refused) > most:
         rows.append(_more(len(snapshot.refused) - most))
@@ -207,7 +208,7 @@ def _refusal(changeset: Changeset, masker: Masker) -> list[Json]:
         rows.append([b.span("The base branch is gone.")])
     elif moved:
         how = "was force-pushed" if moved["rewritten"] else "moved"
-        rows.append([b.span(f"The base branch {how}: {b.counted(moved['count'], 'new commit')}.")])
+        rows.append([b.span(f"The base branch {how}: {counted(moved['count'], 'new commit')}.")])
         rows += [[b.span(f"• {b.cut(commit, 100)}")] for commit in moved["commits"][:MAX_COMMITS]]
         if moved["count"] > MAX_COMMITS:
             rows.append([b.span(f"and {moved['count'] - MAX_COMMITS:,} more", italic=True)])

@@ -10,6 +10,7 @@ from handlers.cards.context import CardContext
 from handlers.cards.servers import outcome_of
 from runners import heavy
 from runners.coding.veil import Veil
+from runners.wording import sendable
 from storage import changesets, commands, snapshots
 from storage.models import Changeset, Json, Plan, Snapshot
 
@@ -62,7 +63,7 @@ async def record(context: CardContext) -> Drawn:
 
 
 def _one_file(version: str, file: Json, exact: bytes, veil: Veil) -> Drawn:
-    path = b.sendable(file["path"])
+    path = sendable(file["path"])
     if not exact or _is_moved_binary(file, exact):
         why = "is only moved, and is binary, so Aval cannot mask it." if exact else "is empty."
         return Drawn(f"That file {why}", [b.rich(b.paragraph(b.span(path, code=True), b.span(f" {why}")))])
@@ -83,7 +84,7 @@ def _zip(version: str, files: list[Json], contents: dict[str, bytes], veil: Veil
             content = veil.over_file(file["path"], exact)
             if content != exact:
                 remarks.add(MASKED)
-            member = zipfile.ZipInfo(b.sendable(file["path"]))
+            member = zipfile.ZipInfo(sendable(file["path"]))
             member.external_attr = int(file["mode"], 8) << 16
             archive.writestr(member, content, zipfile.ZIP_DEFLATED)
     return Drawn(file=File(f"{version}.zip", f"Files of {version}{''.join(sorted(remarks))}", buffer.getvalue()))

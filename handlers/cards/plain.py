@@ -11,6 +11,7 @@ from handlers.cards import blocks as b
 from handlers.cards import essentials
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext, requester
+from runners.wording import sendable
 from storage import blobs
 from storage.models import Card, Json, Thread
 
@@ -75,7 +76,7 @@ def _text_blocks(thread: Thread, text: str) -> tuple[list[Json], bytes]:
     start = b.within(text, ROOM)
     if start == text:
         return [b.rich(b.code(text))], b""
-    whole = b.sendable(text).encode()
+    whole = sendable(text).encode()
     return [b.rich(b.code(start)), only_its_start(thread.id, blobs.key_of(whole))], whole
 
 

@@ -12,6 +12,7 @@ from handlers.cards.context import CardContext
 from runners import heavy
 from runners.agent.inputs import words_of
 from runners.teams.masking import Masker
+from runners.wording import sendable
 from storage import entries, runs
 from storage.models import Entry, Json, Run, Snapshot, Thread
 
@@ -58,7 +59,7 @@ async def facts(session: AsyncSession, thread: Thread, run: Run) -> str:
 async def _all_parts(run: Run, told: list[Entry]) -> list[str]:
     parts: list[str] = []
     for number, entry in enumerate(told, 1):
-        parts += map(b.sendable, _parts(run, entry))
+        parts += map(sendable, _parts(run, entry))
         if number % entries.AT_ONCE == 0:
             await asyncio.sleep(0)  # a run can have thousands, and other people's work goes on in between
     return parts

@@ -8,6 +8,7 @@ from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext
 from handlers.cards.markdown import fitted, markdown
+from runners.wording import counted
 from storage import commands, runs
 from storage.models import Command, CommandState, Json, Plan, PlanState, Run, Step, StepState
 
@@ -99,7 +100,7 @@ async def plan_card(context: CardContext) -> Drawn:
     else:
         standing = PLAN_ENDINGS.get(plan.state) or f"*Rejected* by {by}. Reply here to say what to change"
         done = sum(step.state == StepState.DONE for step in plan.steps)
-        standing += f" · {done} of {b.counted(len(plan.steps), 'step')} done" if record else ""
+        standing += f" · {done} of {counted(len(plan.steps), 'step')} done" if record else ""
         parts = [b.lines([_step_line(step, record)] for step in plan.steps)] if record else []
     blocks = [
         b.section(f"📋 *Plan* for `{context.thread.target}` · {standing}"),
@@ -168,7 +169,7 @@ def _step_line(step: Step, record: Sequence[Command]) -> Json:
     attempts = [each for each in record if each.step_id == step.id and each.is_attempt and each.ran]
     remarks = [str(step.state)]
     if len(attempts) > 1:
-        remarks.append(b.counted(len(attempts) - 1, "repair"))
+        remarks.append(counted(len(attempts) - 1, "repair"))
     if attempts and step.state == StepState.DONE and attempts[-1].text != step.command:
         remarks.append("by another command")
     if attempts and attempts[-1].ended_by == "deadline":
@@ -189,7 +190,7 @@ def _live_step(step: Step, record: Sequence[Command]) -> list[Json]:
 
 
 def _duration(seconds: int) -> str:
-    return b.counted(seconds // 60, "minute") if seconds % 60 == 0 else b.counted(seconds, "second")
+    return counted(seconds // 60, "minute") if seconds % 60 == 0 else counted(seconds, "second")
 
 
 def _expiry(when: datetime | None) -> str:

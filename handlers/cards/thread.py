@@ -9,6 +9,7 @@ from handlers.cards.markdown import fitted, markdown
 from handlers.cards.status import status_of
 from runners.servers.decision import MODES
 from runners.teams import budgets
+from runners.wording import counted
 from storage import commands, entries, runs
 from storage.models import LIVE, Command, CommandState, Json, Kind, Run, RunOutcome, RunState
 
@@ -118,4 +119,4 @@ def _ways_on(context: CardContext, run: Run) -> list[Json]:
 
 def _record_button(run: Run, record: Sequence[Command]) -> list[Json]:
     count = sum(not command.step_id for command in record)
-    return [b.button(f"Show {b.counted(count, 'command')}", "run_record", run.id)] if count else []
+    return [b.button(f"Show {counted(count, 'command')}", "run_record", run.id)] if count else []

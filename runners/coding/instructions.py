@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from runners.repos.mirror import Mirror
 from runners.teams.masking import Masker
+from runners.wording import first_few
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 MAX_CHARACTERS = 100_000
@@ -25,9 +26,8 @@ async def instructions(mirror: Mirror, base: str, paths: Iterable[str], masker: 
         elif content != given:
             parts.append(f"The repository also has a {name}. Read it.")
     if nested := [path for path in found if "/" in path]:
-        more = f" and {len(nested) - MAX_OTHERS:,} more" if len(nested) > MAX_OTHERS else ""
-        listed = ", ".join(map(repr, nested[:MAX_OTHERS]))
-        parts.append(f"Before you change a file under one of these, read it and follow it too: {listed}{more}")
+        listed = first_few(map(repr, nested), MAX_OTHERS)
+        parts.append(f"Before you change a file under one of these, read it and follow it too: {listed}")
     return parts
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from runners.errors import Problem
+from runners.wording import first_few
 
 MAX_FILES, MAX_BYTES = 1000, 20_000_000
 MAX_OLD_BYTES = 50_000_000
@@ -49,5 +50,4 @@ def require_few_enough_files(count: int) -> None:
 
 def _largest(sizes: Mapping[str, int]) -> str:
     paths = sorted(sizes, key=lambda path: (-sizes[path], path))
-    named = ", ".join(f"{path!r} ({sizes[path] / 10**6:.1f} MB)" for path in paths[:MAX_NAMED])
-    return f"{named} and {len(paths) - MAX_NAMED:,} more" if paths[MAX_NAMED:] else named
+    return first_few((f"{path!r} ({sizes[path] / 10**6:.1f} MB)" for path in paths), MAX_NAMED)

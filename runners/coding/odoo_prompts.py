@@ -6,6 +6,7 @@ from collections import Counter
 from runners.config.settings import Project
 from runners.evidence.odoo.modules import MANIFEST, find_series, modules_in
 from runners.repos.files import Files
+from runners.wording import first_few
 
 MAX_MODULES = 100
 # The first and the last series that each holds for. These are where a model's habits from another series go wrong.
@@ -60,8 +61,7 @@ async def odoo_briefing(project: Project, base: Files, mode: str) -> str:
         LINT,
     ]
     if modules and not is_one_module:
-        more = f" and {len(modules) - MAX_MODULES} more" if len(modules) > MAX_MODULES else ""
-        lines.append(f"Modules: {', '.join(module.folder for module in modules[:MAX_MODULES])}{more}.")
+        lines.append(f"Modules: {first_few((module.folder for module in modules), MAX_MODULES)}.")
         [(usual, _)] = Counter(posixpath.dirname(module.folder) for module in modules).most_common(1)
         lines.append(f"A new module goes in {f'{usual}/' if usual else 'the root'}.")
     if mode == "generate" and not is_one_module:

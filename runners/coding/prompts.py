@@ -10,6 +10,7 @@ from runners.evidence.odoo.modules import is_odoo
 from runners.repos.files import Files
 from runners.repos.mirror import SUBMODULE, Mirror
 from runners.teams.masking import Masker, is_code
+from runners.wording import sendable
 
 SYSTEM = """\
 You are Aval's coder, asked from Slack to work on a git repository in a container. Paths are relative to its root.
@@ -51,7 +52,7 @@ async def briefing(
         parts.append("Files:\n" + "\n".join(listed) + more)
         for path in _named_in(request, [path for path, item in files.items() if item.mode != SUBMODULE]):
             parts.append(f'<file path="{path}">\n{await shown(path)}</file>')
-    return "\n\n".join(parts).encode(errors="replace").decode()
+    return sendable("\n\n".join(parts))
 
 
 def _named_in(request: str, paths: list[str]) -> list[str]:

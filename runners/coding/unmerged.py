@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from runners.evidence.report import some
+from runners.wording import some
 from storage import outbox, threads
 from storage.models import Changeset
 from storage.outbox import CardKind

@@ -9,8 +9,9 @@ from runners.evidence import shell
 from runners.evidence.findings import new_among
 from runners.evidence.outcome import Outcome
 from runners.evidence.profile import NAMES, Step, Verdict
-from runners.evidence.report import INSTALLED, LINTED, counted, some
+from runners.evidence.report import INSTALLED, LINTED
 from runners.evidence.results import Case
+from runners.wording import counted, some
 
 SHOWN_FAILURES, SHOWN_FINDINGS = 8, 100
 FAIL_FAST = re.compile(r"--bail\b|--failfast|(?<!no)-fail-fast|\bmocha\b.* -b\b|\bunittest\b.* -f\b")

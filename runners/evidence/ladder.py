@@ -9,11 +9,12 @@ from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
 from runners.evidence.planning import profile_of
 from runners.evidence.profile import NAMES, Gap, Plan, Verdict
-from runners.evidence.report import BADGES, LINTED, TESTED, Report, some
+from runners.evidence.report import BADGES, LINTED, TESTED, Report
 from runners.evidence.running import Running
 from runners.evidence.trials import Trials
 from runners.repos.files import Delta
 from runners.teams.masking import Masker
+from runners.wording import sendable, some
 from runners.workspace.context import CheckContext, Progress, TreeUnderTest, quietly
 from runners.workspace.environment import ProjectEnvironment
 
@@ -95,7 +96,7 @@ def _fit_to_show(report: Report, masker: Masker) -> Report:
     """Masked, capped, and free of the stray bytes that a file's name may hold."""
 
     def block(text: str, cap: int = OUTPUT_CAP) -> str:
-        text = masker.mask(text, source_code=True).encode(errors="replace").decode()
+        text = sendable(masker.mask(text, source_code=True))
         return text if len(text) <= cap else f"{text[: cap // 2]} … {text[-cap // 2 :]}"
 
     def line(text: str) -> str:

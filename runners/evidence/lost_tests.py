@@ -10,11 +10,12 @@ from runners.evidence.assertions import Assertion
 from runners.evidence.outcome import Outcome
 from runners.evidence.profile import Verdict
 from runners.evidence.removals import Removals
-from runners.evidence.report import TESTED, counted, some
+from runners.evidence.report import TESTED
 from runners.evidence.results import Case
 from runners.evidence.sources import SET_UP, Definition, Source
 from runners.evidence.weakening import adds_skip, is_file, is_test_file
 from runners.repos.files import Delta, Files
+from runners.wording import counted, some
 
 FIXTURE = re.compile(r"(setUp|tearDown)(Class|Module)$")
 NO_TEST = re.compile(rf"{FIXTURE.pattern}|_FailedTest|\"(before|after) (all|each)\" hook")

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from runners.config.settings import Project
-from runners.evidence.report import Check, Status, in_words, some
+from runners.evidence.report import Check, Status
 from runners.repos.files import Delta
+from runners.wording import in_words, some
 from runners.workspace.environment import Recipe
 
 NAMES = {1: "parse", 2: "consistency", 3: "lint", 4: "install", 5: "test"}

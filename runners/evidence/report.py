@@ -1,9 +1,10 @@
 """What the checks saw. It is stored as JSON with the changeset, so a new field needs a default."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel
+
+from runners.wording import in_words
 
 BADGES = ("Unverified", "Parses", "Consistent", "Linted", "Installed", "Tested")
 PARSES, CONSISTENT, LINTED, INSTALLED, TESTED = range(1, 6)
@@ -68,19 +69,3 @@ class Report(BaseModel):
 
 def _headline(check: Check) -> str:
     return f"{check.name[:1].upper()}{check.name[1:]} {check.status.replace('_', ' ')}: {check.detail}"
-
-
-def some(names: Iterable[str], most: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    listed = list(names)
-    shown = ", ".join(name if len(name) <= 160 else f"{name[:159]}…" for name in listed[:most])
-    return f"{shown} and {len(listed) - most} more" if len(listed) > most else shown
-
-
-def in_words(names: Iterable[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

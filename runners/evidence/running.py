@@ -7,8 +7,9 @@ from runners import heavy
 from runners.evidence import reading, weakening
 from runners.evidence.judging import Judge, tally
 from runners.evidence.profile import NAMES, Step, Verdict
-from runners.evidence.report import INSTALLED, TESTED, some
+from runners.evidence.report import INSTALLED, TESTED
 from runners.evidence.trials import Outcomes, Trials
+from runners.wording import some
 
 
 class Running:

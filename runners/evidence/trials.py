@@ -11,9 +11,10 @@ from runners.errors import Problem
 from runners.evidence import downloads, shell
 from runners.evidence.outcome import Outcome, interpret
 from runners.evidence.profile import NAMES, Plan, Step
-from runners.evidence.report import INSTALLED, LINTED, TESTED, some
+from runners.evidence.report import INSTALLED, LINTED, TESTED
 from runners.remote.result import Result
 from runners.sandbox.engine import PRIVATE
+from runners.wording import some
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import Progress
 from runners.workspace.environment import ESCAPES, ProjectEnvironment, digest

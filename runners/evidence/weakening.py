@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from runners.evidence import sources
 from runners.evidence.outcome import Outcome
-from runners.evidence.report import counted, some
 from runners.repos.files import Delta
+from runners.wording import counted, some
 
 TEST_FILE = re.compile(
     r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|[\w.]+\.Tests?)/"

@@ -9,6 +9,7 @@ from datetime import timedelta
 from runners.active import ActiveRun
 from runners.remote.far.journal import KEEP_SECONDS
 from runners.remote.orders import Link, OutcomeUnknown
+from runners.wording import counted
 from storage import commands, heartbeats, outbox, threads
 from storage.models import Command, now
 from storage.models import CommandState as State
@@ -37,10 +38,9 @@ async def compare(active: ActiveRun, link: Link) -> None:
         first_free = await commands.next_number(session, thread.id)
     taken = await _taken_from(active, link, first_free)
     if taken:
-        count = "1 change" if len(taken) == 1 else f"{len(taken)} changes"
         found = (
             f"The journal on `{thread.target}` is ahead of Aval's database, as after a restore from a backup: "
-            f"it has {count} of this thread that Aval has no record of."
+            f"it has {counted(len(taken), 'change')} of this thread that Aval has no record of."
         )
         await _record(active, link, taken[-1], found, "The server's journal is ahead, so it may have run already.")
     elif last_change and await _is_forgotten(link, last_change):

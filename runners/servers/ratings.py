@@ -7,6 +7,7 @@ from typing import TypeVar
 from runners import heavy
 from runners.config.settings import Server, Team
 from runners.risk import Level, Rating, Rule, rate, unnamed_edits
+from runners.wording import first_few
 
 T = TypeVar("T")
 
@@ -29,6 +30,6 @@ def _rate(text: str, rules: Sequence[Rule], at_least: Level) -> Rating:
     if rating.level < at_least:
         rating = Rating(at_least, "The copilot itself marked it as dangerous.")
     if rating.level in (Level.RISKY, Level.DESTRUCTIVE) and (files := unnamed_edits(text)):
-        more = f" and {len(files) - 5} more" if files[5:] else ""
-        rating = Rating(rating.level, f"{rating.reason} No copy is kept of `{'`, `'.join(files[:5])}`{more}.")
+        named = first_few((f"`{file}`" for file in files), 5)
+        rating = Rating(rating.level, f"{rating.reason} No copy is kept of {named}.")
     return rating

@@ -14,6 +14,7 @@ from runners.repos.files import Delta
 from runners.repos.origin import Origin
 from runners.sandbox import archives, refusals
 from runners.teams.masking import Masker
+from runners.wording import sendable
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import CheckContext, Progress, TreeUnderTest
 
@@ -136,4 +137,4 @@ def _values(names: list[str], env: Mapping[str, str]) -> dict[str, str]:
 
 def _masked(own_secrets: Masker, masker: Masker, text: str) -> str:
     text = own_secrets.mask(ESCAPES.sub("", text), source_code=True)
-    return masker.mask(text, source_code=True).encode(errors="replace").decode()
+    return sendable(masker.mask(text, source_code=True))

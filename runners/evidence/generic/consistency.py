@@ -11,8 +11,9 @@ from runners.evidence.generic.parsing import FIXTURES, SOURCE
 from runners.evidence.generic.references import Modules, references
 from runners.evidence.grammars import is_javascript, is_python, suffix_of
 from runners.evidence.profile import Verdict
-from runners.evidence.report import CONSISTENT, some
+from runners.evidence.report import CONSISTENT
 from runners.repos.files import Delta, Files
+from runners.wording import some
 
 # Not `=======`, which also underlines headings.
 MARKER = re.compile(rb"^(?:<{7}|>{7})(?: .*|\r?)$", re.MULTILINE)

@@ -9,9 +9,10 @@ from runners.evidence.generic.detection import DEPENDENCY_FILES
 from runners.evidence.generic.parsers import Invalid, Parser, Unsure, parser_for
 from runners.evidence.grammars import GRAMMARS, suffix_of
 from runners.evidence.profile import Verdict
-from runners.evidence.report import PARSES, counted, some
+from runners.evidence.report import PARSES
 from runners.repos.files import Delta
 from runners.repos.lfs import LFS_POINTER
+from runners.wording import counted, some
 
 MAX_BYTES = 5_000_000
 # Program source that is left unread ends the badge. Prose, data and templates do not: they have no syntax to fail.

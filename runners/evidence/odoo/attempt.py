@@ -8,9 +8,9 @@ from runners.evidence.odoo.instance import Instance, Run
 from runners.evidence.odoo.modules import MANIFEST
 from runners.evidence.odoo.work import Work, graph, needed
 from runners.evidence.outcome import KILLED, LOG_TAIL, Outcome, distinct, lacking, tail
-from runners.evidence.report import counted, in_words, some
 from runners.sandbox import trees
 from runners.sandbox.engine import PRIVATE
+from runners.wording import counted, in_words, some
 
 BASE = f"{PRIVATE}/base"
 DATABASE = "aval_check"

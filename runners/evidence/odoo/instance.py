@@ -15,10 +15,10 @@ from runners.evidence.odoo import postgres
 from runners.evidence.odoo.logs import Log
 from runners.evidence.odoo.postgres import FOLDER, TEMPLATE, Postgres
 from runners.evidence.odoo.work import Work, needed
-from runners.evidence.report import some
 from runners.remote.result import Result
 from runners.sandbox import archives, far
 from runners.sandbox.engine import EXTRA, WORKSPACE
+from runners.wording import some
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import Progress
 from runners.workspace.environment import ESCAPES, ProjectEnvironment, digest

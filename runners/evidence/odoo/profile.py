@@ -10,8 +10,9 @@ from runners.evidence.odoo import linting, reading, untested
 from runners.evidence.odoo.modules import MANIFEST, ONE_MODULE, folder_of
 from runners.evidence.odoo.work import Work
 from runners.evidence.profile import Gap, Plan, Step, Verdict
-from runners.evidence.report import INSTALLED, LINTED, TESTED, some
+from runners.evidence.report import INSTALLED, LINTED, TESTED
 from runners.repos.files import Delta
+from runners.wording import some
 
 IMAGE = "aval-coder-odoo"
 REQUIREMENTS = "requirements.txt"

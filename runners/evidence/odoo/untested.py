@@ -11,8 +11,9 @@ from runners.evidence.odoo.modules import Module
 from runners.evidence.odoo.reading.syntax import python
 from runners.evidence.odoo.work import Work, graph, needed
 from runners.evidence.profile import Gap
-from runners.evidence.report import TESTED, some
+from runners.evidence.report import TESTED
 from runners.repos.files import Delta
+from runners.wording import some
 
 HOLDS_A_TEST = re.compile(rb"(?m)^\s*(async\s+)?def test")
 NEEDS_A_BROWSER = re.compile(rb"\b(start_tour|browser_js)\(")

@@ -15,6 +15,7 @@ from runners.toolsets.capabilities import screenshots
 from runners.toolsets.capabilities.capability import Action, Capability, Gone, Picture
 from runners.toolsets.capabilities.pools import consent_for_devices, pools_of, wait_for_one
 from runners.toolsets.capabilities.tools import RequestCapability, UseCapability
+from runners.wording import sendable
 from runners.workspace.checkout import Workspace
 from storage import audit, leases
 
@@ -132,7 +133,7 @@ class Capabilities:
         return ToolResult(text if result.ok else f"{text}\n[exit status {result.status}]")
 
     async def _shown(self, text: str) -> str:
-        text = text.replace("\r\n", "\n").encode(errors="replace").decode()
+        text = sendable(text.replace("\r\n", "\n"))
         masked = await self._active.services.masker.masked(text)
         return clipped(masked, OUTPUT_CAP + 100)  # with room for the note of an earlier cut
 

@@ -12,8 +12,9 @@ from runners.evidence.odoo.reading.addons import Addon, Addons
 from runners.evidence.odoo.reading.dependencies import Dependencies, is_odoos
 from runners.evidence.odoo.reading.ids import Catalogue, Resolver
 from runners.evidence.profile import Verdict
-from runners.evidence.report import CONSISTENT, counted, some
+from runners.evidence.report import CONSISTENT
 from runners.repos.files import Delta
+from runners.wording import counted, some
 
 
 class Survey:

@@ -1,0 +1,32 @@
+"""Small pieces of text, for people and for the model."""
+
+from collections.abc import Iterable
+
+LONGEST_NAME = 160
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_few(names: Iterable[str], most: int = 10) -> str:
+    """As in "a, b and 3 more"."""
+    listed = list(names)
+    shown = ", ".join(listed[:most])
+    return f"{shown} and {len(listed) - most:,} more" if len(listed) > most else shown
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """As `first_few`, for names that may be too long to show whole."""
+    return first_few((name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…" for name in names), most)
+
+
+def in_words(names: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def sendable(text: str) -> str:
+    """File names that are not UTF-8 hold surrogates, which can be neither sent nor stored."""
+    return text.encode(errors="replace").decode()
