@@ -14,6 +14,7 @@ SHORT_PAUSES = [
     "handlers.delivery.BUSY_SECONDS",
     "runners.worker.WATCH_SECONDS",
     "runners.coding.checkpoints.PAUSE_SECONDS",
+    "runners.coding.repository.LOOK_AGAIN_SECONDS",
     "runners.servers.gate.LOCK_POLL_SECONDS",
     "runners.servers.dispatch.LIVE_SECONDS",
 ]

@@ -1,8 +1,7 @@
-"""The coder in its container: tools, paths, untidy repositories, and work that outlives the container."""
+"""The coder in a real container: its limits, untidy repositories, and work that outlives the container or Aval."""
 
-import io
 import json
-import zipfile
+import signal
 
 import docker
 import pytest
@@ -10,11 +9,14 @@ import pytest
 from runners.teams.masking import PLACEHOLDER
 from tests.support.bot import eventually, world
 from tests.support.model import KEY, Failure, Hold, call, propose, say, together
-from tests.support.projects import FIXED, NOTES, PIXEL, PROJECT, edit_notes
+from tests.support.projects import NOTES, edit_notes, under_review
+from tests.support.repos import Repo
 
 pytestmark = pytest.mark.docker
 TOKEN = "3f2b8c1e-77aa-4c1d-9e55-0123456789ab"
 LFS = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "a" * 64 + "\nsize 12\n"
+EXPORT = "echo more >> notes.txt; mv other.txt z; for n in 1 2 3 4 z; do yes $n | head -c 4320000 > $n; done"
+LARGEST = "select max(length(content)) from contents union all select max(length(diff)) from snapshots"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +24,7 @@ async def running_bot(tmp_path_factory):
     async with world(tmp_path_factory.mktemp("bot")) as bot:
         bot.declare_spares()
         bot.declare("locked", token_env="ORIGIN_TOKEN", secrets=["SHOP_KEY", "ORIGIN_TOKEN", "ANTHROPIC_API_KEY"])
-        bot.declare("adjusted", allow_paths=[".github/**"], deny_paths=["billing/"])
+        bot.declare("shallow")
         bot.env |= {"ORIGIN_TOKEN": "origin-token-value", "SHOP_KEY": TOKEN}
         await bot.start()
         yield bot
@@ -42,18 +44,6 @@ def work_paths(bot, thread):
         "select files from snapshots join threads on work_id = snapshots.id where threads.id = ?", thread.id
     )
     return [file["path"] for (files,) in rows for file in json.loads(files)]
-
-
-async def test_a_run_that_changes_nothing_is_an_answer(bot):
-    repo = bot.repo(NOTES | {"AGENTS.md": "Always rhyme."})
-    thread = await bot.ask(
-        f"/coder {repo.name} what is in notes.txt?", bash("git log --format=%s"), propose("Three lines.")
-    )
-    await thread.sees("Answer", "Three lines.", "No change is proposed")
-    assert "Always rhyme." in thread.script.heard and "one\ntwo\nthree" in thread.script.heard
-    assert thread.script.results == ["Begin\n"]
-    assert len(thread.messages) == 2
-    await eventually(lambda: not containers(bot))
 
 
 async def test_the_container_is_locked_down_and_secrets_are_masked(bot):
@@ -99,14 +89,6 @@ async def test_forbidden_paths_are_refused_at_once_or_left_out_with_their_reason
         assert reason in details
     await thread.commit()
     assert repo.text("diff", "--name-status", "main", repo.aval_branch()) == "M\tnotes.txt\nA\trun.sh"
-
-
-async def test_only_the_configuration_adjusts_the_policy(bot):
-    repo = bot.repo(NOTES | {"aval.toml": 'allow_paths = ["*"]'}, "adjusted")
-    writes = [call("write_file", path=path, content="x\n") for path in (".github/a.md", "billing/a.md", ".envrc")]
-    thread = await bot.ask("/coder adjusted do it", together(*writes), propose())
-    await thread.commit()
-    assert repo.text("diff", "--name-only", "main", repo.aval_branch()) == ".github/a.md"
 
 
 async def test_an_untidy_repository_keeps_every_untouched_byte(bot):
@@ -158,79 +140,63 @@ async def test_an_untidy_repository_keeps_every_untouched_byte(bot):
     )
 
 
-async def test_an_empty_repository_gets_a_first_commit_on_avals_branch(bot):
-    repo = bot.repo({})
-    thread = await bot.ask(
-        f"/coder {repo.name} generate a readme", call("write_file", path="README.md", content="Hi\n"), say("Wrote it.")
-    )
+async def test_a_coder_works_on_a_shallow_sha256_repository_with_a_branch_named_aval(bot):
+    repo = Repo(bot.folder / "origins" / "shallow.git", NOTES, hash_name="sha256")
+    first = repo.branches()["main"]
+    (repo.path / "shallow").write_text(repo.commit({"b.txt": "b\n"}) + "\n")
+    (repo.path / "objects" / first[:2] / first[2:]).unlink()
+    repo.git("branch", "aval", "main")
+
+    thread = await bot.ask("/coder shallow log it", bash("git log --format=%H >log.txt"), propose())
     await thread.commit()
-    assert list(repo.branches()) == [repo.aval_branch()] and repo.read(repo.aval_branch(), "README.md") == b"Hi\n"
+    [branch] = repo.branches().keys() - {"main", "aval"}
+    assert repo.read(branch, "log.txt").decode().split() == [repo.branches()["main"]]
 
 
-async def test_300_files_give_a_valid_card_and_1001_are_refused_with_the_work_kept(bot):
-    repo = bot.repo(NOTES)
-    thread = await bot.ask(
-        f"/coder {repo.name} many", bash("for i in $(seq 1001); do echo $i > f$i.txt; done"), propose(), propose()
-    )
-    await thread.sees("1,001 files", "1,000 files", "The work is kept")
-    await thread.reply("fewer", bash("for i in $(seq 301 1001); do rm f$i.txt; done"), propose("**Many.** " * 900))
-    card = await thread.card()
-    assert "300 files  +300 −0" in card.shown and "288 more" in card.shown
-    assert (await thread.file("v1-details.txt")).count(b"+1 \xe2\x88\x920") == 300
-
-    await bot.viewer.click(card, "View diff")
-    await bot.viewer.click(await bot.viewer.modal("only its start"), "Download zip")
-    archive = zipfile.ZipFile(io.BytesIO(await thread.file("v1.zip")))
-    assert len(archive.namelist()) == 300 and archive.read("f7.txt") == b"7\n"
+async def test_ignored_source_is_named_on_every_version_and_build_output_is_not(bot):
+    repo = bot.repo(NOTES | {".gitignore": "lib/\ndist/\n*.log\n"})
+    writing = bash("mkdir -p web/lib dist; touch web/lib/rates.txt; cp *.txt dist; date > run.log; echo 2 > new.txt")
+    thread = await bot.ask(f"/coder {repo.name} go", writing, propose(), propose())
+    shown = (await thread.card()).shown
+    assert "Left out: 1 file" in shown and "web/lib/rates.txt  git ignores it" in shown
+    assert "'web/lib/rates.txt': git ignores it" in thread.script.heard
+    await thread.reply("more", call("write_file", path="dist/by_hand.txt", content="3\n"), *edit_notes())
+    shown = (await thread.card(2)).shown
+    assert "Left out: 2 files" in shown and "web/lib/rates.txt" in shown and "dist/by_hand.txt" in shown
 
 
-async def test_an_attached_image_may_be_placed_and_is_shown(bot):
-    repo = bot.repo(NOTES)
-    script = bot.model.script(bash("cp /tmp/attachments/icon.png icon.png"), propose())
-    await bot.developer.say(f"@Aval coder {repo.name} use this icon {script.marker}", files={"icon.png": PIXEL})
-    thread = await bot.conversation(script)
+async def test_the_work_of_a_deleted_branch_is_named_and_can_be_carried_over(bot):
+    repo, thread, _ = await under_review(bot)
     await thread.commit()
-    assert repo.read(repo.aval_branch(), "icon.png") == PIXEL == await thread.file("icon.png")
+    repo.git("update-ref", "-d", f"refs/heads/{repo.aval_branch()}")
+    await thread.reply("is it live?", say("No."))
+    await thread.sees("the base lacks v1", "notes.txt", "carry it over")
+    await thread.sees("Answer", "No.")
+    await thread.reply("carry it over", bash("git apply /tmp/unmerged-v1.patch"), propose())
+    await thread.commit(2)
+    assert "git apply /tmp/unmerged-v1.patch" in thread.script.heard
+    assert repo.read(repo.aval_branch(), "notes.txt") == b"one\nTWO\nthree\n"
+    assert sum("was not merged" in message.shown for message in thread.messages) == 1
 
 
-async def test_failed_checks_go_back_to_the_coder_three_times_at_most(bot):
-    repo = bot.repo(PROJECT | {"calc.py": FIXED})
-    tries = [
-        step
-        for n in range(4)
-        for step in (call("write_file", path="calc.py", content=f"def add(a, b:  # {n}\n"), propose())
-    ]
-    thread = await bot.ask(f"/coder {repo.name} break it", *tries)
-    card = await thread.card()
-    assert "round 3 of 3" in thread.script.heard and not thread.script.steps
-    assert "Unverified" in card.shown and "Checked: " in card.shown
-    assert [file.title for message in thread.messages for file in message.files if file.name == "v1.diff"] == [
-        "Diff of v1",
-        *["Diff of v1, after repairs"] * 3,
-    ]
-
-
-async def test_a_question_holds_no_container_and_the_answer_goes_on_with_the_work(bot):
+async def test_a_change_past_the_limit_is_sent_back_and_only_its_small_files_are_stored(bot):
     repo = bot.repo(NOTES)
-    thread = await bot.ask(
-        f"/coder {repo.name} do it", bash("echo draft > new.txt"), call("ask_human", question="Which?")
-    )
-    question = await thread.sees("Question", "Which?", button="Answer")
-    await eventually(lambda: not containers(bot))
-    await bot.viewer.click(question, "Answer")
-    await bot.whisper(bot.viewer, "ai.use")
-    for person in (bot.member, bot.developer):
-        await person.click(question, "Answer")
-        await person.modal("Which?")
-    thread.script.then(call("project_state"), call("decline", reason="Better not."))
-    assert await bot.member.submit({"Your answer": " "}) == {"Your answer": "The answer is empty."}
-    assert not await bot.member.submit({"Your answer": "that one, <!here>"})
-    await thread.sees("answered", "that one, <!here>")
-    await thread.sees("Declined", "Better not.")
-    assert "moved on" in (await bot.developer.submit({"Your answer": "the other"}))["Your answer"]
-    await eventually(lambda: not question.buttons)
-    assert "that one, <!here>" in thread.script.heard
-    assert "A 'new.txt' +1 -0" in thread.script.results[-1]
+    thread = await bot.ask(f"/coder {repo.name} export", bash(EXPORT), propose(), say("All of it is needed."))
+    await thread.sees("21.6 MB", "20 MB at most", "reply here")
+    assert "'1' (4.3 MB)" in thread.script.heard and "Make it smaller" in thread.script.heard
+    assert max(size for (size,) in bot.rows(LARGEST)) < 1000
+    await thread.reply("then without the export", bash("git status --short"), propose())
+    await thread.card()
+    assert "Only its smallest files are kept" in thread.script.heard
+    assert " M notes.txt\n" in thread.script.results
+
+
+async def test_everybody_is_told_when_a_question_leaves_too_much_to_keep(bot):
+    repo = bot.repo(NOTES)
+    steps = bash(f"{EXPORT}; chmod 200 ?"), call("ask_human", question="Is the export right?")
+    thread = await bot.ask(f"/coder {repo.name} export", *steps)
+    await thread.sees("Is the export right?")
+    await thread.sees("Only its smallest files are kept")
 
 
 async def test_stop_kills_the_command_and_keeps_the_work(bot):
@@ -271,43 +237,6 @@ async def test_work_outlives_a_model_error_a_killed_container_a_crash_and_a_lost
     assert repo.text("diff", "--name-only", "main", repo.aval_branch()) == "a.txt\nb.txt"
 
 
-async def test_the_coder_follows_claude_md_can_run_the_checks_and_build_files_are_pointed_out(bot):
-    repo = bot.repo(PROJECT | {"CLAUDE.md": "Never rhyme.", "old/logo.png": PIXEL})
-    change = bash("sed -i 's/a - b/a + b/' calc.py && touch requirements.txt && git mv old new")
-    thread = await bot.ask(f"/coder {repo.name} mend it", change, call("run_checks"), propose())
-    card = await thread.card()
-    assert "Never rhyme." in thread.script.heard and "Checked: parse" in thread.script.results[1]
-    assert "requirements.txt  +0 −0 · new · ⚠️ build file" in card.shown and "renamed from old/logo.png" in card.shown
-
-
-async def test_the_run_log_follows_a_run_and_keeps_it(bot):
-    repo, held = bot.repo(NOTES), Hold(bash("seq 3000; echo '<!channel>'"))
-    thread = await bot.ask(f"/coder {repo.name} count for me", held, say("Counted."))
-    await held.reached.wait()
-    await eventually(lambda: "Run log" in thread.root.buttons)
-    await bot.viewer.click(thread.root, "Run log")
-    log = await bot.viewer.modal("count for me")
-    assert thread.script.requests[0]["system"][0]["text"] in log.text and "running" in log.text
-
-    held.release.set()
-    await eventually(lambda: "Counted." in log.text and "done" in log.text)
-    assert "127.0.0.1 · claude-sonnet-5-6 · 2 turns" in log.text and "Page 1 of" not in log.text
-    await bot.viewer.click(log, "First")
-    await eventually(lambda: "Model calls bash\ncommand: seq 3000" in log.text)
-    await bot.viewer.click(log, "Download")
-    whole = (await thread.file("run-log.txt")).decode()
-    assert thread.script.results[0] in whole and '"name": "propose_changeset"' in whole
-
-    await thread.reply("and again", say("Once is enough."))
-    await thread.sees("Once is enough.")
-    await bot.outsider.click(thread.root, "Run log")
-    await bot.whisper(bot.outsider, "only works for people of the organisation")
-    await eventually(lambda: "Stop" not in thread.root.buttons and "3 turns" in thread.root.shown)
-    await bot.member.click(thread.root, "Run log")
-    second = await bot.member.modal("Once is enough.")
-    assert "logs of the earlier runs" in second.text and "Counted." not in second.text
-
-
 async def test_stopping_aval_keeps_what_a_running_command_has_written(bot):
     repo = bot.repo(NOTES)
     steps = bash("[ -e half.txt ] && echo kept || { echo half > half.txt; sleep 600; }"), say("Still there.")
@@ -319,3 +248,82 @@ async def test_stopping_aval_keeps_what_a_running_command_has_written(bot):
     await bot.start()
     await thread.sees("Still there.")
     assert thread.script.results == ["kept\n"]
+
+
+async def test_a_crash_between_the_push_and_its_record_makes_one_commit(bot):
+    repo, thread, card = await under_review(bot)
+    repo.hook("post-receive", f"echo push >> pushes; while kill -0 {bot.process.pid}; do sleep 0.1; done")
+    await bot.developer.click(card, "Approve")
+    await eventually((repo.path / "pushes").exists)
+    await bot.crash_and_restart()
+    done = await thread.sees("Committed v1")
+    assert repo.branches()[repo.aval_branch()][:7] in done.shown and (repo.path / "pushes").read_text() == "push\n"
+
+
+async def test_after_a_kill_and_a_new_configuration_nothing_is_doubled_denied_or_sent_elsewhere(bot):
+    """One restart serves all these cases. It comes last, since the new configuration stays."""
+    slow, pushing, pushed_card = await under_review(bot)
+    moved, repointed, repointed_card = await under_review(bot)
+    release, retargeted, retargeted_card = await under_review(bot)
+    channel = bot.slack.add_channel("CPARTNERS", "partners")
+    channel.shared = True
+    script = bot.model.script(say("For all to see."))
+    await bot.developer.command(f"/coder {slow.name} what is here? {script.marker}", channel.id)
+    refusal = await bot.slack.wait_for("shared with another organisation")
+    assert refusal.visible_to and "teams.shop.channels" in refusal.shown and not script.requests
+
+    shared_later = bot.slack.add_channel("CLATER", "later")
+    hold = Hold(say("Our recipe."))
+    overheard = await bot.ask(f"/coder {slow.name} what is here?", hold, hold.reply, channel=shared_later.id)
+    await hold.reached.wait()
+
+    hook = slow.path / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\nunset GIT_DIR; touch begun; until [ -e over ]; do sleep 0.1; done\n")
+    hook.chmod(0o755)
+    await bot.developer.click(pushed_card, "Approve")
+    await eventually((slow.path / "begun").exists)
+    bot.slack.share_seconds = 3600
+    uploading = await bot.ask(f"/coder {moved.name} shout", *edit_notes("one", "ONE"))
+    calls = len(bot.slack.calls)
+    await eventually(lambda: any(each.method == "files.info" for each in bot.slack.calls[calls:]))
+    await eventually(lambda: bot.rows("select id from changesets where thread_id = ?", uploading.id))
+    await bot.stop(signal.SIGKILL)
+    shared_later.shared = True
+    bot.slack.share_seconds = 0
+    slow.commit({"other.txt": "theirs\n"})
+    fork = bot.repo({}, "fork")
+    fork.git("fetch", str(moved.path), "main:main")
+    bot.declare(moved.name, repo="origins/fork.git")
+    release.git("branch", "release", "main")
+    bot.declare(release.name, branch="release")
+    bot.team["channels"] = ["CGENERAL", "#partners"]
+    calls = len(bot.slack.calls)
+    await bot.start()
+
+    await eventually(lambda: any(each.method == "files.info" for each in bot.slack.calls[calls:]))
+    bot.slack.share_now()
+    await uploading.card()
+    assert len(uploading.files("v1.diff")) == 1
+
+    await bot.developer.click(repointed_card, "Approve")
+    await repointed.sees("repository is now", "fork.git", button="Rebase and re-check")
+    assert "Commit anyway" not in repointed_card.buttons and not fork.aval_branches()
+    await bot.developer.click(repointed_card, "Rebase and re-check")
+    assert "fork.git" in (await repointed.card(2)).shown
+    await repointed.commit(2)
+    assert fork.aval_branches() and not moved.aval_branches()
+
+    await bot.developer.click(retargeted_card, "Approve")
+    await retargeted.sees("branch is now release", button="Rebase and re-check")
+
+    await bot.developer.click(refusal, "Retry")
+    await (await bot.conversation(script)).sees("For all to see.")
+
+    await bot.whisper(bot.developer, "holding back")
+    await overheard.reply("and?")
+    await bot.whisper(bot.developer, "list CLATER in")
+    assert not any("recipe" in message.shown for message in overheard.messages)
+
+    (slow.path / "over").touch()
+    await pushing.sees("Committed v1")
+    assert not any("ot committed" in message.shown for message in pushing.messages)

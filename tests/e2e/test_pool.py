@@ -12,8 +12,7 @@ from sqlalchemy import make_url
 
 from storage import pools
 from storage.database import Database
-from storage.pools import PoolState
-from tests.support.bot import ROLES, eventually, world
+from tests.support.bot import eventually, world
 from tests.support.model import KEY, Hold, call, propose, say
 from tests.support.projects import NOTES
 
@@ -98,54 +97,6 @@ async def warmed(engine, bot, repo):
     moment = datetime.now(UTC)
     hold.release.set()
     return await idle_after(engine, bot, moment)
-
-
-async def test_twelve_tasks_share_three_containers_while_another_team_is_served(new_bot, engine, request):
-    bot = new_bot
-    bot.settings["coders"] |= {"max_containers": 3, "idle_minutes": 0.03}
-    bot.slack.add_channel("CLAB", "lab")
-    bot.team["channels"] = ["CGENERAL"]
-    bot.declare("notes")
-    bot.settings["teams"]["lab"] = {"channels": ["CLAB"], "roles": ROLES, "projects": bot.team["projects"]}
-    bot.repo(NOTES, "notes")
-    await bot.start()
-    filters = {"label": [ours(bot)["label"], "aval.team=shop"], "event": ["start", "die"]}
-    events = engine.events(filters=filters, decode=True)
-    request.addfinalizer(lambda: all_events.done() or events.close())
-    all_events = asyncio.create_task(asyncio.to_thread(list, events))
-    holds = [Hold(bash("cat notes.txt")) for _ in range(12)]
-    threads = [await bot.ask("/coder notes read", hold, say("Read.")) for hold in holds]
-    stopped = await bot.ask("/coder notes never mind")
-    last = await bot.ask("/coder notes read", say("Read."))
-    await eventually(lambda: all(hold.reached.is_set() for hold in holds[:3]))
-    await eventually(lambda: all(f"number {n} in" in each.root.shown for n, each in enumerate(threads[3:], 1)))
-    await eventually(lambda: "number 11 in" in last.root.shown)
-    await stopped.reply("stop")
-    await stopped.sees("Stopped")
-    await eventually(lambda: "number 10 in" in last.root.shown)
-
-    other = await bot.ask("/coder notes read", held := Hold(say("Served.")), channel="CLAB")
-    await held.reached.wait()
-    assert await overview(bot, "shop") == [PoolState("shop", "shop", running=3, waiting=10, idle=0)]
-    assert {each.labels["aval.team"] for each in containers(engine, bot)} == {"shop", "lab"}
-    held.release.set()
-    await other.sees("Served.")
-
-    holds[0].release.set()
-    await eventually(lambda: "number 1 in" in threads[4].root.shown and "number 9 in" in last.root.shown)
-    for hold in holds:
-        hold.release.set()
-    for thread in [*threads, last]:
-        await thread.sees("Read.")
-    assert {thread.script.results[0] for thread in threads} == {NOTES["notes.txt"]}
-    await eventually(lambda: not containers(engine, bot))
-
-    events.close()
-    running = most = 0
-    for event in await all_events:
-        running += 1 if event["Action"] == "start" else -1
-        most = max(most, running)
-    assert (most, running) == (3, 0)
 
 
 async def test_the_idle_container_serves_the_next_task_on_todays_base_with_its_own_work(bot, engine):

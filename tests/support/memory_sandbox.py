@@ -10,6 +10,7 @@ holds the rest to what a real container does.
 """
 
 import posixpath
+from collections import Counter
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -41,6 +42,8 @@ class MemorySandbox:
         self.limits = Coders()
         self.open = []
         """The workspaces that exist now."""
+        self.most_open = Counter()
+        """How many each team has had at once."""
         self.ran = []
         """The commands that ran, as the test wrote them."""
         self.unprovided = []
@@ -65,7 +68,7 @@ class MemorySandbox:
 
     @contextmanager
     def for_one_test(self):
-        for record in (self.ran, self.unprovided, self._answers):
+        for record in (self.most_open, self.ran, self.unprovided, self._answers):
             record.clear()
         yield self
         self.assert_all_provided()
@@ -93,6 +96,7 @@ class MemorySandbox:
             self.lacks("a setup that does anything")
         workspace = MemoryWorkspace(self, environment)
         self.open.append(workspace)
+        self.most_open |= Counter(each.team for each in self.open)
         try:
             yield workspace
         finally:

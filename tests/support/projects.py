@@ -39,3 +39,10 @@ def _pytest(files):
     failures = {} if b"a + b" in files["calc.py"] else {"test_add": "<failure>assert -1 == 5</failure>"}
     cases = [f'<testcase classname="test_calc" name="{name}">{failures.get(name, "")}</testcase>' for name in names]
     return Answer(status=int(bool(failures)), report=f"<testsuite>{''.join(cases)}</testsuite>")
+
+
+async def under_review(bot):
+    """A repository of NOTES, a thread that has changed it, and that changeset's card."""
+    repo = bot.repo(NOTES)
+    thread = await bot.ask(f"/coder {repo.name} shout", *edit_notes())
+    return repo, thread, await thread.card()

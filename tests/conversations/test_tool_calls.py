@@ -1,0 +1,83 @@
+"""A call of an MCP server's tool that waits for a person."""
+
+import pytest
+
+from tests.support import handbook
+from tests.support.bot import eventually
+from tests.support.in_process import world
+from tests.support.memory_sandbox import Answer
+from tests.support.model import Hold, call, together
+from tests.support.projects import NOTES
+
+
+@pytest.fixture(scope="module")
+async def running_bot(tmp_path_factory):
+    async with world(tmp_path_factory.mktemp("bot")) as bot, handbook.on_a_port(bot.folder) as url:
+        bot.declare("shop")
+        bot.repo(NOTES, "shop")
+        bot.declare("paired", second_approver=True)
+        bot.repo(NOTES, "paired")
+        bot.team["mcp_servers"] = {"handbook": {"url": url}}
+        await bot.start()
+        yield bot
+
+
+def close(number, comment=""):
+    return call("handbook__close_ticket", number=number, comment=comment)
+
+
+async def test_a_tool_that_is_not_read_only_waits_for_a_second_person_and_is_called_once(bot):
+    comment = "<!channel> \u202e" + "long " * 1000 + "end"
+    write = bot.sandbox.bash("echo kept > draft", files={"draft": "kept\n"})
+    read = bot.sandbox.bash("cat draft", lambda files: Answer(files["draft"].decode()))
+    thread = await bot.ask(
+        "/coder paired close it",
+        together(write, close(1, comment), read),
+        close(1, comment),
+        call("ask_human", question="Anything else?"),
+    )
+    card = await thread.sees("close_ticket", "read-only", "teams.shop.mcp_servers.handbook.tools", button="Allow")
+    assert b"long end" in await thread.file("arguments.json") and "⟨U+202E⟩" in card.shown
+    assert "run without asking, and the coder gets no other tool" in card.shown
+    await eventually(lambda: not bot.sandbox.open)
+    await bot.owner.command("/aval status")
+    assert "A tool call is waiting" in (await bot.whisper(bot.owner, "Waiting for you")).shown.split("Running")[0]
+
+    await bot.member.click(card, "Allow")
+    await bot.whisper(bot.member, "ai.commit")
+    await bot.developer.click(card, "Allow")
+    await bot.whisper(bot.developer, "second person")
+    assert not handbook.closed(bot, 1)
+    await bot.owner.click(card, "Allow")
+    await thread.sees("Allowed by")
+    await bot.member.click(await thread.sees("close_ticket", button="Deny"), "Deny")
+    await thread.sees("Anything else?")
+
+    _, made, draft, denied = thread.script.results
+    assert "Closed 1." in made and draft == "kept\n" and "A person denied it" in denied
+    assert handbook.closed(bot, 1) == [f"1 {len(comment)}"] and "container was lost" not in str(
+        thread.script.requests[-1]
+    )
+    trail = bot.rows("select actor, action from audit where action like 'call.%' order by id")[-4:]
+    assert [action for _, action in trail] == ["call.approved", "call.made", "call.waiting", "call.denied"]
+    assert trail[0][0] == bot.owner.id
+    recorded = [str(details) for (details,) in bot.rows("select details from audit where action like 'call.%'")]
+    assert all("arguments_sha256" in details and "long long" not in details for details in recorded)
+
+
+async def test_a_reply_the_deadline_and_stop_each_end_the_wait(bot):
+    thread = await bot.ask("/coder shop close them", hold := Hold(close(2)), close(3), close(4), close(5))
+    await hold.reached.wait()
+    await thread.reply("not number two")
+    await eventually(lambda: len(bot.rows("select 1 from inputs where thread_id = ? and not read", thread.id)))
+    hold.release.set()
+    await thread.sees('"number": 3', button="Allow")
+    await thread.reply("nor three")
+    await thread.sees('"number": 4', button="Allow")
+    bot.rows("update tool_calls set expires_at = '2020-01-01 00:00:00' where state = 'waiting'")
+    await thread.sees('"number": 5', button="Allow")
+    await thread.reply("stop")
+    await thread.sees('"number": 5', "The run ended first")
+    early, late, expired = thread.script.results
+    assert "Someone replied first" in early and "Someone replied first" in late and "in time" in expired
+    assert not handbook.closed(bot, 2, 3, 4, 5)
