@@ -1,4 +1,8 @@
-"""Acks, approval cards and memory with 100 threads at work, under Slack's real rate limits."""
+"""Acks, approval cards and memory with 100 threads at work, under Slack's real rate limits.
+
+The threads ask for more steps than two cores give. Acks and cards write ahead of runs, so it is the steps that wait.
+The conversations stay under about 50 kB; longer ones take more memory.
+"""
 
 import asyncio
 import contextlib

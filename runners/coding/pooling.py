@@ -22,7 +22,10 @@ BEAT_SECONDS, PRUNE_SECONDS = 10, 3600
 
 
 def pool_of(settings: Settings, team: str, name: str) -> str:
-    """The usual pool has the team's own name. These names are stored, with threads and with queued jobs."""
+    """The usual pool has the team's own name. These names are stored, with threads and with queued jobs.
+
+    Only aval.toml decides, so a project that is known as Odoo by its files alone is in the usual pool.
+    """
     project, usual = settings.project(team, name), settings.coders.image
     tool = settings.coding_tool(project)
     image = project.image or (tool and tool.image) or (ODOO_IMAGE if is_odoo(project, ()) else usual)

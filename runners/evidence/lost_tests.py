@@ -1,4 +1,7 @@
-"""Finds the tests that ran on the base and no longer run, other than by a rename or with the code that they tested."""
+"""Finds the tests that ran on the base and no longer run, other than by a rename or with the code that they tested.
+
+In doubt a test counts as lost, as when it is renamed and edited at once, or goes with one branch of a function.
+"""
 
 import re
 from collections import Counter, defaultdict

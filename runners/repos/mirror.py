@@ -218,6 +218,7 @@ class Mirror:
         """Carries what `work` changed in `ancestor` over to `base`. Gives the tree, and the paths in conflict.
 
         The three get a history of their own, so it does not matter whether the base was force-pushed.
+        `merge-tree --write-tree` is why Aval needs git 2.38.
         """
         root = await self.commit(await self.tree_of(ancestor), "", "ancestor")
         sides = [await self.commit(await self.tree_of(side), root, "side") for side in (base, work)]

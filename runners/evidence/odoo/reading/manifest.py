@@ -89,7 +89,7 @@ def _version(addon: Addon, series: int) -> Iterator[tuple[str, str]]:
         fits = re.fullmatch(rf"{series}\.0(\.\d+){{1,3}}|(?!{series}\.0)\d+(\.\d+){{1,2}}", str(version))
     elif not isinstance(version, str):
         fits = None
-    elif series >= 17:
+    elif series >= 17:  # unlike the rule for 19, those before it are not taken from Odoo's source
         fits = re.fullmatch(r"\d+(\.\d+){1,2}", version.removeprefix(f"{series}.0."))
     else:  # Odoo 16 takes any string
         return
