@@ -74,7 +74,7 @@ async def test_a_reply_the_deadline_and_stop_each_end_the_wait(bot):
     await thread.sees('"number": 3', button="Allow")
     await thread.reply("nor three")
     await thread.sees('"number": 4', button="Allow")
-    bot.rows("update tool_calls set expires_at = '2020-01-01 00:00:00' where state = 'waiting'")
+    await bot.change("update tool_calls set expires_at = '2020-01-01 00:00:00' where state = 'waiting'")
     await thread.sees('"number": 5', button="Allow")
     await thread.reply("stop")
     await thread.sees('"number": 5', "The run ended first")

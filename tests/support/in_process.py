@@ -1,5 +1,6 @@
 """The bot in the test's own process. Slack's protocol, Bolt, the model's client, the database and git are real."""
 
+import asyncio
 import logging
 import signal
 from contextlib import AsyncExitStack, contextmanager
@@ -39,6 +40,7 @@ class InProcessBot(processes.Bot):
             file.write_bytes(empty_database())
         enter = self._parts.enter_async_context
         self._log_through(masker)
+        self._parts.push_async_callback(_end_unfinished_jobs)
         db = await enter(data.opened(settings, self.env))
         real = await enter(real_services(settings, self.env, db, masker, WORKER))
         self.sandbox.limits = settings.coders
@@ -50,6 +52,13 @@ class InProcessBot(processes.Bot):
     async def stop(self, how=signal.SIGTERM):
         assert how == signal.SIGTERM, "Only a process can be killed: such a test belongs in tests/e2e."
         await self._parts.aclose()
+
+    def rows(self, query, *parameters):
+        assert query.startswith("select"), "A write would block the event loop that holds the lock: await `change`."
+        return super().rows(query, *parameters)
+
+    async def change(self, statement, *parameters):
+        await asyncio.to_thread(super().rows, statement, *parameters)
 
     @contextmanager
     def for_one_test(self):
@@ -66,6 +75,14 @@ class InProcessBot(processes.Bot):
         logging.getLogger().addHandler(handler)
         self._parts.callback(handler.close)
         self._parts.callback(logging.getLogger().removeHandler, handler)
+
+
+async def _end_unfinished_jobs():
+    """As the end of a process does. They wait for ever, so that the next start runs them again."""
+    jobs = [task for task in asyncio.all_tasks() if "/dbos/" in task.get_coro().cr_code.co_filename]
+    for job in jobs:
+        job.cancel()
+    await asyncio.gather(*jobs, return_exceptions=True)
 
 
 def world(folder, transport="socket"):

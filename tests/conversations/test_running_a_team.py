@@ -4,11 +4,12 @@ import asyncio
 
 import pytest
 
-from tests.support.bot import ROLES, eventually, server_settings, world
+from tests.support.bot import ROLES, eventually, server_settings
 from tests.support.copilot import plan, run
+from tests.support.in_process import world
+from tests.support.memory_server import Answer
 from tests.support.model import USAGE, Failure, Hold, say
 
-pytestmark = pytest.mark.docker
 CALL = 1_300_000
 """Nanodollars: 100 tokens in at $2, 50 out at $10, 1,000 read at $0.10 and 200 written at $2.50 a million."""
 TEAMS = {
@@ -36,6 +37,12 @@ async def running_bot(tmp_path_factory, server):
         bot.admin = bot.slack.people["UADMIN"]
         await bot.start()
         yield bot
+
+
+@pytest.fixture(autouse=True)
+def harmless_commands(only_provided_commands, server):
+    server.allow("true")
+    server.on("echo third", Answer("third\n"))
 
 
 async def aval(bot, person, words, channel="CGENERAL", containing=""):

@@ -5,11 +5,10 @@ import base64
 import pytest
 
 from handlers.cards import blocks as b
-from tests.support.bot import ROLES, eventually, server_settings, world
-from tests.support.model import Failure, Hold, call, propose, say
+from tests.support.bot import ROLES, eventually, server_settings
+from tests.support.in_process import world
+from tests.support.model import Failure, Hold, propose, say
 from tests.support.projects import NOTES, PIXEL
-
-pytestmark = pytest.mark.docker
 
 
 @pytest.fixture(scope="module")
@@ -252,7 +251,7 @@ async def test_a_server_is_told_from_a_project_of_the_same_name(bot):
 
 
 async def test_edit_reaches_every_file_of_a_large_changeset_and_history_keeps_why_it_was_abandoned(bot):
-    many = call("bash", command="for n in $(seq 100 220); do echo $n > f$n.txt; done")
+    many = bot.sandbox.bash("make files", files={f"f{number}.txt": f"{number}\n" for number in range(100, 221)})
     card = await (thread := await bot.ask("/coder web add files", many, propose())).card()
     await bot.developer.click(card, "Edit")
     await bot.developer.choose(await bot.developer.modal(), "↓ 23 more files")

@@ -6,13 +6,12 @@ Controls and modals are made here, not taken from cards: what they carry is not 
 import json
 from collections import defaultdict
 
-import pytest
-
 from bot.playground.slack.model import new_id
 from handlers import intake, overview
 from handlers.cards import blocks as b
-from tests.support.bot import ROLES, eventually, server_settings, world
+from tests.support.bot import ROLES, eventually, server_settings
 from tests.support.copilot import plan, run
+from tests.support.in_process import world
 from tests.support.model import call, propose, say, together
 from tests.support.projects import NOTES
 
@@ -127,7 +126,6 @@ def test_every_way_in_has_a_row():
     assert {f"/aval {word}" for word in overview.ANSWERS} <= COMMANDS.keys()
 
 
-@pytest.mark.docker
 async def test_each_is_open_to_its_roles_and_changes_nothing_for_others(tmp_path, server):
     async with world(tmp_path) as bot:
         stage = await Stage.set(bot, server)
@@ -153,7 +151,7 @@ class Stage:
         bot.slack.add_channel("CLAB", "lab")
         bot.slack.add_person("UNEIGHBOUR", "Neighbour")
         bot.team |= {"channels": ["CGENERAL"], "run_budget_usd": 0.002, "roles": ROLES}
-        bot.team["servers"] = {"web1": server_settings(server), "gone": server_settings(server, key_file="none")}
+        bot.team["servers"] = {"web1": server_settings(server), "gone": server_settings(server, host="gone.invalid")}
         bot.settings["teams"]["lab"] = {"channels": ["CLAB"], "roles": {"owner": ["UNEIGHBOUR"]}}
         bot.team["workflows"] = {
             name: {"start": "only", "nodes": {"only": {"type": "ops", "server": target}}}
@@ -163,6 +161,7 @@ class Stage:
         bot.declare("web")
         bot.declare("lost")
         bot.repo(NOTES, "web")
+        server.allow("true", "touch /tmp/planned", "rm -r /tmp/nothing-here")
         await bot.start()
 
         write = call("write_file", path="notes.txt", content="new\n")
@@ -229,16 +228,17 @@ class Stage:
 
     async def click(self, person, action):
         value = CLICKS[action][0]
-        [block] = b.actions(b.button("Go", action, value.format(draft=self.draft(person, value), **self.ids)))
+        draft = await self.draft(person, value)
+        [block] = b.actions(b.button("Go", action, value.format(draft=draft, **self.ids)))
         card = self.bot.slack.post("CGENERAL", self.bot.slack.bot_user_id, text="", blocks=[block | {"block_id": "b"}])
         await person.click(card, "Go")
 
-    def draft(self, person, value):
+    async def draft(self, person, value):
         key, request = new_id("D"), {"user": person.id, "channel": "CGENERAL", "text": "lost do it", "kind": "coder"}
         if value.endswith(" run"):
             request["text"] = "run doomed do it"
         if "{draft}" in value:
-            self.bot.rows("insert into drafts values (?, ?, '2100-01-01')", key, json.dumps(request))
+            await self.bot.change("insert into drafts values (?, ?, '2100-01-01')", key, json.dumps(request))
         return key
 
     async def click_in_modal(self, person, action):
