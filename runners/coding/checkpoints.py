@@ -19,7 +19,8 @@ from storage.models import ChangesetState, Input, Json, Thread
 
 log = logging.getLogger(__name__)
 
-PAUSE_SECONDS, LAST_SAVE_SECONDS = 2, 8
+PAUSE_SECONDS = 2
+LAST_SAVE_SECONDS = 8
 STEPS = 100
 """How far back to look for the calls that wrote an ignored file. A save follows each within seconds."""
 CONTAINER_LOST = "Your container was lost, and you are in a new one. Your last edits may be missing: check `git diff`."
@@ -28,8 +29,12 @@ NOT_ALL_KEPT = "This turn's work was too large. Only its smallest files are kept
 
 class Checkpointer:
     def __init__(self, active: ActiveRun, repository: Repository, start: Start, workspace: Workspace) -> None:
-        self._active, self._repository, self._start, self._workspace = active, repository, start, workspace
-        self._touched, self._saving = asyncio.Event(), asyncio.Lock()
+        self._active = active
+        self._repository = repository
+        self._start = start
+        self._workspace = workspace
+        self._touched = asyncio.Event()
+        self._saving = asyncio.Lock()
         self._saved: Captured | None = None
         earlier = start.work.refused if start.work else []
         self._ignored_earlier = [each["path"] for each in earlier if each.get("ignored")]
@@ -98,11 +103,11 @@ class Checkpointer:
             more = f"{collected.left_out:,} more files"
             refused.append({"path": more, "reason": "that is more than Aval can keep"})
         refused += await self._ignored(collected, tree)
-        last = self._saved and self._saved.snapshot
-        if self._saved and last and last.tree == tree and last.refused == refused:
-            return self._saved
+        last = self._saved
+        if last and last.snapshot.tree == tree and last.snapshot.refused == refused:
+            return last
         captured = await self._repository.capture(self._start, tree, refused)
-        if tree != (last.tree if last else self._start.tree):
+        if tree != (last.snapshot.tree if last else self._start.tree):
             await self._store(captured)
         self._saved = captured
         return captured

@@ -37,7 +37,10 @@ class Coder:
         reader: Reader | None = None,
         toolsets: Sequence[Toolset] = (),
     ) -> None:
-        self._active, self._repository, self._start, self._workspace = active, repository, start, workspace
+        self._active = active
+        self._repository = repository
+        self._start = start
+        self._workspace = workspace
         self._masker = active.services.masker
         self._placed: dict[str, str] = {}
         self._inputs_placed: int | None = None
@@ -50,16 +53,18 @@ class Coder:
         self.tools += tuple(self._toolsets)
 
     async def briefing(self) -> str:
-        thread, start = self._active.thread, self._start
-        mirror, project = self._repository.mirror, self._repository.project
+        thread = self._active.thread
+        start = self._start
+        project = self._repository.project
         text = await prompts.briefing(
-            mirror, start.fork, start.tree, thread.mode, thread.request, self._masker, project
+            self._repository.mirror, start.fork, start.tree, thread.mode, thread.request, self._masker, project
         )
         has_proxy = self._active.services.settings.coders.network != "none"
         if project.tool != BUILTIN and has_proxy:  # Aval does not see its commands
             text += f"\n\n{refusals.FOR_AN_AGENT}"
-        could_read = project.live and project.tool == BUILTIN
-        return f"{text}\n\n{CAN_READ if self._reader else CANNOT_READ}" if could_read else text
+        if project.tool == BUILTIN and project.live:
+            text += f"\n\n{CAN_READ if self._reader else CANNOT_READ}"
+        return text
 
     async def use(self, call: Tool, key: str, words: str) -> ToolResult:
         self._active.check_stop()
@@ -85,11 +90,14 @@ class Coder:
                 return await self._bash(command)
             case tools.ReadFile(path=path, from_line=from_line):
                 await self._place_new_attachments()
-                return ToolResult(await (await self._files(f"Reading `{path}`")).read(path, from_line))
+                files = await self._files(f"Reading `{path}`")
+                return ToolResult(await files.read(path, from_line))
             case tools.WriteFile(path=path, content=content):
-                return ToolResult(await (await self._files(f"Writing `{path}`")).write(path, content))
+                files = await self._files(f"Writing `{path}`")
+                return ToolResult(await files.write(path, content))
             case tools.EditFile(path=path, old=old, new=new):
-                return ToolResult(await (await self._files(f"Editing `{path}`")).edit(path, old, new))
+                files = await self._files(f"Editing `{path}`")
+                return ToolResult(await files.edit(path, old, new))
             case tools.RunChecks():
                 snapshot = (await self.checkpointer.save()).snapshot
                 report = await checking.check(self._active, self._repository, snapshot)

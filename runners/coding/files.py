@@ -26,7 +26,9 @@ AROUND_THE_MASK = (
 
 class Files:
     def __init__(self, workspace: Workspace, policy: PathPolicy, masker: Masker, checkpointer: Checkpointer) -> None:
-        self._workspace, self._policy, self._masker = workspace, policy, masker
+        self._workspace = workspace
+        self._policy = policy
+        self._masker = masker
         self._checkpointer = checkpointer
 
     async def read(self, path: str, from_line: int) -> str:
@@ -64,9 +66,9 @@ class Files:
         path = posixpath.normpath(path).removeprefix(f"{WORKSPACE}/")
         if reason := self._policy.refusal_of_path(path):
             raise Problem(f"Refused: {path} cannot be changed, because {reason}.")
-        if self._policy.needs_a_module(path) and (
-            reason := module_paths.refusal_of_place(path, await self._manifests(path))
-        ):
+        if not self._policy.needs_a_module(path):
+            return path
+        if reason := module_paths.refusal_of_place(path, await self._manifests(path)):
             advice = "For a new module, write its manifest first." if reason == module_paths.OUTSIDE else ""
             raise Problem(f"Refused: {path} cannot be changed, because {reason}.", advice)
         return path

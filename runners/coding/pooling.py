@@ -18,7 +18,8 @@ from runners.workspace.context import TreeUnderTest, quietly
 from runners.workspace.environment import ProjectEnvironment
 from storage import evidence, outbox, pools, snapshots
 
-BEAT_SECONDS, PRUNE_SECONDS = 10, 3600
+BEAT_SECONDS = 10
+PRUNE_SECONDS = 3600
 
 
 def pool_of(settings: Settings, team: str, name: str) -> str:
@@ -26,9 +27,11 @@ def pool_of(settings: Settings, team: str, name: str) -> str:
 
     Only aval.toml decides, so a project that is known as Odoo by its files alone is in the usual pool.
     """
-    project, usual = settings.project(team, name), settings.coders.image
+    project = settings.project(team, name)
+    usual = settings.coders.image
     tool = settings.coding_tool(project)
-    image = project.image or (tool and tool.image) or (ODOO_IMAGE if is_odoo(project, ()) else usual)
+    of_profile = ODOO_IMAGE if is_odoo(project, ()) else usual
+    image = project.image or (tool and tool.image) or of_profile
     return team if (project.tool, image) == (BUILTIN, usual) else f"{team}/{project.tool}/{image}"
 
 
@@ -39,12 +42,12 @@ async def workspace_for(
     """A container in which no task has run, with the tree under test and its services."""
     environment = await environment_for(active.services.check_context, under_test, tool)
     assert active.thread.pool
-    which = active.thread.pool, under_test.name, environment.key
+    purpose = active.thread.pool, under_test.name, environment.key
     is_worth_another = False
     try:
         async with AsyncExitStack() as stack:
             fresh = partial(environment.workspace, under_test.tree, active.report, with_services=False)
-            workspace = await stack.enter_async_context(active.services.pools.taken(*which, fresh))
+            workspace = await stack.enter_async_context(active.services.pools.taken(*purpose, fresh))
             is_worth_another = not workspace.setup_failure
             await workspace.check_out(under_test.mirror, under_test.base, under_test.tree)
             await environment.start_services(stack, workspace, active.report)
@@ -53,7 +56,7 @@ async def workspace_for(
     finally:
         if is_worth_another:  # with the base alone: a thread's work is not for the next task to see
             spare = partial(environment.workspace, environment.delta.old.tree, quietly, with_services=False)
-            active.services.pools.replenish(*which, spare)
+            active.services.pools.replenish(*purpose, spare)
 
 
 async def _tell_of_refusals(active: ActiveRun, environment: ProjectEnvironment, workspace: Workspace) -> None:
@@ -73,9 +76,11 @@ class Caretaker:
     """Looks after what tasks leave behind: idle containers, of which it tells the others, and results."""
 
     def __init__(self, services: Services, worker: str) -> None:
-        self._services, self._worker = services, worker
+        self._services = services
+        self._worker = worker
         self._told: dict[str, int] | None = None
-        self._told_at = self._pruned_at = float("-inf")
+        self._told_at = float("-inf")
+        self._pruned_at = float("-inf")
 
     async def __aenter__(self) -> "Caretaker":
         settings = self._services.settings
@@ -108,4 +113,5 @@ class Caretaker:
         if idle != self._told or time.monotonic() > self._told_at + BEAT_SECONDS:
             async with self._services.db.write() as session:
                 await pools.beat(session, self._worker, idle)
-            self._told, self._told_at = idle, time.monotonic()
+            self._told = idle
+            self._told_at = time.monotonic()

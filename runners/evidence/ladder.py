@@ -18,13 +18,14 @@ from runners.wording import sendable, some
 from runners.workspace.context import CheckContext, Progress, TreeUnderTest, quietly
 from runners.workspace.environment import ProjectEnvironment
 
-LINE_CAP, OUTPUT_CAP = 700, 24_000
+LINE_CAP = 700
+OUTPUT_CAP = 24_000
 
 
 async def climb(
     context: CheckContext, under_test: TreeUnderTest, report_progress: Progress = quietly, up_to: int = TESTED
 ) -> Report:
-    """Raises Problem only when Docker is needed and does not answer."""
+    """Raises Problem only when the sandbox is needed and does not answer."""
     report_progress("Reading the change")
     delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
     profile = profile_of(under_test, delta.old.items)
@@ -104,8 +105,9 @@ def _fit_to_show(report: Report, masker: Masker) -> Report:
 
     for check in report.checks:
         check.name = line(check.name)
-        check.detail, check.output, check.repair = line(check.detail), block(check.output), block(check.repair)
-    report.notes, report.not_checked = (
-        [*dict.fromkeys(map(line, texts))] for texts in (report.notes, report.not_checked)
-    )
+        check.detail = line(check.detail)
+        check.output = block(check.output)
+        check.repair = block(check.repair)
+    report.notes = list(dict.fromkeys(map(line, report.notes)))
+    report.not_checked = list(dict.fromkeys(map(line, report.not_checked)))
     return report

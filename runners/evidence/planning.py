@@ -27,7 +27,7 @@ async def environment_for(
         under_test = replace(under_test, project=under_test.project.model_copy(update={"image": tool.image}))
     delta, plan = await _planned(under_test)
     environment = await ProjectEnvironment.resolve(context, under_test, delta, plan)
-    # Odoo's official image has none.
+    # Odoo's official image has no git.
     if plan.image and under_test.project.image and not await context.sandbox.has_git(environment):
         return await ProjectEnvironment.resolve(context, under_test, delta, plan, context.sandbox.limits.image)
     return environment

@@ -15,11 +15,13 @@ from runners.wording import some
 class Running:
     def __init__(self, trials: Trials, up_to: int) -> None:
         self.trials = trials
-        self.environment = environment = trials.environment
-        self.delta = environment.delta
+        self.environment = trials.environment
+        self.delta = self.environment.delta
         self.plan = trials.plan
         self.steps = [step for step in self.plan.steps if step.level <= up_to]
-        self.judge = Judge(self.delta.renamed, environment.under_test.is_fix, environment.project.known_failures)
+        self.judge = Judge(
+            self.delta.renamed, self.environment.under_test.is_fix, self.environment.project.known_failures
+        )
         self.tests: str | None = None
         self.tests_run: list[str] = []
 
@@ -45,7 +47,8 @@ class Running:
                 verdict.name = f"{NAMES[step.level]} ({step.toolchain})"
             may_need_secrets = step.level == INSTALLED and step.toolchain != "odoo" and self.environment.setup_secrets
             if may_need_secrets and step in base and not base[step].ok:
-                verdict.status, verdict.repair = "not_checked", ""
+                verdict.status = "not_checked"
+                verdict.repair = ""
                 verdict.detail = f"{step} fails without the setup's secrets, which no command gets on a change"
                 verdict.lift = "set a `checks.install` that needs no secret"
             if now[step].cases and not is_installed:
@@ -65,7 +68,8 @@ class Running:
         tried = await self.trials.run(self.delta.new.tree, steps, "with the base's settings", settings)
         base = await self._on_the_base(tried)
         for step in steps:
-            files, verdict = some(altered[step.level], 3), self.judge.verdict(step, tried[step], base.get(step))
+            files = some(altered[step.level], 3)
+            verdict = self.judge.verdict(step, tried[step], base.get(step))
             if verdict.status == "passed":
                 verdicts[step].notes.append(f"The change alters {files}; {step} passes with the base's settings too.")
                 verdicts[step].excused = list(dict.fromkeys(verdicts[step].excused + verdict.excused))

@@ -23,7 +23,8 @@ from storage import evidence
 FORMAT = 3
 """Part of every key. Raise it when outcomes are read or stored differently."""
 FAILURES_KEPT = timedelta(minutes=10)
-OUTPUT_CAP, REPORTS_CAP = 8_000_000, 50_000_000
+OUTPUT_CAP = 8_000_000
+REPORTS_CAP = 50_000_000
 REPORTS = f"{PRIVATE}/reports"
 # Every pytest is given the same path. It is a pipe, so that no run's report replaces another's.
 PYTEST_PIPE = f"{REPORTS}/pytest.pipe"
@@ -89,15 +90,11 @@ class Trials:
                         await workspace.replace(settings)
                         settings = {}
                     self.report_progress(f"{DOING[step.level]} {what}")
-                    outcome = outcomes[step] = await self._run(workspace, step)
+                    outcome = await self._run(workspace, step)
+                    outcomes[step] = outcome
                     downloads.explain(outcome, await workspace.refused(), self.environment.masked)
                     if rewritten := await workspace.rewritten():
-                        files = self.environment.masked(some(rewritten, 3))
-                        void = Outcome(
-                            obstacle=f"the {NAMES[step.level]} command rewrote {files}, which voids the result",
-                            remedy="make the command leave tracked files alone, or put its rewrite in the change",
-                            will_recur=outcome.will_recur,
-                        )
+                        void = _voided(step, outcome, self.environment.masked(some(rewritten, 3)))
                         outcomes[step] = void.model_copy(update={"output": outcome.output})
                         return dict.fromkeys(steps, void) | outcomes
         except Problem as problem:
@@ -161,6 +158,17 @@ def _outcome_of(
     return interpret(step.level, ran, output, each_report, paths, masked, shell.hides_a_status(step))
 
 
+def _voided(step: Step, outcome: Outcome, rewritten: str) -> Outcome:
+    return Outcome(
+        obstacle=f"the {NAMES[step.level]} command rewrote {rewritten}, which voids the result",
+        remedy="make the command leave tracked files alone, or put its rewrite in the change",
+        will_recur=outcome.will_recur,
+    )
+
+
 def hindered(problem: Problem) -> Outcome:
-    cause, remedy = (text[:1].lower() + text[1:].rstrip(". ") for text in (problem.cause, problem.next_step))
-    return Outcome(obstacle=cause, remedy=remedy, will_recur=False)
+    return Outcome(obstacle=_as_clause(problem.cause), remedy=_as_clause(problem.next_step), will_recur=False)
+
+
+def _as_clause(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:].rstrip(". ")

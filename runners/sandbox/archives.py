@@ -28,7 +28,8 @@ class Archives:
     """Their contents are untrusted: they go from one container to another, and are never unpacked here."""
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
-        self.folder, self.max_bytes = folder, max_bytes
+        self.folder = folder
+        self.max_bytes = max_bytes
 
     def open(self, key: str) -> IO[bytes] | None:
         """An open archive stays readable even if it is evicted meanwhile."""

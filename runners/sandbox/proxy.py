@@ -23,8 +23,10 @@ from runners.sandbox.hosts import Network
 from runners.sandbox.refusals import RefusalLog
 
 IMAGE = "aval-proxy"
-SHARED, SHARED_MB = "/var/aval-network", 16
-SOCKET, CA_FILE = f"{SHARED}/proxy.sock", f"{SHARED}/certificates.pem"
+SHARED = "/var/aval-network"
+SHARED_MB = 16
+SOCKET = f"{SHARED}/proxy.sock"
+CA_FILE = f"{SHARED}/certificates.pem"
 PROXY_CA_FILE = "/tmp/certificates.pem"  # not the shared one, which the coder can write
 PORT = 31280  # not Squid's usual one, which a project may want for itself
 START_SECONDS = 60

@@ -13,7 +13,8 @@ from runners.sandbox.refusals import Refused
 
 MAX_FILE_BYTES = 5_000_000
 # What can be kept of unfinished work. A changeset's own limits are lower: see limits.py.
-MAX_KEPT_FILES, MAX_KEPT_BYTES = 5000, 50_000_000
+MAX_KEPT_FILES = 5000
+MAX_KEPT_BYTES = 50_000_000
 LITTER = (
     "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .hypothesis/ .coverage *.egg-info/ .venv/"
     " node_modules/"
@@ -44,7 +45,7 @@ class Collected:
 
 
 class Workspace(Protocol):
-    """A relative path starts at the repository's root. Every call raises ChannelLost once the workspace has died."""
+    """A relative path starts at the repository's root. Once the workspace has died, its calls raise ChannelLost."""
 
     env: dict[str, str]
     """The variables that `bash` gives each command."""

@@ -76,7 +76,8 @@ class ClonedWorkspace:
         self.refused_so_far: dict[str, str] = {}
         self.holds_a_setup = False
         """Whether the project's setup has left files here, which are no part of any change."""
-        self._base = self._tree = ""
+        self._base = ""
+        self._tree = ""
 
     async def check_out(self, mirror: Mirror, base: str, tree: str) -> None:
         if (base, tree) == (self._base, self._tree):

@@ -72,7 +72,8 @@ class ProjectEnvironment:
             folder = context.data_dir / "mirrors" / under_test.team / f"{under_test.name}.extras" / name
             origin = Origin(source, folder, context.env)
             try:
-                if commit := (await origin.base())[1]:
+                _, commit = await origin.base()
+                if commit:
                     environment.extras[name] = origin, commit
             except Problem as problem:
                 environment.failures.append(environment.masked(f"The extra repository `{name}` is missing. {problem}"))

@@ -22,7 +22,11 @@ class Spare:
     """A container that is being prepared for a project's next task, or stands ready for it."""
 
     def __init__(self, pool: str, project: str, key: str, prepare: Prepare, until: float) -> None:
-        self.pool, self.project, self.key, self.prepare, self.until = pool, project, key, prepare, until
+        self.pool = pool
+        self.project = project
+        self.key = key
+        self.prepare = prepare
+        self.until = until
         self._stack = AsyncExitStack()
         self._preparing = asyncio.create_task(self._prepare(), name=f"spare of {pool}")
 
@@ -62,7 +66,8 @@ class Pools:
     """This worker's idle containers. How many tasks run at once is up to the job queue."""
 
     def __init__(self, limits: Coders) -> None:
-        self._ceiling, self._idle_seconds = limits.max_containers, limits.idle_minutes * 60
+        self._ceiling = limits.max_containers
+        self._idle_seconds = limits.idle_minutes * 60
         self._spares: list[Spare] = []
         self._busy: Counter[str] = Counter()
         self._removals: set[asyncio.Task[None]] = set()
@@ -102,7 +107,10 @@ class Pools:
         await self._removed()
 
     async def _take_spare(self, stack: AsyncExitStack, pool: str, project: str, key: str) -> Workspace | None:
-        while spare := next((each for each in self._of(pool) if (each.project, each.key) == (project, key)), None):
+        def fits(spare: Spare) -> bool:
+            return spare.project == project and spare.key == key
+
+        while spare := next(filter(fits, self._of(pool)), None):
             self._spares.remove(spare)
             async with AsyncExitStack() as trial:
                 trial.push_async_callback(spare.remove)
@@ -115,7 +123,8 @@ class Pools:
         """Removes the project's idle containers that are out of date, and the oldest others above the ceiling."""
         outdated = [spare for spare in self._of(pool) if spare.project == project]
         others = [spare for spare in self._of(pool) if spare.project != project]
-        for spare in outdated + others[: max(0, self._busy[pool] + len(others) - self._ceiling)]:
+        too_many = max(0, self._busy[pool] + len(others) - self._ceiling)
+        for spare in outdated + others[:too_many]:
             self._discard(spare)
         await self._removed(pool)
 

@@ -45,8 +45,8 @@ def group(groups: dict[str, Any], name: str) -> Iterator[str]:
 
 def from_poetry(table: dict[str, Any]) -> Iterator[str]:
     for name, wanted in table.items():
-        about = wanted if isinstance(wanted, dict) else {"version": wanted if isinstance(wanted, str) else "*"}
-        version = about.get("version", "*")
+        about = wanted if isinstance(wanted, dict) else {}
+        version = wanted if isinstance(wanted, str) else about.get("version", "*")
         caret = re.fullmatch(r"\^((?:0\.)*\d+).*", version)
         if caret:
             version = f">={version[1:]},=={caret[1]}.*"
@@ -59,8 +59,10 @@ def from_poetry(table: dict[str, Any]) -> Iterator[str]:
 
 
 def requirements(pyproject: dict[str, Any], is_package: bool) -> Iterator[str]:
-    project, tool = pyproject.get("project", {}), pyproject.get("tool", {})
-    groups, poetry = pyproject.get("dependency-groups", {}), tool.get("poetry", {})
+    project = pyproject.get("project", {})
+    tool = pyproject.get("tool", {})
+    groups = pyproject.get("dependency-groups", {})
+    poetry = tool.get("poetry", {})
     yield from requirement_files()
     yield from tool.get("uv", {}).get("dev-dependencies", [])
     yield from from_poetry(poetry.get("dev-dependencies", {}))
