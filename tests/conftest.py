@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 import subprocess
@@ -37,6 +38,18 @@ def no_jobs(monkeypatch):
 @functools.cache
 def docker_answers():
     return bool(shutil.which("docker")) and subprocess.run(["docker", "version"], capture_output=True).returncode == 0
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported lives for ever, so it is never searched for garbage. `aval run` does the same."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(10_000, 1, 50)
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):
