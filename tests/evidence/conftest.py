@@ -37,12 +37,12 @@ class Lab:
         self.context = replace(self.context, **parts)
 
     async def tree(self, on, files):
-        items = {}
-        for path, content in files.items():
-            if isinstance(content, str):
-                content = textwrap.dedent(content).encode()
-            items[path] = Item(FILE, *await self.mirror.store([content])) if isinstance(content, bytes) else content
-        return await self.mirror.build(on, items)
+        """Each file is a text, bytes, an Item, or None to delete it."""
+        contents = {path: textwrap.dedent(text).encode() for path, text in files.items() if isinstance(text, str)}
+        contents |= {path: content for path, content in files.items() if isinstance(content, bytes)}
+        oids = await self.mirror.store(contents.values()) if contents else []
+        stored = {path: Item(FILE, oid) for path, oid in zip(contents, oids, strict=True)}
+        return await self.mirror.build(on, files | stored)
 
     async def under_test(self, base, change, is_fix=False, team="shop", **project):
         await self.mirror.create()
