@@ -46,6 +46,48 @@ async def test_which_levels_miss_the_change(lab, base, change, checks, expected)
     assert [(gap.levels, gap.ends_the_badge) for gap in gaps] == expected
 
 
+def cargo(settings):
+    return {"Cargo.toml": f"[workspace]\n{settings}"}
+
+
+def npm(*patterns):
+    return node("npm test --workspaces", workspaces=patterns)
+
+
+def pnpm(settings):
+    return node("pnpm -r test", workspaces=["p/*"]) | {"pnpm-workspace.yaml": settings}
+
+
+@pytest.mark.parametrize(
+    ("root", "folder", "is_reached"),
+    [
+        (cargo("members = ['c/*']"), "c/.a", True),
+        (cargo("members = ['c/*']"), "c/a/b", False),
+        (cargo("members = ['c/*']\nexclude = ['./c/a/']"), "c/a", False),
+        (cargo("members = ['c/*']\nexclude = ['c/a']"), "c/ab", True),
+        (cargo("members = ['c/a']\nexclude = ['c']"), "c/a", True),
+        (cargo("members = ['c/*']\ndefault-members = ['c/b']"), "c/a", False),
+        (npm("p/*"), "p/.a", False),
+        (npm("p/**"), "p", True),
+        (npm("p/**"), "p/node_modules/a", False),
+        (npm("p/{a,b}"), "p/a", True),
+        (npm("p/*", "!./p/a"), "p/a", False),
+        (npm("p/*", "!p/{1..99999}"), "p/a", False),
+        (pnpm("packages: [p/*]"), "p/a", True),
+        (pnpm("packages:\n  - p/**\n  - '!**/test/**'"), "p/a/test", False),
+        (pnpm("packages:\n  - p/*\nonlyBuiltDependencies:\n  - esbuild"), "esbuild", False),
+        (pnpm("engineStrict: true"), "p/a", False),
+        (pnpm("packages: [p/*"), "p/a", False),
+    ],
+)
+async def test_which_folders_a_workspace_takes_in(lab, root, folder, is_reached):
+    manifest, source = ("Cargo.toml", "a.rs") if "Cargo.toml" in root else ("package.json", "a.js")
+    under_test = await lab.under_test(root | {f"{folder}/{manifest}": "{}"}, {f"{folder}/{source}": ""})
+    delta = await Delta.between(lab.mirror, under_test.base, under_test.tree)
+    gaps = await Generic().gaps((await Generic().plan(under_test.project, delta)).steps, delta, [])
+    assert (gaps == []) == is_reached
+
+
 @pytest.mark.docker
 @pytest.mark.parametrize(
     ("change", "badge", "missed"),

@@ -6,8 +6,14 @@ import shlex
 import tomllib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import PurePosixPath
 
+import yaml
+from wcmatch import glob
+from wcmatch._wcparse import PatternLimitException
+
+from runners import heavy
 from runners.evidence.generic.parsing import FIXTURES, SOURCE
 from runners.evidence.generic.toolchains import package_json
 from runners.evidence.grammars import suffix_of
@@ -132,9 +138,9 @@ async def _reaches(step: Step, manifest: str, files: Files) -> bool:
         target = next(word for word in shlex.split(step.command) if word.startswith("./")).removeprefix("./")
         return target == manifest or posixpath.basename(manifest) in await files.text(target)
     if step.toolchain == "Rust":
-        return _matches(folder, _default_crates(await files.text("Cargo.toml")))
+        return _is_default_crate(folder, await files.text("Cargo.toml"))
     if step.toolchain == "Node":
-        is_member = _matches(folder, await _node_workspaces(files))
+        is_member = await _is_node_workspace(folder, files)
         return _names(folder, step.script) or (
             is_member and (step.level != TESTED or bool(RUNS_WORKSPACES.search(step.script)))
         )
@@ -145,25 +151,44 @@ def _names(folder: str, script: str) -> bool:
     return bool(re.search(rf"(?:\bcd|-C|--prefix|--cwd|--workspace|-w)[ =](\./)?{re.escape(folder)}/?(\s|;|$)", script))
 
 
-def _matches(folder: str, patterns: object) -> bool:
-    globs = [str(each).removeprefix("./").rstrip("/") for each in patterns] if isinstance(patterns, list) else []
-    is_excluded = any(fnmatchcase(f"!{folder}", glob) for glob in globs if glob.startswith("!"))
-    return not is_excluded and any(
-        fnmatchcase(folder, glob) and ("**" in glob or glob.count("/") == folder.count("/")) for glob in globs
-    )
-
-
-def _default_crates(manifest: str) -> object:
-    """What cargo takes when it is given no package."""
+def _is_default_crate(folder: str, manifest: str) -> bool:
+    """Whether cargo takes it when it is given no package."""
     try:
         tables = tomllib.loads(manifest)
     except ValueError:
-        return []
+        return False
     workspace = table if isinstance(table := tables.get("workspace"), dict) else {}
-    return workspace.get("default-members", [] if "package" in tables else workspace.get("members"))
+    members = _paths(workspace.get("members"))
+    is_inside = PurePosixPath(folder).is_relative_to
+    # `exclude` holds no patterns, and gives way to a member that is named without one.
+    if any(map(is_inside, _paths(workspace.get("exclude")))) and not any(map(is_inside, members)):
+        return False
+    default = _paths(workspace.get("default-members", [] if "package" in tables else members))
+    return glob.globmatch(folder, default, flags=glob.GLOBSTAR | glob.DOTGLOB, limit=0)
 
 
-async def _node_workspaces(files: Files) -> object:
-    declared = package_json(await files.text("package.json")).get("workspaces")
-    of_pnpm = re.findall(r"""(?m)^\s*- ["']?([^"'\s]+)""", await files.text("pnpm-workspace.yaml"))
-    return of_pnpm or (declared.get("packages") if isinstance(declared, dict) else declared)
+async def _is_node_workspace(folder: str, files: Files) -> bool:
+    if text := await files.text("pnpm-workspace.yaml"):  # pnpm then ignores `workspaces`
+        declared = await heavy.run(_read_yaml, text, size=len(text))
+    else:
+        declared = package_json(await files.text("package.json")).get("workspaces")
+    folders = _paths(declared.get("packages") if isinstance(declared, dict) else declared)
+    # The tools look for manifests, so `a/**` takes in `a` itself, and `!a/**` leaves it out.
+    patterns = [f"{each}/package.json" for each in (*folders, "!**/{node_modules,bower_components}/**")]
+    try:
+        return glob.globmatch(f"{folder}/package.json", patterns, flags=glob.GLOBSTAR | glob.NEGATE | glob.BRACE)
+    except PatternLimitException:
+        return False
+
+
+@lru_cache(maxsize=4)
+def _read_yaml(text: str) -> object:
+    try:
+        return yaml.load(text, yaml.BaseLoader)  # builds only strings, lists and dicts
+    except (yaml.YAMLError, RecursionError):
+        return None
+
+
+def _paths(listed: object) -> list[str]:
+    texts = [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
+    return [re.sub(r"^(!?)\./", r"\1", text).rstrip("/") for text in texts]
