@@ -39,6 +39,7 @@ from storage.jobs import Job
 log = logging.getLogger(__name__)
 
 HALVES = ("worker", "slack")
+EXPIRE_SECONDS = 5
 STOP_SECONDS = 25
 
 
@@ -109,7 +110,7 @@ async def working(services: Services, process: str, role: str | None) -> AsyncIt
 
 def _common_duties(db: Database, presence: Presence, process: str) -> Duties:
     expire, requeue, tidy = partial(_expire, db), partial(jobs.requeue_dropped, process), partial(_tidy, db)
-    return Duties({}, [(presence.beat, presence.pause), (expire, 5), (requeue, 5), (tidy, 120)])
+    return Duties({}, [(presence.beat, presence.pause), (expire, EXPIRE_SECONDS), (requeue, 5), (tidy, 120)])
 
 
 def _slack_duties(chat: Chat, presence: Presence, is_alone: bool) -> Duties:

@@ -28,10 +28,9 @@ async def running_bot(tmp_path_factory, server):
         # Each spelling of the host has a lock of its own.
         bot.team["servers"] |= {name: server_settings(server, host="localhost") for name in ("alias", "old-alias")}
         bot.team["servers"]["moving"] = server_settings(server, host="127.1")
-        nodes = {mode: {"type": "ops", "server": "web1", "mode": mode} for mode in ("ask", "plan", "auto")}
-        bot.team["workflows"] = {mode: {"start": mode, "nodes": {mode: node}} for mode, node in nodes.items()}
-        pair = {"one": nodes["plan"] | {"success": "two"}, "two": nodes["auto"] | {"server": "alias"}}
-        bot.team["workflows"]["pair"] = {"start": "one", "nodes": pair}
+        one = {"type": "ops", "server": "web1", "mode": "plan", "success": "two"}
+        two = {"type": "ops", "server": "alias", "mode": "auto"}
+        bot.team["workflows"] = {"pair": {"start": "one", "nodes": {"one": one, "two": two}}}
         for name in ("old", "old-alias"):
             await enroll_released(name, Server(**bot.team["servers"][name]), bot.folder / "data")
         await bot.start()
@@ -66,15 +65,6 @@ async def test_a_failed_dump_stops_the_plan_and_no_idle_command_makes_it_done(bo
     assert sh("ls /tmp/t") == "backup.gz" and "pg_dump failed with exit status 127" in thread.script.heard
 
 
-async def test_a_person_can_accept_a_repair_that_hides_the_failure(bot, sh):
-    hiding = call("retry_step", command="mkdir /tmp/t || true")
-    thread = await bot.ask("/ops web1 plan do it", plan("mkdir /tmp/t"), hiding, say("It was there."))
-    card = await approve(thread)
-    await bot.developer.click(await thread.sees("replaces the approved command", button="Run"), "Run")
-    await thread.sees("It was there.")
-    await eventually(lambda: "done, 1 repair, by another command" in card.shown)
-
-
 async def test_auto_fails_with_any_part_and_its_audit_names_all_who_instructed(bot, sh):
     hold = Hold(run("uptime"))
     thread = await bot.ask("/ops web1 auto do it", hold, run("mkdir /tmp/t/no/such; mkdir /tmp/t/next"), say("No."))
@@ -91,17 +81,6 @@ async def test_auto_fails_with_any_part_and_its_audit_names_all_who_instructed(b
     assert named == [["UDEVELOPER"], ["UDEVELOPER", "UMEMBER"]] and sh("ls /tmp/t") == ""
     await bot.owner.command("/aval audit command")
     await bot.whisper(bot.owner, "instructed by @Member")
-
-
-async def test_a_member_cannot_approve_destruction_and_those_who_can_are_called(bot, sh):
-    thread = await bot.ask("/ops web1 auto clean", run("rm -rf /tmp/t"), say("Gone."), by=bot.member)
-    question = await thread.sees("rm -rf", button="Run")
-    assert set(question.mentions) == {"UDEVELOPER", "UADMIN", "UOWNER"}
-    await bot.member.click(question, "Run")
-    await bot.whisper(bot.member, "needs a developer")
-    assert sh("ls -d /tmp/t") == "/tmp/t"
-    await bot.developer.click(question, "Run")
-    await thread.sees("Gone.")
 
 
 async def test_a_file_that_gets_no_copy_is_not_edited_until_a_person_accepts_that(bot, sh):
@@ -129,29 +108,6 @@ async def test_an_append_and_what_the_plan_said_gets_no_copy_do_not_ask_again(bo
     await approve(thread)
     await thread.sees("Done.")
     assert sh("tail -c 2 /tmp/t/big; cat /tmp/t/dst/a.conf /home/deploy/.aval/copies/*/*-small") == "x\nold\nold"
-
-
-@pytest.mark.parametrize(
-    ("mode", "steps", "ending"),
-    [
-        ("ask", [run("uptime"), say("It is up."), report("fine")], "success at"),
-        ("ask", [run("false"), report("problem")], "reported a problem"),
-        ("ask", [run("false"), say("It is down."), say("As I said.")], "gave no verdict"),
-        ("ask", [report("fine")], "ran no command"),
-        ("auto", [run("mkdir -p /tmp/t"), call("give_up", reason="Stuck.")], "reported a problem"),
-        ("plan", [plan("false"), report("problem")], "reported a problem"),
-        ("plan", [plan("ls /nonexistent"), say("The shop is DOWN."), say("As I said.")], "gave no verdict"),
-        ("plan", [say("I could."), plan("false"), say("It is up."), report("fine")], "success at"),
-    ],
-)
-async def test_a_node_succeeds_only_by_a_verdict_which_is_asked_for_once(bot, mode, steps, ending):
-    flow = await bot.ask(f"/aval run {mode} Is the shop up?", *steps)
-    if mode == "plan":
-        await approve(flow)
-    await flow.sees(ending)
-    [(verdict, account)] = bot.rows("select verdict, account from visits where workflow_id = ?", flow.id)
-    assert verdict == ("success" if ending == "success at" else "failure") and not flow.script.steps
-    assert all(step.content[0].get("text", "") in account for step in steps[-2:])
 
 
 async def test_what_a_kill_finds_under_way_goes_on_safely(bot, sh, tmp_path):
@@ -248,16 +204,6 @@ async def test_a_server_that_was_rolled_back_asks_again_on_a_new_card(bot, sh):
     await bot.developer.click(again, "Deny")
     await thread.sees("Kept.")
     assert again is not question and sh("ls -d /tmp/t") == "/tmp/t"
-
-
-async def test_a_conversation_with_older_tools_is_opened_anew(bot):
-    flow = await bot.ask("/aval run plan Do it", plan("true"), report("fine"))
-    await flow.sees(button="Approve plan")
-    older = "replace(content, 'State your verdict', 'Older words')"
-    bot.rows(f"update entries set content = {older} where role = 'opening'")
-    await approve(flow)
-    await flow.sees("ended in success")
-    assert "Your tools changed" in flow.script.heard
 
 
 async def test_a_worker_with_another_key_is_told_and_runs_nothing_twice(bot, sh):

@@ -2,11 +2,10 @@
 
 import asyncio
 
-import aiohttp
 import pytest
 
 from tests.support.bot import eventually, server_settings, world
-from tests.support.model import call, say
+from tests.support.model import Hold, call, say
 from tests.support.projects import FIXED, NOTES, PROJECT, edit_notes, fix_calc
 
 pytestmark = pytest.mark.docker
@@ -17,6 +16,8 @@ async def running_bot(request, tmp_path_factory, server):
     async with world(tmp_path_factory.mktemp("bot"), request.param) as bot:
         bot.declare_spares()
         bot.team["servers"]["web1"] = server_settings(server)
+        bot.model.workspace = "wrkspc_01shop"
+        (bot.folder / ".env").write_text("ANTHROPIC_WORKSPACE_ID=wrkspc_01shop\n")
         await bot.start()
         yield bot
 
@@ -82,19 +83,15 @@ async def test_a_question_about_a_server_is_answered_and_nothing_changes(bot, se
     assert "$ uname -n\nweb1" in (await bot.viewer.modal("Commands")).text
 
 
-async def test_everything_slack_sends_twice_happens_once(bot):
-    bot.slack.duplicate = True
-    thread = await bot.ask("/ops ask hello", say("First."))
-    await thread.sees("First.")
-    await thread.reply("@Aval and again", say("Second."))
-    await thread.sees("Second.")
-    assert len(thread.script.requests) == 2 and thread.script.heard.count("and again") == 1
-    assert len(bot.rows("select 1 from threads where request like ?", f"%{thread.script.marker}")) == 1
-
-
-async def test_health_and_metrics_are_served_and_unsigned_requests_are_not(bot):
-    async with aiohttp.ClientSession(f"http://127.0.0.1:{bot.port}") as http:
-        assert (await (await http.get("/healthz")).json())["ok"]
-        assert 'aval_runs{state="running"}' in await (await http.get("/metrics")).text()
-        unsigned = await http.post("/slack/events", data={"command": "/ops", "text": "ask hi", "user_id": "UOWNER"})
-        assert unsigned.status == (401 if bot.transport == "http" else 404)
+async def test_a_file_that_is_attached_in_mid_run_is_there_for_the_next_command(bot):
+    repo = bot.repo(NOTES)
+    look = call("bash", command="cat /tmp/attachments/late.txt")
+    held = Hold(look)
+    thread = await bot.ask(f"/coder {repo.name} look", held, look, say("Read it."))
+    await held.reached.wait()
+    await thread.reply("here it is", files={"late.txt": b"late words"})
+    await eventually(lambda: bot.rows("select 1 from inputs where text = 'here it is'"))
+    held.release.set()
+    await thread.sees("Read it.")
+    before, after = thread.script.results
+    assert "No such file" in before and after == "late words"

@@ -47,7 +47,8 @@ class InProcessBot(processes.Bot):
         self.services = replace(real, connect=memory_server.connect, sandbox=self.sandbox)
         chat = await enter(app.working(self.services, WORKER, role=None))
         await enter(transport.listening(chat))
-        await self.slack.connected()
+        if self.transport == "socket":
+            await self.slack.connected()
 
     async def stop(self, how=signal.SIGTERM):
         assert how == signal.SIGTERM, "Only a process can be killed: such a test belongs in tests/e2e."

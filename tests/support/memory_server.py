@@ -81,11 +81,6 @@ class MemoryServer:
         for command in commands:
             self.on(command, Answer())
 
-    def forget(self, order_id):
-        """As after a rollback to a snapshot from before that order."""
-        [entry] = [entry for entry in self.journal if entry[-1] == order_id]
-        del self.journal[entry]
-
     @contextmanager
     def for_one_test(self):
         """Starts with nothing provided, and fails the test if any other command came."""
@@ -101,6 +96,7 @@ class MemoryServer:
             return _Process(order, Answer())
         if order.command not in self._answers:
             self.unprovided.append(order.command)
+            self.ran.append(order.command)
             return _Process(order, Answer("The test did not provide for this command.", 127))
         command, answers = self._answers[order.command]
         self.ran.append(command)

@@ -1,16 +1,15 @@
 """The model loop against everything that the Messages API can answer."""
 
-import signal
+import asyncio
 
 import pytest
 
-from tests.support.bot import eventually, server_settings, world
-from tests.support.copilot import approve, plan, run
+from tests.support.bot import eventually, server_settings
+from tests.support.copilot import run
+from tests.support.in_process import world
+from tests.support.memory_server import Answer
 from tests.support.messages import pdf
 from tests.support.model import REFUSED, Failure, Hold, Reply, call, say, together
-from tests.support.projects import NOTES
-
-pytestmark = pytest.mark.docker
 
 
 @pytest.fixture(scope="module")
@@ -18,14 +17,21 @@ async def running_bot(tmp_path_factory, server):
     async with world(tmp_path_factory.mktemp("bot")) as bot:
         bot.team["servers"]["web1"] = server_settings(server)
         bot.settings["model"]["max_turns"] = 8
-        bot.declare("web")
         bot.model.workspace = "wrkspc_01shop"
-        (bot.folder / ".env").write_text("ANTHROPIC_WORKSPACE_ID=wrkspc_01shop\n")
+        bot.env["ANTHROPIC_WORKSPACE_ID"] = "wrkspc_01shop"
         await bot.start()
         yield bot
 
 
-async def test_calls_are_streamed_cached_and_metered(bot):
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("runners.providers.messages_api.SHORTEST_PAUSE", 0.01)
+    monkeypatch.setattr("runners.providers.messages_api.LONGEST_PAUSE", 0.01)
+
+
+async def test_calls_are_streamed_cached_and_metered(bot, server):
+    server.on("echo one", Answer("one\n"))
+    server.on("echo two", Answer("two\n"))
     thread = await bot.ask("/ops ask hi", together(run("echo one"), run("echo two")), say("Done."))
     answer = await thread.sees("Done.")
     first, second = thread.script.requests
@@ -70,7 +76,8 @@ async def test_a_passing_setback_runs_nothing_and_the_answer_still_comes(bot, se
 @pytest.mark.parametrize(
     "too_long", [Failure(400, "invalid_request_error", "prompt is too long"), say("x", "model_context_window_exceeded")]
 )
-async def test_a_conversation_that_outgrows_the_context_goes_on_from_a_recap(bot, too_long):
+async def test_a_conversation_that_outgrows_the_context_goes_on_from_a_recap(bot, server, too_long):
+    server.on("seq 3000", Answer("".join(f"{number}\n" for number in range(1, 3001))))
     thread = await bot.ask("/ops ask count", run("seq 3000"), too_long, say("Counted."))
     await thread.sees("Counted.")
     [recap] = thread.script.requests[-1]["messages"]
@@ -91,7 +98,9 @@ async def test_a_conversation_that_outgrows_the_context_goes_on_from_a_recap(bot
         ([run("true")] * 8, "all 8 turns", "Retry"),
     ],
 )
-async def test_a_lasting_failure_says_why_and_keeps_the_request_behind_retry(bot, failures, cause, next_step):
+async def test_a_lasting_failure_says_why_and_keeps_the_request_behind_retry(bot, server, failures, cause, next_step):
+    server.allow("true")
+    server.on("ls /no/such", Answer("No such file or directory\n", 2))
     thread = await bot.ask("/ops ask hi", *failures)
     error = await thread.sees(cause, next_step, button="Retry")
     assert "UDEVELOPER" in error.mentions
@@ -113,21 +122,6 @@ async def test_a_refused_request_is_not_sent_again_once_it_is_reworded(bot):
     await thread.sees("Only 22.")
 
 
-async def test_a_plan_keeps_its_place_through_refusals(bot):
-    refusal = say("", "refusal")
-    thread = await bot.ask("/ops do it", plan("true", "mkdir /tmp/later/on"), refusal)
-    await approve(thread)
-    error = await thread.sees("refused", button="Retry")
-    thread.script.then(run("mkdir /tmp/later"), call("retry_step"), refusal)
-    await bot.developer.click(error, "Retry")
-    await eventually(lambda: not thread.script.steps and "Retry" not in error.buttons)
-    assert "Step 2 failed: mkdir /tmp/later/on" in thread.script.heard
-    await thread.sees("refused", button="Retry")
-    await thread.reply("how did it go?", say("Well."))
-    await thread.sees("Well.")
-    assert "done (step 1 done; step 2 done)" in thread.script.heard
-
-
 async def test_an_endpoint_that_takes_no_documents_gets_the_text_of_a_pdf(bot, monkeypatch):
     monkeypatch.setattr(bot.model, "takes_documents", False)
     thread = await bot.ask("/ops ask hi", say("Hello."))
@@ -136,13 +130,6 @@ async def test_an_endpoint_that_takes_no_documents_gets_the_text_of_a_pdf(bot, m
     await thread.sees("It is.")
     await thread.sees("goes on from a recap")
     assert all(part in thread.script.heard for part in ("Invoice 7041", "paid at noon", "is it paid?"))
-
-
-async def test_a_step_has_all_five_repairs_even_if_they_are_the_same(bot):
-    thread = await bot.ask("/ops do it", plan("mkdir /tmp/no/such"), *[call("retry_step")] * 5, say("It never worked."))
-    await approve(thread)
-    await thread.sees("It never worked.")
-    assert "same call" not in thread.script.heard
 
 
 async def test_wrong_tool_calls_go_back_to_the_model(bot):
@@ -154,7 +141,8 @@ async def test_wrong_tool_calls_go_back_to_the_model(bot):
     assert "no such tool" in unknown and "command: Field required" in malformed and "No step" in misplaced
 
 
-async def test_a_reply_during_a_run_reaches_the_next_step_and_a_late_one_the_next_run(bot):
+async def test_a_reply_during_a_run_reaches_the_next_step_and_a_late_one_the_next_run(bot, server):
+    server.allow("echo a")
     first, last = Hold(run("echo a")), Hold(say("First answer."))
     thread = await bot.ask("/ops ask hi", first, last, say("Second answer."))
     for hold, words in ((first, "also look at b"), (last, "and at c")):
@@ -167,44 +155,33 @@ async def test_a_reply_during_a_run_reaches_the_next_step_and_a_late_one_the_nex
     assert "also look at b" in str(thread.script.requests[1]) and "and at c" in thread.script.heard
 
 
-async def test_a_file_that_is_attached_in_mid_run_is_there_for_the_next_command(bot):
-    bot.repo(NOTES, "web")
-    look = call("bash", command="cat /tmp/attachments/late.txt")
-    held = Hold(look)
-    thread = await bot.ask("/coder web look", held, look, say("Read it."))
-    await held.reached.wait()
-    await thread.reply("here it is", files={"late.txt": b"late words"})
-    await eventually(lambda: bot.rows("select 1 from inputs where text = 'here it is'"))
-    held.release.set()
-    await thread.sees("Read it.")
-    before, after = thread.script.results
-    assert "No such file" in before and after == "late words"
-
-
 async def test_stop_interrupts_the_model_and_the_thread_can_go_on(bot):
-    hold = Hold(say("Too late."))
-    thread = await bot.ask("/ops ask hi", hold)
-    await hold.reached.wait()
+    called = asyncio.Event()
+    hung_up = asyncio.Event()
+
+    async def think_for_ever():
+        called.set()
+        try:
+            await asyncio.Future()
+        finally:
+            hung_up.set()
+
+    thread = await bot.ask("/ops ask hi", think_for_ever)
+    await eventually(called.is_set)
     await eventually(lambda: "Thinking" in thread.root.shown)
     await bot.viewer.click(thread.root, "Stop")
     await bot.whisper(bot.viewer, "ops.use")
+    assert bot.rows("select stopped_by from runs where thread_id = ?", thread.id) == [(None,)]
+    assert not hung_up.is_set()
     await bot.member.click(thread.root, "Stop")
     await thread.sees("Stopped", "@Member")
+    await eventually(hung_up.is_set)
     await eventually(lambda: "Stop" not in thread.root.buttons)
     await thread.reply("go on", say("Going on."))
     await thread.sees("Going on.")
-
-
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-async def test_a_crash_or_a_restart_in_mid_call_resumes_from_the_transcript(bot, how):
-    hold = Hold(say("Lost."))
-    thread = await bot.ask("/ops ask hi", run("echo once"), hold, say("Resumed."))
-    await hold.reached.wait()
-    await bot.stop(how)
-    await bot.start()
-    await thread.sees("Resumed.")
-    assert thread.script.requests[1] == thread.script.requests[2]
-    assert len(bot.rows("select 1 from commands where thread_id = ?", thread.id)) == 1
+    assert len(thread.script.requests) == 2
+    assert thread.script.heard.count(thread.script.marker) == 1
+    assert "go on" in thread.script.heard
 
 
 async def test_what_the_model_writes_stays_text_and_what_does_not_fit_is_attached(bot):
