@@ -194,10 +194,10 @@ async def test_messages_that_slack_never_delivered_are_found_and_answered_once(b
     await thread.sees("Hello.")
     await thread.reply("delivered", say("Heard."))
     await thread.sees("Heard.")
+    alert = await bot.slack.post_as_bot("COPS", "The disk is full")
     await bot.stop()
     thread.script.then(say("Caught up."))
     bot.slack.post("CGENERAL", "UDEVELOPER", text="missed", thread_ts=thread.root.ts)
-    alert = await bot.slack.post_as_bot("COPS", "The disk is full")
     places = [("CGENERAL", None), ("COPS", alert.ts), (bot.developer.dm, None)]
     scripts = [bot.model.script(say("Found.")) for _ in places]
     for (channel, under), script in zip(places, scripts, strict=True):
