@@ -1,4 +1,4 @@
-"""The Web API's methods that Aval calls. Each takes the call's arguments and returns the fields of its answer."""
+"""The Web API's methods that Aval calls in the playground. Each takes the arguments and gives its answer's fields."""
 
 import base64
 import secrets
@@ -33,14 +33,10 @@ class Methods:
             "conversations.info": (self.channel_info, None),
             "conversations.replies": (self.replies, None),
             "files.completeUploadExternal": (self.complete_upload, "files:write"),
-            "files.delete": (self.delete_file, "files:write"),
             "files.getUploadURLExternal": (self.begin_upload, "files:write"),
             "files.info": (self.file_info, "files:read"),
-            "usergroups.users.list": (self.group_members, "usergroups:read"),
             "users.conversations": (self.joined_channels, None),
             "users.info": (self.user_info, "users:read"),
-            "users.list": (self.list_users, "users:read"),
-            "users.lookupByEmail": (self.user_by_email, "users:read.email"),
             "views.open": (self.open_view, None),
             "views.publish": (self.publish_view, None),
             "views.push": (self.push_view, None),
@@ -62,12 +58,12 @@ class Methods:
 
     def post_message(self, arguments: Json) -> Json:
         content = accept_content(arguments) | {"metadata": accept_metadata(arguments.get("metadata"))}
-        message = self._post(self._writable(_required(arguments, "channel")), arguments, content)
+        message = self._post(self._writable(required(arguments, "channel")), arguments, content)
         return {"channel": message.channel, "ts": message.ts, "message": message.to_json()}
 
     def post_ephemeral(self, arguments: Json) -> Json:
         content = accept_content(arguments)
-        channel, person = self._writable(_required(arguments, "channel")), self._person(_required(arguments, "user"))
+        channel, person = self._writable(required(arguments, "channel")), self._person(required(arguments, "user"))
         if channel.user not in (None, person.id):
             raise ApiError("user_not_in_channel")
         parent = self.workspace.find(channel.id, arguments.get("thread_ts"))
@@ -79,7 +75,7 @@ class Methods:
         content = accept_content(arguments)
         if len(content["text"]) > UPDATE_TEXT:
             raise Violation("msg_too_long", f"text has {len(content['text'])} characters; the limit is {UPDATE_TEXT}")
-        message = self._message(self._writable(_required(arguments, "channel")), _required(arguments, "ts"))
+        message = self._message(self._writable(required(arguments, "channel")), required(arguments, "ts"))
         if message.user != BOT_USER_ID:
             raise ApiError("cant_update_message")
         was, becomes = ({block["type"] for block in blocks} for blocks in (message.blocks, content["blocks"]))
@@ -90,29 +86,30 @@ class Methods:
         return {"channel": message.channel, "ts": message.ts, "text": message.text, "message": message.to_json()}
 
     def channel_info(self, arguments: Json) -> Json:
-        channel = self._visible(_required(arguments, "channel"))
+        channel = self._visible(required(arguments, "channel"))
         self._require(channel.scope("read"))
         return {"channel": channel.to_json()}
 
     def joined_channels(self, arguments: Json) -> Json:
         """Of the bot, or of a person, whose private channels are told only if the bot is in them too."""
         user = arguments.get("user", BOT_USER_ID)
-        channels = [each for each in self._channels(arguments) if user not in each.without]
-        joined = [each for each in channels if each.member or (user != BOT_USER_ID and not each.private)]
-        return _page("channels", [each.to_json() for each in joined], arguments)
+        joined = [
+            each for each in self._channels(arguments) if each.member or (user != BOT_USER_ID and not each.private)
+        ]
+        return page_of("channels", [each.to_json() for each in joined], arguments)
 
     def history(self, arguments: Json) -> Json:
         channel = self._readable(arguments)
         roots = [each for each in self.workspace.messages if each.channel == channel.id and not each.thread_ts]
-        return _page("messages", self._listed(_between(roots[::-1], arguments), arguments), arguments)
+        return page_of("messages", self._listed(_between(roots[::-1], arguments), arguments), arguments)
 
     def replies(self, arguments: Json) -> Json:
-        message = self.workspace.find(self._readable(arguments).id, _required(arguments, "ts"))
+        message = self.workspace.find(self._readable(arguments).id, required(arguments, "ts"))
         if message is None or message.visible_to:
             raise ApiError("thread_not_found")
         # The message asked for comes first whatever the range. Asked for a reply, Slack returns only that.
         first, *rest = [message] if message.thread_ts else self.workspace.thread(message)
-        return _page("messages", self._listed([first, *_between(rest, arguments)], arguments), arguments)
+        return page_of("messages", self._listed([first, *_between(rest, arguments)], arguments), arguments)
 
     def user_info(self, arguments: Json) -> Json:
         if arguments.get("user") == BOT_USER_ID:
@@ -120,32 +117,17 @@ class Methods:
             bot = {"id": BOT_USER_ID, "team_id": TEAM_ID, "name": name.lower(), "real_name": name, "is_bot": True}
             profile = {"display_name": "", "real_name": name, "api_app_id": APP_ID}
             return {"user": {**bot, "deleted": False, "profile": profile}}
-        return {"user": self._person(_required(arguments, "user")).to_json()}
-
-    def list_users(self, arguments: Json) -> Json:
-        people = self.workspace.people.values()
-        return _page("members", [person.to_json() for person in people if not person.is_outsider], arguments)
-
-    def user_by_email(self, arguments: Json) -> Json:
-        for person in self.workspace.people.values():
-            if person.email == _required(arguments, "email").lower() and not person.is_outsider:
-                return {"user": person.to_json()}
-        raise ApiError("users_not_found")
-
-    def group_members(self, arguments: Json) -> Json:
-        if (group := _required(arguments, "usergroup")) not in self.workspace.groups:
-            raise ApiError("no_such_subteam")
-        return {"users": self.workspace.groups[group]}
+        return {"user": self._person(required(arguments, "user")).to_json()}
 
     def open_view(self, arguments: Json) -> Json:
         view = accept_view(arguments.get("view"), "modal")
-        person = self.workspace.handles.exchange(_required(arguments, "trigger_id"))
+        person = self.workspace.handles.exchange(required(arguments, "trigger_id"))
         person.modals.clear()
         return {"view": person.push_modal(view).to_json()}
 
     def push_view(self, arguments: Json) -> Json:
         view = accept_view(arguments.get("view"), "modal")
-        person = self.workspace.handles.exchange(_required(arguments, "trigger_id"))
+        person = self.workspace.handles.exchange(required(arguments, "trigger_id"))
         if not person.modals:
             raise ApiError("not_found")
         return {"view": person.push_modal(view).to_json()}
@@ -161,7 +143,7 @@ class Methods:
     def publish_view(self, arguments: Json) -> Json:
         if not self.workspace.manifest.has_home:
             raise Violation("not_enabled", "the manifest does not set home_tab_enabled")
-        person = self._person(_required(arguments, "user_id"))
+        person = self._person(required(arguments, "user_id"))
         person.home = person.home or self.workspace.new_view(accept_view(arguments.get("view"), "home"))
         return self._redraw(person.home, arguments)
 
@@ -171,7 +153,7 @@ class Methods:
             raise Violation("invalid_arguments", "length must be at least 1")
         if arguments.get("snippet_type") and length > SNIPPET_SIZE:
             raise Violation("snippet_too_large")
-        file = self.workspace.add_file(_required(arguments, "filename"), BOT_USER_ID)
+        file = self.workspace.add_file(required(arguments, "filename"), BOT_USER_ID)
         file.snippet_type = arguments.get("snippet_type")
         self._uploads[key := secrets.token_urlsafe()] = (file, int(length))
         return {"file_id": file.id, "upload_url": f"{self.workspace.url}/upload/{key}"}
@@ -206,17 +188,8 @@ class Methods:
             self.workspace.share_later(partial(self._post, channel, arguments, share))
         return {"files": [file.to_json() for file in files]}
 
-    def delete_file(self, arguments: Json) -> Json:
-        file = self.workspace.files.get(_required(arguments, "file"))
-        if file is None:
-            raise ApiError("file_not_found")
-        if file.user != BOT_USER_ID:
-            raise ApiError("cant_delete_file")
-        del self.workspace.files[file.id]
-        return {}
-
     def file_info(self, arguments: Json) -> Json:
-        file = self.workspace.files.get(_required(arguments, "file"))
+        file = self.workspace.files.get(required(arguments, "file"))
         if file is None:
             raise ApiError("file_not_found")
         shares: dict[str, Json] = {}
@@ -286,7 +259,7 @@ class Methods:
         return channel
 
     def _readable(self, arguments: Json) -> Channel:
-        channel = self._visible(_required(arguments, "channel"))
+        channel = self._visible(required(arguments, "channel"))
         self._require(channel.scope("history"))
         if not channel.member:
             raise ApiError("not_in_channel")
@@ -297,8 +270,6 @@ class Methods:
         channel = self._visible(person.dm if person else id)
         if channel.archived:
             raise ApiError("is_archived")
-        if channel.restricted:
-            raise ApiError("restricted_action")
         if not channel.member and "chat:write.public" not in self.workspace.manifest.scopes:
             raise ApiError("not_in_channel")
         return channel
@@ -310,7 +281,7 @@ class Methods:
         return message
 
 
-def _required(arguments: Json, name: str) -> str:
+def required(arguments: Json, name: str) -> str:
     value = arguments.get(name)
     if not value or not isinstance(value, str):
         raise Violation("invalid_arguments", f"{name} must be a non-empty string")
@@ -334,7 +305,7 @@ def _between(messages: list[Message], arguments: Json) -> list[Message]:
     return [message for message in messages if oldest < float(message.ts) < latest or float(message.ts) in ends]
 
 
-def _page(key: str, items: list[Any], arguments: Json) -> Json:
+def page_of(key: str, items: list[Any], arguments: Json) -> Json:
     try:
         start = int(base64.b64decode(arguments.get("cursor") or "MA==", validate=True))
     except ValueError:

@@ -31,12 +31,6 @@ class Channel:
     archived: bool = False
     user: str | None = None
     """For a direct message, the person who has it with the bot."""
-    shared: bool = False
-    """With another organisation."""
-    restricted: bool = False
-    """Whether a workspace setting keeps the bot from posting in it."""
-    without: tuple[str, ...] = ()
-    """The people whose list of channels lacks it."""
 
     @property
     def kind(self) -> str:
@@ -56,8 +50,8 @@ class Channel:
             "is_private": self.private,
             "is_archived": self.archived,
             "is_member": self.member,
-            "is_shared": self.shared,
-            "is_ext_shared": self.shared,
+            "is_shared": False,
+            "is_ext_shared": False,
         }
 
 

@@ -25,7 +25,6 @@ class Person:
     id: str
     name: str
     team_id: str = TEAM_ID
-    guest: bool = False
     modals: list[View] = field(default_factory=list, repr=False)
     """The open modals; the last one is on top."""
     home: View | None = field(default=None, repr=False)
@@ -63,7 +62,7 @@ class Person:
             "real_name": self.name,
             "deleted": False,
             "is_bot": False,
-            "is_restricted": self.guest,
+            "is_restricted": False,
             "is_ultra_restricted": False,
             "profile": {"display_name": self.name, "real_name": self.name, **email},
         }

@@ -35,7 +35,6 @@ class Workspace:
 
         self.people: dict[str, Person] = {}
         self.channels: dict[str, Channel] = {}
-        self.groups: dict[str, list[str]] = {}
         self.names = {BOT_USER_ID: manifest.name, SLACKBOT: "Playground"}
         self.messages: list[Message] = []
         self.files: dict[str, File] = {}
@@ -46,8 +45,8 @@ class Workspace:
         self._change = asyncio.Event()
         self._clock = 0
 
-    def add_person(self, id: str, name: str, *, team_id: str = TEAM_ID, guest: bool = False) -> Person:
-        person = self.people[id] = Person(self, id, name, team_id, guest)
+    def add_person(self, id: str, name: str, *, team_id: str = TEAM_ID) -> Person:
+        person = self.people[id] = Person(self, id, name, team_id)
         self.channels[person.dm] = Channel(person.dm, self.manifest.name, private=True, user=id)
         self.names[id] = name
         self.changed()

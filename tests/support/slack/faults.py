@@ -12,9 +12,10 @@ import aiohttp
 from aiohttp import web
 from slack_sdk.signature import SignatureVerifier
 
-from bot.playground.slack import delivery, gateway, handles, methods
+from bot.playground.slack import delivery, gateway, handles
 from bot.playground.slack.delivery import NoAck
 from bot.playground.slack.errors import ApiError
+from tests.support.slack.methods import Methods
 
 
 class Call(NamedTuple):
@@ -50,23 +51,6 @@ class Gateway(gateway.Gateway):
         if fault.error == "ratelimited":
             return web.json_response({"ok": False, "error": fault.error}, status=429, headers={"Retry-After": "1"})
         raise ApiError(fault.error)
-
-
-class Methods(methods.Methods):
-    def __init__(self, workspace, upload_faults):
-        super().__init__(workspace)
-        self.upload_faults = upload_faults
-
-    async def serve_upload(self, request):
-        if self.upload_faults:
-            return web.Response(status=self.upload_faults.popleft().error, text="Server error")
-        return await super().serve_upload(request)
-
-    def _message(self, channel, ts):
-        message = super()._message(channel, ts)
-        if message.subtype == "tombstone":
-            raise ApiError("message_not_found")
-        return message
 
 
 class Handles(handles.Handles):

@@ -7,6 +7,11 @@ from tests.support.slack.reading import View, flatten
 
 
 class Person(slack.Person):
+    guest = False
+
+    def to_json(self):
+        return super().to_json() | {"is_restricted": self.guest}
+
     async def say(self, text, channel="CGENERAL", thread=None, files=None, attachments=None):
         """Send a message, and wait for the first attempt to deliver it. A `thread` decides the channel.
 

@@ -9,6 +9,7 @@ from bot.playground import slack
 from bot.playground.slack.blocks import accept_blocks
 from bot.playground.slack.model import SLACKBOT, TEAM_ID
 from tests.support.slack.faults import Delivery, Fault, Gateway, Handles
+from tests.support.slack.methods import Channel
 from tests.support.slack.people import Person
 from tests.support.slack.reading import Message, View
 
@@ -41,6 +42,7 @@ class Slack(slack.Slack):
         """No event's ack arrives, so each is sent again as often as Slack does that."""
         self.share_seconds = 0.0
         """How long after its upload has been completed a file appears."""
+        self.groups = {}
         self.previews = {}
         """What Slack shows under a link, by its address."""
         self._unshared = []
@@ -53,9 +55,15 @@ class Slack(slack.Slack):
         self.missed_acks = []
         """Payloads that reached the app and were not acknowledged in time."""
 
-    def add_person(self, id, name, **details):
-        self.people[id] = Person(**vars(super().add_person(id, name, **details)))
-        return self.people[id]
+    def add_person(self, id, name, guest=False, **details):
+        person = self.people[id] = Person(**vars(super().add_person(id, name, **details)))
+        person.guest = guest
+        self.channels[person.dm] = Channel(**vars(self.channels[person.dm]))
+        return person
+
+    def add_channel(self, id, name, **details):
+        self.channels[id] = Channel(**vars(super().add_channel(id, name, **details)))
+        return self.channels[id]
 
     def post(self, channel, user, **fields):
         message = Message(**vars(super().post(channel, user, **fields)), names=self.names)
