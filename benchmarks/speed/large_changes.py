@@ -48,7 +48,7 @@ async def second_version(bot):
         await bot.developer.click(await thread.card(2), "View diff")
         await bot.developer.click(await bot.developer.modal("Changes since v1", PATIENCE), "Changes since v1")
         await thread.file("v2-changes.diff")
-        bot.developer.modals.clear()
+        bot.developer.form = None
     return max(longest)
 
 
@@ -65,5 +65,5 @@ async def committed(bot, name, *steps):
         thread = await thread_of(bot, part)
         await bot.developer.click(await thread.card(), "View diff")
         await thread.commit()
-        bot.developer.modals.clear()
+        bot.developer.form = None
     return max(longest)

@@ -46,7 +46,7 @@ class Feed:
             "suggestions": [{"title": title, "text": text} for title, text in self.suggestions],
             "hasHome": workspace.manifest.has_home,
             "home": person.home and person.home.to_json(),
-            "modal": person.modals[-1].to_json() if person.modals else None,
+            "modal": person.form and person.form.to_json(),
             "order": list(messages),
             "changed": changed,
         }

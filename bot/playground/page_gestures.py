@@ -68,7 +68,7 @@ class Close(BaseModel):
     surface: str
 
     async def perform(self, person: Person) -> None:
-        if person.modals and person.modals[-1].id == self.surface:
+        if person.form and person.form.id == self.surface:
             await person.close_modal()
 
 
@@ -91,7 +91,7 @@ def _message(person: Person, channel: str, ts: str) -> Message:
 
 
 def _view(person: Person, id: str, entries: Entries) -> View:
-    for view in (*person.modals[-1:], person.home):
+    for view in (person.form, person.home):
         if view and view.id == id:
             view.entered.update({(block, action): value for block, action, value in entries})
             return view

@@ -218,7 +218,7 @@ class Stage:
                 before = self.refusals(person)
                 await attempt(person, what)
                 assert self.refusals(person) - before == (0 if is_allowed else 1), (attempt.__name__, what, role)
-                person.modals.clear()
+                person.form = None
 
     def refusals(self, person):
         return len(self.bot.rows("select 1 from audit where action = 'access.refused' and actor = ?", person.id))
@@ -244,12 +244,12 @@ class Stage:
     async def click_in_modal(self, person, action):
         metadata, value, _ = MODAL_CLICKS[action]
         [block] = b.actions(b.button("Go", action, value))
-        await person.click(person.push_modal(b.modal("Go", [block | {"block_id": "b"}], "any", "", metadata)), "Go")
+        await person.click(person.open_modal(b.modal("Go", [block | {"block_id": "b"}], "any", "", metadata)), "Go")
 
     async def submit(self, person, callback):
         metadata, values, _ = SUBMITS[callback]
         boxes = [b.text_box(name, name, value) for name, value in values.items()]
-        await person.send_modal(person.push_modal(b.modal("Go", boxes, callback, "Go", metadata.format(**self.ids))))
+        await person.send_modal(person.open_modal(b.modal("Go", boxes, callback, "Go", metadata.format(**self.ids))))
 
     async def message(self, person, key):
         kind, text = key

@@ -122,13 +122,12 @@ async def test_a_stale_copy_can_still_be_clicked(slack, dev, app, client):
     values = asyncio.Queue()
 
     @app.action("approve")
-    @app.action("more")
     @app.action("mode")
     async def note(ack, action):
         await ack()
         values.put_nowait(action.get("value") or action["selected_option"]["value"])
 
-    row = actions(button("Approve", value="7"), menu("overflow", "more", "Zip"), menu("static_select", "mode", "Auto"))
+    row = actions(button("Approve", value="7"), menu("static_select", "mode", "Auto"))
     posted = await client.chat_postMessage(channel="COPS", text="Card", blocks=[row])
     card = slack.messages[0]
     stale = card.copy()
@@ -136,9 +135,8 @@ async def test_a_stale_copy_can_still_be_clicked(slack, dev, app, client):
     with pytest.raises(Impossible):
         await dev.click(card, "Approve")
     await dev.click(stale, "Approve")
-    await dev.click(stale, "Zip")
     await dev.choose(stale, "Auto")
-    assert [await values.get() for _ in range(3)] == ["7", "zip", "auto"]
+    assert [await values.get() for _ in range(2)] == ["7", "auto"]
 
 
 async def test_a_modal_is_updated_refused_and_submitted(slack, dev, app):
@@ -161,7 +159,7 @@ async def test_a_modal_is_updated_refused_and_submitted(slack, dev, app):
     assert await dev.submit({"Request": "no"}) == {"Request": "Say more."}
     assert await dev.submit({"Request": "yes"}) == {}
     await slack.wait_for("api")
-    assert not dev.modals and not slack.rejected
+    assert not dev.form and not slack.rejected
 
 
 async def test_a_trigger_works_once_and_not_for_long(slack, dev, client):
@@ -194,26 +192,20 @@ async def test_a_command_to_an_absent_app_says_so(slack, dev):
         await slack.wait_for("Help", timeout=0)
 
 
-async def test_modals_stack_and_an_ack_updates_or_clears_them(slack, dev, app, client):
-    @app.action("more")
-    async def push(ack, body, client):
-        await ack()
-        await client.views_push(trigger_id=body["trigger_id"], view=modal(title="Second"))
+async def test_an_ack_updates_or_closes_a_modal_and_any_other_is_refused(slack, dev, app, client):
+    answers = [{"response_action": "update", "view": modal(title="Second")}, {"response_action": "clear"}, {}]
 
     @app.view("form")
-    async def submitted(ack, view):
-        if view["title"]["text"] == "Second":
-            await ack(response_action="update", view=modal(title="Third"))
-        else:
-            await ack(response_action="clear")
+    async def submitted(ack):
+        await ack(**answers.pop(0))
 
-    await client.views_open(trigger_id=slack.handles.trigger_id(dev), view=modal(actions(button("More"))))
-    await dev.click(await dev.modal(), "More")
-    await dev.modal("Second")
+    await client.views_open(trigger_id=slack.handles.trigger_id(dev), view=modal())
     await dev.submit()
-    assert [each.title for each in dev.modals] == ["Form", "Third"]
+    assert dev.form.title == "Second"
     await dev.submit()
-    assert not dev.modals
+    assert dev.form and [call.error for call in slack.rejected] == ["invalid_response_action"]
+    await dev.submit()
+    assert not dev.form
 
 
 async def test_another_apps_alert_arrives_with_its_attachments(slack, events):

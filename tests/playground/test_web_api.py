@@ -21,7 +21,7 @@ from tests.playground.kit import actions, button, menu, modal, rich, section
         ([actions()], "invalid_blocks"),
         ([actions(button("Go"), button("Go"))], "invalid_blocks"),
         ([actions(button("x" * 76))], "invalid_blocks"),
-        ([actions(menu("overflow", "more", *"abcdef"))], "invalid_blocks"),
+        ([actions(menu("static_select", "more", *map(str, range(101))))], "invalid_blocks"),
         ([rich({"type": "text", "text": ""})], "invalid_blocks"),
         ([section("x" * 3000)] * 5, "msg_blocks_too_long"),
     ],

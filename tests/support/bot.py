@@ -165,7 +165,7 @@ class Bot:
         yield
         self.slack.duplicate = False
         for person in self.slack.people.values():
-            person.modals.clear()
+            person.form = None
         self.assert_well_behaved()
 
     def assert_well_behaved(self):

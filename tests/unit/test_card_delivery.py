@@ -24,7 +24,7 @@ def board(shared_board, monkeypatch):
     monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 0.1)
     monkeypatch.setattr(uploading, "SHARING_PAUSES", (0, 0.05, 0.1))
     yield shared_board
-    shared_board.developer.modals.clear()
+    shared_board.developer.form = None
     assert not shared_board.slack.rejected
 
 

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 # Undocumented, and dependent on content. Measuring the JSON errs on the strict side.
 MESSAGE_SIZE = 13_200
 BUTTONS_IN_SIGHT = 5
-CONTROLS = {"button", "overflow", "static_select", "radio_buttons", "checkboxes", "plain_text_input"}
+CONTROLS = {"button", "static_select", "plain_text_input"}
 
 
 def accept_blocks(blocks: object) -> list[Json]:

@@ -39,7 +39,6 @@ class Methods:
             "users.info": (self.user_info, "users:read"),
             "views.open": (self.open_view, None),
             "views.publish": (self.publish_view, None),
-            "views.push": (self.push_view, None),
             "views.update": (self.update_view, None),
         }
 
@@ -122,21 +121,12 @@ class Methods:
     def open_view(self, arguments: Json) -> Json:
         view = accept_view(arguments.get("view"), "modal")
         person = self.workspace.handles.exchange(required(arguments, "trigger_id"))
-        person.modals.clear()
-        return {"view": person.push_modal(view).to_json()}
-
-    def push_view(self, arguments: Json) -> Json:
-        view = accept_view(arguments.get("view"), "modal")
-        person = self.workspace.handles.exchange(required(arguments, "trigger_id"))
-        if not person.modals:
-            raise ApiError("not_found")
-        return {"view": person.push_modal(view).to_json()}
+        return {"view": person.open_modal(view).to_json()}
 
     def update_view(self, arguments: Json) -> Json:
-        external_id = arguments.get("external_id")
         for person in self.workspace.people.values():
-            for view in filter(None, (*person.modals, person.home)):
-                if view.id == arguments.get("view_id") or (external_id and view.view.get("external_id") == external_id):
+            for view in filter(None, (person.form, person.home)):
+                if view.id == arguments.get("view_id"):
                     return self._redraw(view, arguments)
         raise ApiError("not_found")
 

@@ -13,8 +13,8 @@ BOT_ID = "BAVAL"
 BOT_USER_ID = "UAVAL"
 SLACKBOT = "USLACKBOT"
 
-Value = str | list[str] | None
-"""What a control holds: typed text, an option's value, or the values of the ticked boxes."""
+Value = str | None
+"""What a control holds: typed text, or an option's value."""
 
 
 def new_id(prefix: str) -> str:
@@ -162,7 +162,7 @@ class View:
     def to_json(self) -> Json:
         values: dict[str, Json] = {}
         for block, element in controls(self.blocks):
-            if element["type"] not in ("button", "overflow"):
+            if element["type"] != "button":
                 state = state_of(element, self.value(block, element))
                 values.setdefault(block["block_id"], {})[element["action_id"]] = state
         ids = {"id": self.id, "hash": self.hash, "team_id": TEAM_ID, "app_id": APP_ID, "bot_id": BOT_ID}
@@ -176,15 +176,10 @@ def state_of(element: Json, value: Value) -> Json:
         return {key: element[key] for key in ("type", "text", "value", "style", "url") if key in element}
     if kind == "plain_text_input":
         return {"type": kind, "value": value or None}
-    values = value if isinstance(value, list) else [value]
-    chosen = [option for option in element["options"] if option["value"] in values]
-    if kind == "checkboxes":
-        return {"type": kind, "selected_options": chosen}
-    return {"type": kind, "selected_option": chosen[0] if chosen else None}
+    chosen = next((option for option in element["options"] if option["value"] == value), None)
+    return {"type": kind, "selected_option": chosen}
 
 
 def _initial(element: Json) -> Value:
-    if element["type"] == "checkboxes":
-        return [option["value"] for option in element.get("initial_options", [])]
     value: Value = element.get("initial_value") or element.get("initial_option", {}).get("value")
     return value

@@ -14,7 +14,6 @@ from bot.playground.slack.model import APP_ID, SLACKBOT, TEAM_ID, Channel, Messa
 if TYPE_CHECKING:
     from bot.playground.slack.workspace import Workspace
 
-MODAL_STACK = 3
 NO_FIELD = ""
 """The key of an error that belongs to a whole modal."""
 
@@ -25,8 +24,8 @@ class Person:
     id: str
     name: str
     team_id: str = TEAM_ID
-    modals: list[View] = field(default_factory=list, repr=False)
-    """The open modals; the last one is on top."""
+    form: View | None = field(default=None, repr=False)
+    """The open modal."""
     home: View | None = field(default=None, repr=False)
 
     @property
@@ -134,7 +133,7 @@ class Person:
             return {NO_FIELD: "The app did not respond. Try again."}
 
     async def close_modal(self) -> None:
-        del self.modals[-1:]
+        self.form = None
         self.workspace.changed()
 
     async def open_home(self) -> None:
@@ -142,12 +141,10 @@ class Person:
             event = {"type": "app_home_opened", "user": self.id, "channel": self.dm, "tab": "home"}
             await self.workspace.delivery.publish(event | {"event_ts": self.workspace.timestamp()})
 
-    def push_modal(self, view: Json) -> View:
-        if len(self.modals) >= MODAL_STACK:
-            raise Violation("push_limit_reached")
-        self.modals.append(self.workspace.new_view(view))
+    def open_modal(self, view: Json) -> View:
+        self.form = self.workspace.new_view(view)
         self.workspace.changed()
-        return self.modals[-1]
+        return self.form
 
     def _write(self, text: str, channel: str, thread: Message | None, files: Mapping[str, bytes]) -> Message:
         return self.workspace.post(
@@ -169,12 +166,11 @@ class Person:
                 return errors
             case "update":
                 modal.update(accept_view(ack.get("view"), "modal"))
-            case "push":
-                self.push_modal(accept_view(ack.get("view"), "modal"))
-            case "clear":
-                self.modals.clear()
-            case _:
-                self.modals[:] = [other for other in self.modals if other is not modal]
+            case None:
+                if self.form is modal:
+                    self.form = None
+            case other:
+                raise Violation("invalid_response_action", str(other))
         self.workspace.changed()
         return {}
 
@@ -192,7 +188,7 @@ class Person:
 
     def _container(self, surface: Message | View) -> Json:
         if isinstance(surface, View):
-            if surface not in (*self.modals[-1:], self.home):
+            if surface not in (self.form, self.home):
                 raise Impossible(f"{self.name} does not have that view open.")
             return {"container": {"type": "view", "view_id": surface.id}, "view": surface.to_json()}
         if not self.sees(surface):

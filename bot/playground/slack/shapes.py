@@ -1,4 +1,4 @@
-"""Block Kit's shapes and limits, for the blocks and elements that the playground can draw."""
+"""Block Kit's shapes and limits, for the blocks and elements that Aval sends. Any other is refused."""
 
 from typing import Annotated, Literal, Self
 
@@ -50,19 +50,13 @@ class Confirm(Shape):
 
 
 class Option(Shape):
-    text: Text
+    text: Plain
     value: Annotated[str, Field(min_length=1, max_length=150)]
-    description: Text | None = None
-    url: Url | None = None
 
     @model_validator(mode="after")
     def fits(self) -> Self:
-        limit(75, text=self.text, description=self.description)
+        limit(75, text=self.text)
         return self
-
-
-class MenuOption(Option):
-    text: Plain
 
 
 class Control(Shape):
@@ -84,15 +78,10 @@ class Button(Control):
         return self
 
 
-class Overflow(Control):
-    type: Literal["overflow"]
-    options: Annotated[list[MenuOption], Field(min_length=1, max_length=5)]
-
-
 class Select(Control):
     type: Literal["static_select"]
-    options: Annotated[list[MenuOption], Field(min_length=1, max_length=100)]
-    initial_option: MenuOption | None = None
+    options: Annotated[list[Option], Field(min_length=1, max_length=100)]
+    initial_option: Option | None = None
     placeholder: Plain | None = None
     focus_on_load: bool = False
 
@@ -102,36 +91,6 @@ class Select(Control):
         if self.initial_option and self.initial_option not in self.options:
             raise ValueError("initial_option must equal one of the options")
         return self
-
-
-class RadioButtons(Control):
-    type: Literal["radio_buttons"]
-    options: Annotated[list[Option], Field(min_length=1, max_length=10)]
-    initial_option: Option | None = None
-    focus_on_load: bool = False
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        if self.initial_option and self.initial_option not in self.options:
-            raise ValueError("initial_option must equal one of the options")
-        return self
-
-
-class Checkboxes(Control):
-    type: Literal["checkboxes"]
-    options: Annotated[list[Option], Field(min_length=1, max_length=10)]
-    initial_options: Annotated[list[Option], Field(min_length=1)] | None = None
-    focus_on_load: bool = False
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        if any(option not in self.options for option in self.initial_options or []):
-            raise ValueError("initial_options must be among the options")
-        return self
-
-
-class DispatchConfig(Shape):
-    trigger_actions_on: list[Literal["on_enter_pressed", "on_character_entered"]]
 
 
 class TextInput(Shape):
@@ -142,30 +101,11 @@ class TextInput(Shape):
     multiline: bool = False
     min_length: Annotated[int, Field(ge=0, le=3000)] = 0
     max_length: Annotated[int, Field(ge=1, le=3000)] = 3000
-    dispatch_action_config: DispatchConfig | None = None
     focus_on_load: bool = False
 
     @model_validator(mode="after")
     def fits(self) -> Self:
         limit(150, placeholder=self.placeholder)
-        return self
-
-
-class FileReference(Shape):
-    id: Filled | None = None
-    url: Url | None = None
-
-
-class Image(Shape):
-    type: Literal["image"]
-    alt_text: Annotated[str, Field(min_length=1, max_length=2000)]
-    image_url: Url | None = None
-    slack_file: FileReference | None = None
-
-    @model_validator(mode="after")
-    def has_one_source(self) -> Self:
-        if (self.image_url is None) == (self.slack_file is None):
-            raise ValueError("needs either image_url or slack_file")
         return self
 
 
@@ -197,37 +137,7 @@ class UserSpan(Span):
     user_id: Filled
 
 
-class GroupSpan(Span):
-    type: Literal["usergroup"]
-    usergroup_id: Filled
-
-
-class ChannelSpan(Span):
-    type: Literal["channel"]
-    channel_id: Filled
-
-
-class BroadcastSpan(Span):
-    type: Literal["broadcast"]
-    range: Literal["here", "channel", "everyone"]
-
-
-class EmojiSpan(Span):
-    type: Literal["emoji"]
-    name: Filled
-    unicode: Filled | None = None
-
-
-class DateSpan(Span):
-    type: Literal["date"]
-    timestamp: int
-    format: Filled
-    fallback: Filled | None = None
-    url: Url | None = None
-
-
-AnySpan = TextSpan | LinkSpan | UserSpan | GroupSpan | ChannelSpan | BroadcastSpan | EmojiSpan | DateSpan
-Spans = Annotated[list[Annotated[AnySpan, Field(discriminator="type")]], Field(min_length=1)]
+Spans = Annotated[list[Annotated[TextSpan | LinkSpan | UserSpan, Field(discriminator="type")]], Field(min_length=1)]
 
 
 class RichSection(Shape):
@@ -258,7 +168,6 @@ class RichList(Shape):
 
 
 RichPart = Annotated[RichSection | RichQuote | RichPreformatted | RichList, Field(discriminator="type")]
-Choice = Select | RadioButtons | Checkboxes
 
 
 class Block(Shape):
@@ -267,18 +176,9 @@ class Block(Shape):
 
 class Section(Block):
     type: Literal["section"]
-    text: Text | None = None
-    fields: Annotated[list[Text], Field(min_length=1, max_length=10)] | None = None
-    accessory: Annotated[Button | Overflow | Choice | Image, Field(discriminator="type")] | None = None
+    text: Text
+    accessory: Annotated[Button | Select, Field(discriminator="type")] | None = None
     expand: bool = False
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        if not self.text and not self.fields:
-            raise ValueError("needs text or fields")
-        for text in self.fields or []:
-            limit(2000, field=text)
-        return self
 
 
 class Header(Block):
@@ -297,15 +197,13 @@ class Divider(Block):
 
 class Context(Block):
     type: Literal["context"]
-    elements: Annotated[
-        list[Annotated[Plain | Mrkdwn | Image, Field(discriminator="type")]], Field(min_length=1, max_length=10)
-    ]
+    elements: Annotated[list[Text], Field(min_length=1, max_length=10)]
 
 
 class Actions(Block):
     type: Literal["actions"]
     elements: Annotated[
-        list[Annotated[Button | Overflow | Choice, Field(discriminator="type")]], Field(min_length=1, max_length=25)
+        list[Annotated[Button | Select, Field(discriminator="type")]], Field(min_length=1, max_length=25)
     ]
 
     @model_validator(mode="after")
@@ -316,10 +214,6 @@ class Actions(Block):
         return self
 
 
-class ImageBlock(Block, Image):
-    title: Plain | None = None
-
-
 class RichText(Block):
     type: Literal["rich_text"]
     elements: Annotated[list[RichPart], Field(min_length=1)]
@@ -328,7 +222,7 @@ class RichText(Block):
 class Input(Block):
     type: Literal["input"]
     label: Plain
-    element: Annotated[TextInput | Choice, Field(discriminator="type")]
+    element: Annotated[TextInput | Select, Field(discriminator="type")]
     hint: Plain | None = None
     optional: bool = False
     dispatch_action: bool = False
@@ -339,9 +233,7 @@ class Input(Block):
         return self
 
 
-AnyBlock = Annotated[
-    Section | Header | Divider | Context | Actions | ImageBlock | RichText | Input, Field(discriminator="type")
-]
+AnyBlock = Annotated[Section | Header | Divider | Context | Actions | RichText | Input, Field(discriminator="type")]
 
 
 class Surface(Shape):
@@ -362,7 +254,6 @@ class MessageSurface(Surface):
 class ViewSurface(Surface):
     blocks: Annotated[list[AnyBlock], Field(max_length=100)]
     callback_id: Annotated[str, Field(max_length=255)] = ""
-    external_id: Annotated[str, Field(max_length=255)] = ""
     private_metadata: Annotated[str, Field(max_length=3000)] = ""
 
 

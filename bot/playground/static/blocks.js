@@ -3,7 +3,7 @@
 import { control } from "./controls.js";
 import { h } from "./dom.js";
 import { state } from "./store.js";
-import { link, ownFile, plain, richText, textObject } from "./text.js";
+import { plain, richText, textObject } from "./text.js";
 
 const BLOCKS = {
   actions: (block, surface) =>
@@ -20,7 +20,6 @@ const BLOCKS = {
     ),
   divider: () => h("hr"),
   header: (block) => h("h3", {}, plain(block.text.text)),
-  image: (block) => h("figure", {}, block.title && h("figcaption", {}, plain(block.title.text)), image(block)),
   rich_text: (block) => h("div.prose", {}, block.elements.map(richText)),
   section,
   input,
@@ -35,23 +34,15 @@ export function blocks(list, surface) {
 }
 
 function part(element, block, surface) {
-  if (element.type === "image") return image(element);
   if (element.type === "mrkdwn" || element.type === "plain_text") return h("div.prose", {}, textObject(element));
   return control(element, block, surface);
 }
 
 function section(block, surface) {
-  const fields =
-    block.fields &&
-    h(
-      "div.fields",
-      {},
-      block.fields.map((field) => part(field)),
-    );
   return h(
     "div.section",
     {},
-    h("div.section-text", {}, block.text && part(block.text), fields),
+    h("div.section-text", {}, part(block.text)),
     block.accessory && h("div.accessory", {}, part(block.accessory, block, surface)),
   );
 }
@@ -67,10 +58,4 @@ function input(block, surface) {
     error && h("p.error", { role: "alert" }, error),
     block.hint && h("p.hint", {}, plain(block.hint.text)),
   );
-}
-
-// The page loads nothing from other hosts, so a picture from elsewhere is a link.
-function image({ slack_file: file, image_url: url = file.url, alt_text: alt }) {
-  const src = file?.id ? `/page/files/${file.id}` : ownFile(url ?? "");
-  return src ? h("img", { src, alt }) : link(url ?? "", `🖼️ ${alt}`);
 }

@@ -1,18 +1,13 @@
 // Block Kit's interactive elements. A surface is what holds them: { id, channel } or, for a view, { id, values }.
 
 import { h } from "./dom.js";
-import { icon } from "./icons.js";
-import { menu } from "./menu.js";
 import { perform } from "./server.js";
 import { followNextThread, redraw, set, state } from "./store.js";
-import { link, plain, textObject } from "./text.js";
+import { link, plain } from "./text.js";
 
 const CONTROLS = {
   button,
-  overflow,
   static_select: select,
-  radio_buttons: choices,
-  checkboxes: choices,
   plain_text_input: textInput,
 };
 
@@ -38,20 +33,6 @@ function button(at) {
   return element.url ? link(element.url, label, properties) : h("button", { type: "button", ...properties }, label);
 }
 
-function overflow(at) {
-  const items = at.element.options.map(({ text, value, url }) => {
-    const properties = { key: value, role: "menuitem", onclick: () => use(at, value) };
-    return url
-      ? link(url, plain(text.text), properties)
-      : h("button", { type: "button", ...properties }, plain(text.text));
-  });
-  return menu(
-    h("button.button.square", { type: "button", "aria-label": "More options" }, icon("more")),
-    "More options",
-    items,
-  );
-}
-
 function select(at) {
   const placeholder = plain(at.element.placeholder?.text ?? "Select an option");
   const onchange = ({ target }) => pick(at, target.value);
@@ -63,42 +44,16 @@ function select(at) {
   );
 }
 
-function choices(at) {
-  const single = at.element.type === "radio_buttons";
-  const chosen = [valueOf(at) ?? []].flat();
-  const toggled = (value) => (chosen.includes(value) ? chosen.filter((other) => other !== value) : [...chosen, value]);
-  const options = at.element.options.map(({ text, value, description }) =>
-    h(
-      "label.choice",
-      { key: value },
-      h("input", {
-        type: single ? "radio" : "checkbox",
-        checked: chosen.includes(value),
-        name: at.surface.pane + at.id,
-        onchange: () => pick(at, single ? value : toggled(value)),
-      }),
-      h("span", {}, textObject(text), description && h("small", {}, textObject(description))),
-    ),
-  );
-  return h("div.choices", { role: single ? "radiogroup" : "group", ...described(at, "Options") }, options);
-}
-
 function textInput(at) {
   const { element, block } = at;
-  const triggers = block.dispatch_action
-    ? (element.dispatch_action_config?.trigger_actions_on ?? ["on_enter_pressed"])
-    : [];
   return h(element.multiline ? "textarea" : "input", {
     ...described(at),
     value: valueOf(at) ?? "",
     placeholder: element.placeholder && plain(element.placeholder.text),
     rows: element.multiline && 5,
-    oninput({ target }) {
-      enter(at, target.value);
-      if (triggers.includes("on_character_entered")) dispatch(at, target.value);
-    },
+    oninput: ({ target }) => enter(at, target.value),
     onkeydown(event) {
-      if (event.key !== "Enter" || event.shiftKey || !triggers.includes("on_enter_pressed")) return;
+      if (event.key !== "Enter" || event.shiftKey || !block.dispatch_action) return;
       event.preventDefault();
       dispatch(at, event.target.value);
     },
@@ -118,9 +73,8 @@ function valueOf({ element, block, surface, id }) {
   const entry = state.entered[surface.id]?.[id];
   if (entry) return entry[2];
   const held = surface.values?.[block.block_id]?.[element.action_id] ?? {};
-  const options = held.selected_options ?? element.initial_options;
   const option = held.selected_option ?? element.initial_option;
-  return options?.map(({ value }) => value) ?? option?.value ?? held.value ?? element.initial_value ?? null;
+  return option?.value ?? held.value ?? element.initial_value ?? null;
 }
 
 function enter({ element, block, surface, id }, value) {

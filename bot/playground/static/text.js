@@ -105,8 +105,6 @@ function span(element) {
       return h("span.mention.me", {}, `@${element.range}`);
     case "channel":
       return channelMention(element.channel_id);
-    case "emoji":
-      return emoji(element);
     case "date":
       return date(element);
     default:
@@ -117,11 +115,6 @@ function span(element) {
 function channelMention(id) {
   if (!state.world.channels.some((channel) => channel.id === id)) return h("span.mention", {}, `#${nameOf(id)}`);
   return h("button.mention", { type: "button", onclick: () => openChannel(id) }, `#${nameOf(id)}`);
-}
-
-function emoji({ name, unicode = "" }) {
-  const points = unicode.split("-").map((hex) => parseInt(hex, 16));
-  return points.every((point) => point <= 0x10ffff) ? String.fromCodePoint(...points) : `:${name}:`;
 }
 
 function date({ timestamp, format, fallback }) {
@@ -149,7 +142,7 @@ export function clock(ts) {
 }
 
 /** The page's own address for a file of this workspace, given its `url_private`. */
-export function ownFile(url) {
+function ownFile(url) {
   const id = url.match(/^http:\/\/127\.0\.0\.1:\d+\/files\/(\w+)\//)?.[1];
   return id && `/page/files/${id}`;
 }

@@ -3,7 +3,7 @@
 from bot.playground import slack
 from bot.playground.slack import Impossible, markup
 from bot.playground.slack.blocks import controls
-from tests.support.slack.reading import View, flatten
+from tests.support.slack.reading import flatten
 
 
 class Person(slack.Person):
@@ -35,35 +35,29 @@ class Person(slack.Person):
         await self.workspace.revise(message, text=marked, edited=self.workspace.timestamp())
 
     async def click(self, surface, label):
-        """Click a button or an overflow menu's option, and agree to its confirmation."""
+        """Click a button, and agree to its confirmation."""
         for block, element in controls(surface.blocks):
             if element["type"] == "button" and _label(element) == label:
                 return await self.act(surface, block, element, None)
-            if element["type"] == "overflow" and label in (options := _options(element)):
-                return await self.act(surface, block, element, options[label])
         raise Impossible(f"There is no button {label!r}, only {surface.buttons}.\n{self.workspace.describe()}")
 
     async def choose(self, surface, label):
-        """Pick an option of a select or of radio buttons, or toggle a checkbox."""
+        """Pick an option of a select."""
         for block, element in controls(surface.blocks):
             if label in (options := _options(element)):
-                value = options[label]
-                if element["type"] == "checkboxes":
-                    view = surface if isinstance(surface, View) else slack.View({})
-                    value = sorted(set(view.value(block, element) or []) ^ {options[label]})
-                return await self.act(surface, block, element, value)
+                return await self.act(surface, block, element, options[label])
         raise Impossible(f"There is no option {label!r}.\n{self.workspace.describe()}")
 
     async def modal(self, containing="", timeout=30):
-        """Wait until a modal is on top, with `containing` in its title or text."""
+        """Wait until a modal is open, with `containing` in its title or text."""
 
         def look():
-            return next((top for top in self.modals[-1:] if containing in f"{top.title}\n{top.text}"), None)
+            return self.form if self.form and containing in f"{self.form.title}\n{self.form.text}" else None
 
         try:
             return await self.workspace.until(look, timeout)
         except TimeoutError:
-            seen = [modal.text for modal in self.modals]
+            seen = self.form and self.form.text
             raise TimeoutError(f"No modal with {containing!r}; open: {seen}\n{self.workspace.describe()}") from None
 
     async def submit(self, values=None):
@@ -88,11 +82,10 @@ def _options(element):
 
 
 def _entry(element, given):
-    """What an input holds once a person has typed `given`, or picked the options with those labels."""
+    """What an input holds once a person has typed `given`, or picked the option with that label."""
     if element["type"] == "plain_text_input" or given is None:
         return given
     options = _options(element)
-    labels = [given] if isinstance(given, str) else given
-    if unknown := [label for label in labels if label not in options]:
-        raise Impossible(f"There is no option {unknown[0]!r}, only {list(options)}.")
-    return [options[label] for label in labels] if element["type"] == "checkboxes" else options[labels[0]]
+    if given not in options:
+        raise Impossible(f"There is no option {given!r}, only {list(options)}.")
+    return options[given]

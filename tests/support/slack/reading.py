@@ -82,8 +82,6 @@ def flatten(node, names):
             return f":{node['name']}:"
         case "date":
             return str(node.get("fallback", ""))
-        case "overflow":
-            return ""
         case "static_select":
             return flatten(node.get("initial_option") or node.get("placeholder") or {}, names)
         case "rich_text_section" | "rich_text_quote" | "rich_text_preformatted":
