@@ -26,8 +26,7 @@ def register(app: AsyncApp, chat: Chat) -> None:
 
 async def _go_on(click: Interaction) -> None:
     run = await click.chat.db.get(Run, click.values[0])
-    thread = await click.chat.db.get(Thread, run.thread_id)
-    await click.enter(thread.id, access.USE[thread.kind])
+    thread = await click.enter_to_work(run.thread_id)
     if not budgets.is_default(click.chat.settings, thread.team, run.outcome):
         raise Problem("This team has a budget of its own now.", "An admin can press **Extend budget**.")
     amount = budgets.dollars(budgets.DEFAULT_FOR_A_RUN)

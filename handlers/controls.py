@@ -7,7 +7,6 @@ from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
 from runners.errors import Problem
 from runners.servers.decision import MODES
-from runners.teams import access
 from storage import audit, commands, outbox, plans, runs, threads
 from storage.models import Kind, PlanState, Run, Task, Thread
 
@@ -50,14 +49,14 @@ async def switch_mode(session: AsyncSession, thread: Thread, mode: str, by: str)
 
 
 async def _stop(click: Interaction) -> None:
-    thread = await _enter(click, click.values[0])
+    thread = await click.enter_to_work(click.values[0])
     async with click.chat.db.write() as session:
         await stop(session, thread, click.user)
 
 
 async def _retry(click: Interaction) -> None:
     run = await click.chat.db.get(Run, click.values[0])
-    await _enter(click, run.thread_id)
+    await click.enter_to_work(run.thread_id)
     async with click.chat.db.write() as session:
         if not await runs.is_latest(session, run):
             raise Problem("The thread has moved on since that error.")
@@ -66,10 +65,6 @@ async def _retry(click: Interaction) -> None:
 
 async def _choose_mode(click: Interaction) -> None:
     thread_id, mode = click.values
-    await _enter(click, thread_id)
+    await click.enter_to_work(thread_id)
     async with click.chat.db.write() as session:
         await switch_mode(session, await session.get_one(Thread, thread_id), mode, click.user)
-
-
-async def _enter(click: Interaction, thread_id: str) -> Thread:
-    return await click.enter(thread_id, access.USE[(await click.chat.db.get(Thread, thread_id)).kind])

@@ -70,6 +70,11 @@ class Interaction:
             await self.chat.require_served(self.thread)  # or nobody would see what came of it
         return self.thread
 
+    async def enter_to_work(self, thread_id: str) -> Thread:
+        """Needs what asking for work of that thread's kind needs."""
+        thread = await self.chat.db.get(Thread, thread_id)
+        return await self.enter(thread_id, access.USE[thread.kind])
+
     async def look_up_anew(self) -> None:
         """An approval rests only on what Slack has said of the person since they clicked."""
         self.person = await self.chat.directory.person(self.user, max_age=time.monotonic() - self._began)

@@ -26,8 +26,7 @@ async def _go_on(click: Interaction) -> None:
     chat = click.chat
     card_id, chosen = [*click.values, ""][:2]
     card = await chat.db.get(Card, int(card_id))
-    thread = await chat.db.get(Thread, card.thread_id)
-    await click.enter(thread.id, access.USE[thread.kind])
+    thread = await click.enter_to_work(card.thread_id)
     if not thread.is_direct:
         raise Problem(ALREADY)
     if thread.started_by != click.user:

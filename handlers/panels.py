@@ -13,7 +13,6 @@ from handlers.cards import blocks as b
 from handlers.chat import Chat
 from handlers.requests import NOUNS
 from handlers.thread_lines import Lines, who
-from runners.errors import Problem
 from runners.teams import access, budgets
 from runners.teams.budgets import dollars
 from runners.wording import counted
@@ -165,19 +164,12 @@ class Panels:
         return [each for each in mine if each.what in ("question", "budget") or await self._is_open(each.thread)], asked
 
     async def _may_act(self, session: AsyncSession, waiting: Waiting) -> bool:
-        settings, thread = self.chat.settings, waiting.thread
         if waiting.what == "budget" and self.is_admin:
             return True
         if waiting.what in ("question", "budget"):
             return waiting.run.requested_by == self.person.id
-        try:
-            await access.require_approver(session, settings, thread, self.person)
-            if waiting.what == "destructive approval":
-                server = settings.server(thread.team, thread.target)
-                access.require_destructive(settings.team(thread.team), server, self.person)
-        except Problem:
-            return False
-        return True
+        is_destructive = waiting.what == "destructive approval"
+        return await access.may_approve(session, self.chat.settings, waiting.thread, self.person, is_destructive)
 
     async def _is_open(self, thread: Thread) -> bool:
         if self._is_at_hand(thread):

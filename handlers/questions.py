@@ -8,7 +8,6 @@ from handlers.cards.markdown import markdown
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click, on_submit
 from runners.errors import Problem
-from runners.teams import access
 from storage import inbox, outbox, runs, threads
 from storage.models import Input, Run, Thread
 from storage.outbox import CardKind
@@ -40,8 +39,7 @@ async def _answer(submit: Interaction) -> None:
 
 async def _question(interaction: Interaction) -> tuple[Run, Thread]:
     run = await interaction.chat.db.get(Run, interaction.values[0])
-    thread = await interaction.chat.db.get(Thread, run.thread_id)
-    return run, await interaction.enter(thread.id, access.USE[thread.kind])
+    return run, await interaction.enter_to_work(run.thread_id)
 
 
 async def _require_open(session: AsyncSession, run: Run) -> None:

@@ -74,11 +74,4 @@ class CardContext:
         return [mention(person.id) for person in listed if person.id != but and not person.outsider][:MAX_MENTIONED]
 
     async def _may_approve(self, person: Person, destructive: bool) -> bool:
-        try:
-            await access.require_approver(self.session, self.settings, self.thread, person)
-            if destructive:
-                server = self.settings.server(self.thread.team, self.thread.target)
-                access.require_destructive(self.settings.team(self.thread.team), server, person)
-        except Problem:
-            return False
-        return True
+        return await access.may_approve(self.session, self.settings, self.thread, person, destructive)

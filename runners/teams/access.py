@@ -94,6 +94,18 @@ async def require_approver(
         )
 
 
+async def may_approve(
+    session: AsyncSession, settings: Settings, thread: Thread, person: Person, destructive: bool
+) -> bool:
+    try:
+        await require_approver(session, settings, thread, person)
+        if destructive:
+            require_destructive(settings.team(thread.team), settings.server(thread.team, thread.target), person)
+    except Problem:
+        return False
+    return True
+
+
 def target_of(settings: Settings, thread: Thread) -> Target:
     lookup = settings.project if thread.kind == Kind.CODER else settings.server
     return lookup(thread.team, thread.target)
