@@ -44,6 +44,8 @@ def parser_for(path: str, content: bytes) -> Parser | None:
     interpreter = re.match(rb"#![^\n]*\b(python|bash|sh|dash|node|zsh)[\d.]*\b", content)
     if interpreter and suffix in ("", ".sh"):
         return {b"python": _python, b"node": _node_script, b"zsh": None}.get(interpreter[1], _shell)
+    if grammars.is_python(path):
+        return _python
     if suffix == ".ts" and content.lstrip().startswith(b"<?xml"):  # Qt's translations
         return _xml
     if PurePosixPath(path).name in ("setup.cfg", "tox.ini", "pytest.ini", ".flake8", ".coveragerc"):
@@ -182,7 +184,6 @@ def _tree_sitter(path: str, content: bytes) -> None:
 
 
 _SUFFIXES: dict[Parser, str] = {
-    _python: ".py .pyi .pyw",
     _json: ".json .jsonc .json5 .ipynb .webmanifest .geojson",
     _json_lines: ".jsonl .ndjson",
     _toml: ".toml",

@@ -16,19 +16,12 @@ from wcmatch._wcparse import PatternLimitException
 from runners import heavy
 from runners.evidence.generic.parsing import FIXTURES, SOURCE
 from runners.evidence.generic.toolchains import package_json
-from runners.evidence.grammars import suffix_of
+from runners.evidence.grammars import is_javascript, is_python, suffix_of
 from runners.evidence.profile import Gap, Step
 from runners.evidence.report import INSTALLED, TESTED
 from runners.repos.files import Delta, Files
 
-_SUFFIXES = {
-    "Python": ".py .pyi .pyw",
-    "Node": ".js .jsx .mjs .cjs .ts .mts .cts .tsx",
-    "Go": ".go",
-    "Rust": ".rs",
-    ".NET": ".cs .fs .vb",
-}
-LANGUAGES = {suffix: toolchain for toolchain, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+COMPILED = {".go": "Go", ".rs": "Rust", ".cs": ".NET", ".fs": ".NET", ".vb": ".NET"}
 MANIFESTS = {
     "Python": r"pyproject\.toml|setup\.py",
     "Node": r"package\.json|deno\.jsonc?",
@@ -72,7 +65,7 @@ def _other_languages(by_level: dict[int, list[Step]], sources: list[str]) -> lis
         toolchains = {step.toolchain for step in steps}
         if level == INSTALLED or "make" in toolchains:
             continue
-        unread = [path for path in sources if (_kind(path) or LANGUAGES.get(suffix_of(path))) not in toolchains]
+        unread = [path for path in sources if _toolchain_of(path) not in toolchains]
         for path in unread:
             missed[path].append(level)
         if unread == sources:
@@ -96,6 +89,14 @@ async def _sources(paths: list[str], delta: Delta) -> list[str]:
     bare = await delta.new.read(path for path in paths if not suffix_of(path))
     sources = [path for path in paths if suffix_of(path) in {*SOURCE, ".css"} or bare.get(path, b"").startswith(b"#!")]
     return sources or [path for path in paths if _kind(path)]
+
+
+def _toolchain_of(path: str) -> str | None:
+    if is_python(path):
+        return "Python"
+    if is_javascript(path):
+        return "Node"
+    return _kind(path) or COMPILED.get(suffix_of(path))
 
 
 def _kind(path: str) -> str | None:
