@@ -74,8 +74,8 @@ async def has_unpriced(session: AsyncSession, thread_id: str) -> bool:
     return await session.scalar(query.limit(1)) is not None
 
 
-async def total(session: AsyncSession, team: str, since: date, person: str | None = None) -> Total:
-    return (await _totals(session, Spending.team, team, since, person)).get(team, Total())
+async def total(session: AsyncSession, team: str, since: date) -> Total:
+    return (await _totals(session, Spending.team, team, since, None)).get(team, Total())
 
 
 async def by_person(session: AsyncSession, team: str, since: date) -> dict[str, Total]:

@@ -69,10 +69,6 @@ async def take(session: AsyncSession, run_id: str, after_outage: bool = False) -
     return run
 
 
-async def report(session: AsyncSession, run: Run, progress: str) -> None:
-    await report_all(session, {run: progress})
-
-
 async def report_all(session: AsyncSession, progress: Mapping[Run, str]) -> None:
     for run, text in progress.items():
         run.progress = text
