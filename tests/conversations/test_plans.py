@@ -286,7 +286,7 @@ async def test_a_change_that_waits_for_its_turn_is_judged_by_the_mode_at_its_dis
     await hold.reached.wait()
     thread = await bot.ask("/ops auto do it", run("mkdir /tmp/t/second"), say("It needs a plan."))
     await eventually(lambda: "Waiting for another thread" in thread.root.shown)
-    bot.rows("update threads set mode = 'plan' where id = ?", thread.id)
+    await bot.change("update threads set mode = 'plan' where id = ?", thread.id)
     hold.release.set()
     await thread.sees("It needs a plan.")
     assert server.ran == ["mkdir /tmp/t/first"] and "Call propose_plan" in thread.script.heard

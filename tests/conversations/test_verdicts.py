@@ -50,7 +50,7 @@ async def test_a_conversation_with_older_tools_is_opened_anew(bot, server):
     flow = await bot.ask("/aval run plan Do it", plan("true"), report("fine"))
     await flow.sees(button="Approve plan")
     older = "replace(content, 'State your verdict', 'Older words')"
-    bot.rows(f"update entries set content = {older} where role = 'opening'")
+    await bot.change(f"update entries set content = {older} where role = 'opening'")
     await approve(flow)
     await flow.sees("ended in success")
     assert "Your tools changed" in flow.script.heard
