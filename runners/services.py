@@ -1,4 +1,4 @@
-"""What every runner works with. bot/app.py makes one of these."""
+"""What every runner works with. bot/wiring.py makes one of these."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,8 +1,8 @@
-"""From a request to a commit: the coder, the review mirror, the path policy and approval.
+"""From a request to a commit: the coder, the path policy and approval.
 
 A request passes through these, in this order:
 
-turn        reads today's base (`repository`, on `origin` and `mirror`) and takes a container (`pooling`, `workspace`)
+turn        reads today's base (`repository`) and takes a container (`pooling`)
 coder       gives the model its prompt and runs its tools
 checkpoints collects the files, and stores those that `paths` accepts
 rounds      has them checked (`checking`), and sends refusals and failures back to the coder
