@@ -13,7 +13,6 @@ from tests.support.model import call, propose, say, together
 from tests.support.projects import NOTES, PIXEL
 
 LEGACY = "título=Relatório\nsize=1\n".encode("cp1252")
-LARGEST = "select max(length(content)) from contents union all select max(length(diff)) from snapshots"
 PASSWORD = "Xy7-old-hunter2"
 
 
@@ -126,6 +125,7 @@ async def test_no_download_shows_what_the_diff_masks(bot):
 
 
 async def test_a_deletion_past_the_limit_is_sent_back(bot):
+    earlier = bot.stored_sizes()
     logs = ["a.log", "b.log", "c.log"]
     repo = bot.repo(NOTES | dict.fromkeys(logs, b"x" * 17_000_000))
     tidied = dict.fromkeys(logs) | {"notes.txt": NOTES["notes.txt"] + "more\n"}
@@ -134,7 +134,7 @@ async def test_a_deletion_past_the_limit_is_sent_back(bot):
     await thread.sees("51.0 MB", "'a.log' (17.0 MB)")
     await thread.reply("then only the notes", propose())
     assert "notes.txt  +1" in (await thread.card()).shown
-    assert max(size for (size,) in bot.rows(LARGEST)) < 1000
+    assert max(size for _, size in bot.stored_sizes() - earlier) < 1000
 
 
 async def test_300_files_give_a_valid_card_and_1001_are_refused_with_the_work_kept(bot):

@@ -117,7 +117,8 @@ async def test_stop_ends_every_conversation_in_the_slack_thread(bot):
     await thread.sees("Stopped")
 
 
-async def test_the_run_log_follows_a_run_and_keeps_it(bot):
+async def test_the_run_log_follows_a_run_and_keeps_it(bot, monkeypatch):
+    monkeypatch.setattr("handlers.run_log.FOLLOW_SECONDS", 0.25)
     repo = bot.repo(NOTES)
     numbers = "".join(f"{n}\n" for n in range(1, 3001))
     held = Hold(bot.sandbox.bash("seq 3000; echo '<!channel>'", output=f"{numbers}<!channel>\n"))

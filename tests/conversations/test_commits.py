@@ -220,3 +220,4 @@ async def test_a_second_click_gives_no_other_worker_a_pull_request_to_open(bot):
     await thread.sees("No pull request was opened", "503")
     await bot.developer.click(done, "Open pull request")
     await eventually(lambda: len(set(bot.rows(jobs)) - before) == 2)
+    await eventually(lambda: not bot.rows(f"{jobs} and status != 'SUCCESS'"))  # or stopping would wait for it

@@ -8,7 +8,8 @@ from tests.support.model import Hold, say
 from tests.support.projects import NOTES
 
 
-async def test_twelve_tasks_share_three_containers_while_another_team_is_served(new_bot):
+async def test_twelve_tasks_share_three_containers_while_another_team_is_served(new_bot, monkeypatch):
+    monkeypatch.setattr("storage.jobs.POLL_SECONDS", 0.1)
     bot = new_bot
     bot.settings["coders"] |= {"max_containers": 3, "idle_minutes": 0.001}
     bot.slack.add_channel("CLAB", "lab")

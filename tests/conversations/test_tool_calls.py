@@ -1,5 +1,7 @@
 """A call of an MCP server's tool that waits for a person."""
 
+from unittest import mock
+
 import pytest
 
 from tests.support import handbook
@@ -18,7 +20,8 @@ async def running_bot(tmp_path_factory):
         bot.declare("paired", second_approver=True)
         bot.repo(NOTES, "paired")
         bot.team["mcp_servers"] = {"handbook": {"url": url}}
-        await bot.start()
+        with mock.patch("bot.app.EXPIRE_SECONDS", 0.2):
+            await bot.start()
         yield bot
 
 

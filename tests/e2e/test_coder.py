@@ -16,7 +16,6 @@ pytestmark = pytest.mark.docker
 TOKEN = "3f2b8c1e-77aa-4c1d-9e55-0123456789ab"
 LFS = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "a" * 64 + "\nsize 12\n"
 EXPORT = "echo more >> notes.txt; mv other.txt z; for n in 1 2 3 4 z; do yes $n | head -c 4320000 > $n; done"
-LARGEST = "select max(length(content)) from contents union all select max(length(diff)) from snapshots"
 
 
 @pytest.fixture(scope="module")
@@ -180,11 +179,12 @@ async def test_the_work_of_a_deleted_branch_is_named_and_can_be_carried_over(bot
 
 
 async def test_a_change_past_the_limit_is_sent_back_and_only_its_small_files_are_stored(bot):
+    earlier = bot.stored_sizes()
     repo = bot.repo(NOTES)
     thread = await bot.ask(f"/coder {repo.name} export", bash(EXPORT), propose(), say("All of it is needed."))
     await thread.sees("21.6 MB", "20 MB at most", "reply here")
     assert "'1' (4.3 MB)" in thread.script.heard and "Make it smaller" in thread.script.heard
-    assert max(size for (size,) in bot.rows(LARGEST)) < 1000
+    assert max(size for _, size in bot.stored_sizes() - earlier) < 1000
     await thread.reply("then without the export", bash("git status --short"), propose())
     await thread.card()
     assert "Only its smallest files are kept" in thread.script.heard

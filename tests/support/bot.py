@@ -139,6 +139,11 @@ class Bot:
         with contextlib.closing(sqlite3.connect(self.folder / "data" / "aval.sqlite", 30)) as connection, connection:
             return connection.execute(query, parameters).fetchall()
 
+    def stored_sizes(self):
+        """Of every stored file and diff, each with its snapshot's id."""
+        files = self.rows("select snapshot_id, length(content) from contents")
+        return {*files, *self.rows("select id, length(diff) from snapshots")}
+
     async def ask(self, command, *steps, by=None, channel="CGENERAL"):
         """Runs a slash command whose conversation the model answers with these steps."""
         script = self.model.script(*steps)
@@ -190,9 +195,11 @@ class Conversation:
     async def sees(self, *texts, button=None):
         """Waits for a message of Aval's, other than the first, that shows all of these."""
 
+        def has_button(message):
+            return not button or button in message.buttons
+
         def matches(message):
-            shows = all(text in message.shown for text in texts) and button in (None, *message.buttons)
-            return shows and message is not self.root
+            return message is not self.root and all(text in message.shown for text in texts) and has_button(message)
 
         def look():
             assert not self.bot.model.rejected
