@@ -62,7 +62,6 @@ def _message(message: Message) -> Json:
         "ephemeral": bool(message.visible_to),
         "text": message.text,
         "blocks": message.blocks,
-        "attachments": message.attachments,
         "files": [_file(file) for file in message.files],
         "mentions": message.mentions,
     }

@@ -12,15 +12,16 @@ METADATA_SIZE = 8_000
 
 
 def accept_content(arguments: Json) -> Json:
-    """The text, blocks and attachments of a call, as fields of a message."""
+    """The text and blocks of a call, as fields of a message."""
     text = arguments.get("text") or ""
     if not isinstance(text, str):
         raise Violation("invalid_arguments", "text must be a string")
     blocks = accept_blocks(arguments.get("blocks") or [])
-    attachments = arguments.get("attachments") or []
-    if not (text.strip() or blocks or attachments):
+    if arguments.get("attachments"):
+        raise Violation("invalid_attachments", "the playground cannot draw them")
+    if not (text.strip() or blocks):
         raise Violation("no_text")
-    return {"text": text[:POST_TEXT], "blocks": blocks, "attachments": attachments}
+    return {"text": text[:POST_TEXT], "blocks": blocks}
 
 
 def accept_metadata(metadata: object) -> Json | None:

@@ -90,12 +90,7 @@ class Methods:
         return {"channel": channel.to_json()}
 
     def joined_channels(self, arguments: Json) -> Json:
-        """Of the bot, or of a person, whose private channels are told only if the bot is in them too."""
-        user = arguments.get("user", BOT_USER_ID)
-        joined = [
-            each for each in self._channels(arguments) if each.member or (user != BOT_USER_ID and not each.private)
-        ]
-        return page_of("channels", [each.to_json() for each in joined], arguments)
+        return page_of("channels", [each.to_json() for each in self._joined(arguments)], arguments)
 
     def history(self, arguments: Json) -> Json:
         channel = self._readable(arguments)
@@ -185,24 +180,19 @@ class Methods:
         shares: dict[str, Json] = {}
         for message in self.workspace.messages:
             if file in message.files:
-                audience = "private" if self.workspace.channels[message.channel].private else "public"
+                audience = "public" if self.workspace.channels[message.channel].kind == "channel" else "private"
                 share = {"ts": message.ts} | ({"thread_ts": message.thread_ts} if message.thread_ts else {})
                 shares.setdefault(audience, {})[message.channel] = [share]
         return {"file": {**file.to_json(), "shares": shares}}
 
-    def _channels(self, arguments: Json) -> list[Channel]:
+    def _joined(self, arguments: Json) -> list[Channel]:
         kinds = {"public_channel": "channel", "private_channel": "group", "im": "im", "mpim": "mpim"}
         wanted = [kinds.get(name.strip()) for name in arguments.get("types", "public_channel").split(",")]
         if None in wanted:
             raise Violation("invalid_types")
         for kind in wanted:
             self._require(f"{kind}:read" if kind in ("im", "mpim") else f"{kind}s:read")
-        return [
-            channel
-            for channel in self.workspace.channels.values()
-            if channel.kind in wanted and (channel.member or not channel.private)
-            if not (channel.archived and _flag(arguments, "exclude_archived"))
-        ]
+        return [channel for channel in self.workspace.channels.values() if channel.kind in wanted]
 
     def _public_thread(self, message: Message) -> list[Message]:
         return [each for each in self.workspace.thread(message) if not each.visible_to]
@@ -224,7 +214,7 @@ class Methods:
     def _listed(self, messages: list[Message], arguments: Json) -> list[Json]:
         listed = []
         for message in (message for message in messages if not message.visible_to):
-            entry = message.to_json(with_metadata=_flag(arguments, "include_all_metadata"))
+            entry = message.to_json(with_metadata=flag(arguments, "include_all_metadata"))
             thread = self._public_thread(message)
             if not message.thread_ts and len(thread) > 1:
                 entry |= {"thread_ts": message.ts, "reply_count": len(thread) - 1, "latest_reply": thread[-1].ts}
@@ -244,25 +234,18 @@ class Methods:
 
     def _visible(self, id: str) -> Channel:
         channel = self.workspace.channels.get(id)
-        if channel is None or (channel.private and not channel.member):
+        if channel is None:
             raise ApiError("channel_not_found")
         return channel
 
     def _readable(self, arguments: Json) -> Channel:
         channel = self._visible(required(arguments, "channel"))
         self._require(channel.scope("history"))
-        if not channel.member:
-            raise ApiError("not_in_channel")
         return channel
 
     def _writable(self, id: str) -> Channel:
         person = self.workspace.people.get(id)
-        channel = self._visible(person.dm if person else id)
-        if channel.archived:
-            raise ApiError("is_archived")
-        if not channel.member and "chat:write.public" not in self.workspace.manifest.scopes:
-            raise ApiError("not_in_channel")
-        return channel
+        return self._visible(person.dm if person else id)
 
     def _message(self, channel: Channel, ts: str) -> Message:
         message = self.workspace.find(channel.id, ts)
@@ -278,7 +261,7 @@ def required(arguments: Json, name: str) -> str:
     return value
 
 
-def _flag(arguments: Json, name: str) -> bool:
+def flag(arguments: Json, name: str) -> bool:
     return arguments.get(name) in (True, "1", "true")
 
 
@@ -291,7 +274,7 @@ def _number(arguments: Json, name: str, default: float) -> float:
 
 def _between(messages: list[Message], arguments: Json) -> list[Message]:
     oldest, latest = _number(arguments, "oldest", 0), _number(arguments, "latest", float("inf"))
-    ends = (oldest, latest) if _flag(arguments, "inclusive") else ()
+    ends = (oldest, latest) if flag(arguments, "inclusive") else ()
     return [message for message in messages if oldest < float(message.ts) < latest or float(message.ts) in ends]
 
 

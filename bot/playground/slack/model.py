@@ -23,18 +23,16 @@ def new_id(prefix: str) -> str:
 
 @dataclass
 class Channel:
+    """A public channel that the bot is in, or a direct message."""
+
     id: str
     name: str
-    member: bool = True
-    """Whether the bot is in it."""
-    private: bool = False
-    archived: bool = False
     user: str | None = None
     """For a direct message, the person who has it with the bot."""
 
     @property
     def kind(self) -> str:
-        return "im" if self.user else "group" if self.private else "channel"
+        return "im" if self.user else "channel"
 
     def scope(self, access: str) -> str:
         return f"{'im' if self.user else self.kind + 's'}:{access}"
@@ -42,17 +40,8 @@ class Channel:
     def to_json(self) -> Json:
         if self.user:
             return {"id": self.id, "is_im": True, "is_archived": False, "user": self.user}
-        return {
-            "id": self.id,
-            "name": self.name,
-            "is_channel": True,
-            "is_im": False,
-            "is_private": self.private,
-            "is_archived": self.archived,
-            "is_member": self.member,
-            "is_shared": False,
-            "is_ext_shared": False,
-        }
+        is_not = dict.fromkeys(("is_im", "is_private", "is_archived", "is_shared", "is_ext_shared"), False)
+        return {"id": self.id, "name": self.name, "is_channel": True, "is_member": True, **is_not}
 
 
 @dataclass
@@ -103,7 +92,6 @@ class Message:
     user: str
     text: str = ""
     blocks: list[Json] = field(default_factory=list, repr=False)
-    attachments: list[Json] = field(default_factory=list, repr=False)
     files: list[File] = field(default_factory=list)
     thread_ts: str | None = None
     """The root's `ts`, for a reply."""
@@ -130,7 +118,6 @@ class Message:
             "app_id": APP_ID if self.bot_id == BOT_ID else None,
             "thread_ts": self.thread_ts,
             "blocks": self.blocks or typed,
-            "attachments": self.attachments,
             "files": [file.to_json() for file in self.files],
             "metadata": self.metadata if with_metadata else None,
         }

@@ -207,7 +207,7 @@ class Person:
 
     def _channel(self, id: str) -> Channel:
         channel = self.workspace.channels.get(id)
-        if channel is None or channel.archived or channel.user not in (None, self.id):
+        if channel is None or channel.user not in (None, self.id):
             raise Impossible(f"{self.name} cannot write in {id}.")
         return channel
 

@@ -47,13 +47,13 @@ class Workspace:
 
     def add_person(self, id: str, name: str, *, team_id: str = TEAM_ID) -> Person:
         person = self.people[id] = Person(self, id, name, team_id)
-        self.channels[person.dm] = Channel(person.dm, self.manifest.name, private=True, user=id)
+        self.channels[person.dm] = Channel(person.dm, self.manifest.name, user=id)
         self.names[id] = name
         self.changed()
         return person
 
-    def add_channel(self, id: str, name: str, member: bool = True, private: bool = False) -> Channel:
-        self.channels[id] = Channel(id, name, member, private)
+    def add_channel(self, id: str, name: str) -> Channel:
+        self.channels[id] = Channel(id, name)
         self.names[id] = name
         self.changed()
         return self.channels[id]
@@ -133,14 +133,14 @@ class Workspace:
     def _emit(self, message: Message, event: Json) -> list[asyncio.Task[None]]:
         channel = self.channels[message.channel]
         subscription = "message.im" if channel.user else f"message.{channel.kind}s"
-        if message.visible_to or not channel.member or subscription not in self.manifest.events:
+        if message.visible_to or subscription not in self.manifest.events:
             return []
         place = {"channel": channel.id, "channel_type": channel.kind, "event_ts": event["ts"]}
         return [self.delivery.publish(event | place)]
 
     def _emit_mention(self, message: Message) -> list[asyncio.Task[None]]:
         channel = self.channels[message.channel]
-        heard = channel.member and not channel.user and not message.visible_to and "app_mention" in self.manifest.events
+        heard = not channel.user and not message.visible_to and "app_mention" in self.manifest.events
         if not heard or message.user == BOT_USER_ID or BOT_USER_ID not in message.mentions:
             return []
         event = self._wire(message) | {"type": "app_mention", "channel": channel.id, "event_ts": message.ts}

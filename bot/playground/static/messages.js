@@ -110,7 +110,6 @@ function describe(item, pane, continued, replies) {
       {},
       !continued && byline(item),
       item.blocks.length ? blocks(item.blocks, surface) : item.text && h("div.prose", {}, mrkdwn(item.text)),
-      item.attachments.map((each) => attachment(each, surface)),
       item.files.map(sharedFile),
       replies && threadSummary(item, replies),
     ),
@@ -128,22 +127,6 @@ function byline({ user, isApp, ts, ephemeral }) {
     isApp && h("span.tag", {}, "App"),
     h("time", {}, clock(ts)),
     ephemeral && h("span.private", {}, icon("eye"), "Only visible to you"),
-  );
-}
-
-function attachment({ pretext, title, text, fields = [], footer, blocks: list }, surface) {
-  const lines = [
-    pretext,
-    title && `*${title}*`,
-    text,
-    ...fields.map((field) => `*${field.title}* ${field.value}`),
-    footer,
-  ];
-  return h(
-    "blockquote",
-    {},
-    h("div.prose", {}, mrkdwn(lines.filter(Boolean).join("\n"))),
-    list && blocks(list, surface),
   );
 }
 

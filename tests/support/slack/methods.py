@@ -1,4 +1,4 @@
-"""The Web API for what the playground's workspace lacks: groups, addresses, shared channels and the doctor's calls."""
+"""The Web API for what the playground's workspace lacks: groups, other kinds of channel and the doctor's calls."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,16 @@ from aiohttp import web
 
 from bot.playground.slack import methods, model
 from bot.playground.slack.errors import ApiError
-from bot.playground.slack.methods import page_of, required
+from bot.playground.slack.methods import flag, page_of, required
 from bot.playground.slack.model import BOT_USER_ID
 
 
 @dataclass
 class Channel(model.Channel):
+    member: bool = True
+    """Whether the bot is in it."""
+    private: bool = False
+    archived: bool = False
     shared: bool = False
     """With another organisation."""
     restricted: bool = False
@@ -19,9 +23,15 @@ class Channel(model.Channel):
     without: tuple[str, ...] = ()
     """The people whose list of channels lacks it."""
 
+    @property
+    def kind(self):
+        return "group" if self.private else super().kind
+
     def to_json(self):
-        fields = super().to_json()
-        return fields if self.user else fields | {"is_shared": self.shared, "is_ext_shared": self.shared}
+        if self.user:
+            return super().to_json()
+        state = {"is_private": self.private, "is_archived": self.archived, "is_member": self.member}
+        return super().to_json() | state | {"is_shared": self.shared, "is_ext_shared": self.shared}
 
 
 class Methods(methods.Methods):
@@ -70,12 +80,34 @@ class Methods(methods.Methods):
             raise ApiError("message_not_found")
         return message
 
-    def _channels(self, arguments):
+    def _joined(self, arguments):
+        """Of the bot, or of a person, whose private channels are told only if the bot is in them too."""
         user = arguments.get("user", BOT_USER_ID)
-        return [each for each in super()._channels(arguments) if user not in each.without]
+        return [
+            channel
+            for channel in super()._joined(arguments)
+            if channel.member or (user != BOT_USER_ID and not channel.private)
+            if user not in channel.without and not (channel.archived and flag(arguments, "exclude_archived"))
+        ]
+
+    def _visible(self, id):
+        channel = super()._visible(id)
+        if channel.private and not channel.member:
+            raise ApiError("channel_not_found")
+        return channel
+
+    def _readable(self, arguments):
+        channel = super()._readable(arguments)
+        if not channel.member:
+            raise ApiError("not_in_channel")
+        return channel
 
     def _writable(self, id):
         channel = super()._writable(id)
+        if channel.archived:
+            raise ApiError("is_archived")
         if channel.restricted:
             raise ApiError("restricted_action")
+        if not channel.member and "chat:write.public" not in self.workspace.manifest.scopes:
+            raise ApiError("not_in_channel")
         return channel

@@ -25,6 +25,12 @@ class Person(slack.Person):
         await self.workspace.announce(message)
         return message
 
+    def _channel(self, id):
+        channel = super()._channel(id)
+        if channel.archived:
+            raise Impossible(f"{self.name} cannot write in {id}.")
+        return channel
+
     async def command(self, line, channel="CGENERAL"):
         await super().command(line, channel)
 

@@ -10,6 +10,7 @@ from bot.playground.slack.markup import TOKEN, escape, token_span, unescape
 @dataclass(eq=False, kw_only=True)
 class Message(slack.Message):
     names: dict = field(repr=False)
+    attachments: list = field(default_factory=list, repr=False)
     edited: str | None = None
 
     @property
@@ -29,6 +30,8 @@ class Message(slack.Message):
 
     def to_json(self, **how):
         fields = super().to_json(**how)
+        if self.attachments:
+            fields["attachments"] = self.attachments
         if self.edited:
             fields["edited"] = {"user": self.user, "ts": self.edited}
         if self.subtype == "bot_message":

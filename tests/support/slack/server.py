@@ -62,13 +62,20 @@ class Slack(slack.Slack):
         return person
 
     def add_channel(self, id, name, **details):
-        self.channels[id] = Channel(**vars(super().add_channel(id, name, **details)))
+        self.channels[id] = Channel(**vars(super().add_channel(id, name)), **details)
         return self.channels[id]
 
-    def post(self, channel, user, **fields):
+    def post(self, channel, user, attachments=(), **fields):
         message = Message(**vars(super().post(channel, user, **fields)), names=self.names)
+        message.attachments = list(attachments)
         self.messages[-1] = message
         return message
+
+    def _emit(self, message, event):
+        return super()._emit(message, event) if self.channels[message.channel].member else []
+
+    def _emit_mention(self, message):
+        return super()._emit_mention(message) if self.channels[message.channel].member else []
 
     def new_view(self, view):
         return View(view, names=self.names)
