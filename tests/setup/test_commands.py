@@ -13,10 +13,7 @@ def aval(*arguments, **options):
     return subprocess.run([sys.executable, "-m", "bot", *arguments], capture_output=True, text=True, **options)
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [(None, "cannot be read"), ("[team.a]", "Did you mean `teams`?"), ("[teams.a]", "SLACK_BOT_TOKEN")],
-)
+@pytest.mark.parametrize(("text", "message"), [(None, "cannot be read"), ("[teams.a]", "SLACK_BOT_TOKEN")])
 def test_a_start_that_cannot_work_ends_with_a_message(tmp_path, text, message):
     if text:
         (tmp_path / "aval.toml").write_text(text)

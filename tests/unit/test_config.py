@@ -49,6 +49,7 @@ def load(tmp_path, text):
         ('[teams.a]\nchannels = ["C1"]\n[teams.b]\nchannels = ["C1"]', "C1 is in both teams.a and teams.b"),
         ('[teams.a]\nchannels = ["C1"]\n[teams.b]', "teams.b.channels is needed"),
         ("", "teams is missing"),
+        ("[team.a]", "Did you mean `teams`?"),
         ("[teams.a]\nx = ", "not valid TOML"),
         ("data_dir = “data”\n[teams.a]", "(at line 1, column 12). Correct it. Text needs straight quotes"),
         ('data_dir = "~data"\n[teams.a]', "data_dir starts with ~data, which is nobody's home folder"),
