@@ -144,7 +144,7 @@ class PathPolicy:
         """What only the base can tell a write tool. `screen` refuses the same when the work is collected."""
         if not (base := self._base):
             return None
-        if names.folders_of([change.path]).intersection(base.submodules):
+        if names.folders_of([change.path]).intersection(base.items.submodules):
             return "it is inside a submodule, which Aval does not fetch"
         return (await _meant_for_lfs([change], base.mirror, base.tree)).get(change.path)
 

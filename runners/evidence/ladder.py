@@ -89,7 +89,7 @@ def _conclude(report: Report, verdicts: Sequence[Verdict]) -> None:
 
 
 async def _not_fetched(delta: Delta) -> list[str]:
-    kinds = {"submodules": delta.new.submodules, "Git LFS files": await delta.new.lfs_pointers()}
+    kinds = {"submodules": delta.new.items.submodules, "Git LFS files": await delta.new.lfs_pointers()}
     return [f"{kind}, which were not fetched ({some(paths, 3)})" for kind, paths in kinds.items() if paths]
 
 

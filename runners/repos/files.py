@@ -28,10 +28,6 @@ class Files:
                 folders.add(path)
         return folders
 
-    @property
-    def submodules(self) -> list[str]:
-        return self.items.submodules
-
     async def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         """Those of the paths that are regular files here."""
         found = {path: self.items[path] for path in paths if path in self.items}

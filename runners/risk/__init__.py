@@ -55,7 +55,7 @@ def runs_as_script(command: str, text: str) -> bool:
 
 
 def _notes_on(command: str) -> Notes:
-    survey = Survey(command, ())
+    survey = Survey(command)
     _finish(survey)
     return survey.notes
 

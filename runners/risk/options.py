@@ -32,7 +32,7 @@ class Arguments:
         return self.operands[0] if self.operands else ""
 
     def has(self, *names: str) -> bool:
-        return not self.names.isdisjoint(names)
+        return any(name in names for name, _, _ in self.options)
 
     def values(self, *names: str) -> list[str]:
         return [value for name, _, value in self.options if name in names]
@@ -71,16 +71,13 @@ class _Parser:
 
     def _check_unknown(self, word: str) -> None:
         tool = self.found.tool
-        if tool.trusts_words or (tool.trusts_names and _FILE_NAMES.fullmatch(word)) or self._settled():
+        is_settled = tool.settled_by and self.found.has(*tool.settled_by.split())
+        if tool.trusts_words or (tool.trusts_names and _FILE_NAMES.fullmatch(word)) or is_settled:
             return
         # A negative number starts a cluster of options: `$((-4))ofile` is `-4 -o file` to curl.
         clusters = _NUMBER_FIRST.match(word) and any(name[1:].isdigit() for name in tool.options)
         if (may_be_option(word) or clusters) and (tool.guarded or tool.verbs):
             self._doubt("has a word of unknown value, which could be an option")
-
-    def _settled(self) -> bool:
-        names = self.found.tool.settled_by
-        return bool(names) and self.found.has(*names.split())
 
     def _operand(self, word: str) -> None:
         found = self.found

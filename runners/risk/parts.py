@@ -25,9 +25,7 @@ def unwrapped(command: str) -> Sequence[str]:
 
 
 class _PartSurvey(Survey):
-    def __init__(self, command: str) -> None:
-        super().__init__(command, ())
-        self.innermost: Sequence[str] = ()
+    innermost: Sequence[str] = ()
 
     def report(self, level: Level, part: str, what: str) -> None:
         if not _SHOWS_SECRETS.match(what):

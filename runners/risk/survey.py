@@ -19,7 +19,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 
 class Survey:
-    def __init__(self, command: str, rules: Sequence[Rule]) -> None:
+    def __init__(self, command: str, rules: Sequence[Rule] = ()) -> None:
         self.notes = Notes(command)
         self.rules = rules
         self.worst = Rating(READ, "It only reads.")

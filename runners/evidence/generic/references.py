@@ -146,7 +146,7 @@ class Modules:
             for folder, spec in self.ignores.items()
             for ending in ("", "/", suffix)
         )
-        in_submodule = any(f"{path}/".startswith(f"{folder}/") for folder in self.files.submodules)
+        in_submodule = any(f"{path}/".startswith(f"{folder}/") for folder in self.files.items.submodules)
         is_native = suffix == ".py" and posixpath.basename(path).startswith("_") and "Cargo.toml" in self.files
         is_version = suffix == ".py" and path.endswith("/_version")
         return "built" if is_ignored or in_submodule or is_native or is_version or BUILT.search(path) else "missing"

@@ -126,7 +126,7 @@ def unzip(call: Call, arguments: Arguments) -> None:
         call.show(member)
 
 
-_TAR_FLAGS = re.compile(r"[tdxcOvzjJZaphPlk]*")
+_TAR_CLUSTER = re.compile(r"-([tdxcOvzjJZaphPlk]*)(?:([fC])(.*))?")
 _TAR_OPTIONS = re.compile(
     r"--(list|diff|compare|create|extract|to-stdout|verbose|gzip|gunzip|bzip2|xz|zstd|lzma|auto-compress|wildcards"
     r"|no-anchored|numeric-owner|full-time|totals|utc|(exclude|strip-components|directory)=.*)"
@@ -158,7 +158,7 @@ def tar(call: Call) -> None:
             archive = word.removeprefix("--file=")
         elif _TAR_OPTIONS.fullmatch(word) and not may_be_option(word.lstrip("-")):
             modes += _TAR_MODES.get(word, "")
-        elif short := re.fullmatch(rf"-({_TAR_FLAGS.pattern})(?:([fC])(.*))?", word):
+        elif short := _TAR_CLUSTER.fullmatch(word):
             flags, option, value = short.groups(default="")
             modes += flags
             if option and not value and words:
