@@ -31,12 +31,13 @@ from runners.repos.forges import Forge
             {"repo": "git@gitlab.test:lab/a.git", "forge_api_url": "https://gitlab.test/lab/api/v4"},
             Forge("gitlab", "https://gitlab.test/lab/api/v4", "lab/a"),
         ),
-        ({"repo": "Work:acme/web.git"}, Forge("github", "https://api.github.com", "acme/web")),
-        ({"repo": "git@github.com-shop:acme/web.git"}, Forge("github", "https://api.github.com", "acme/web")),
-        ({"repo": "git@gitea.inside:a/b.git"}, Forge("gitea", "https://gitea.inside/api/v1", "a/b")),
     ],
 )
 async def test_the_forge_follows_from_the_address(settings, forge, monkeypatch):
+    await assert_found(settings, forge, monkeypatch)
+
+
+async def assert_found(settings, forge, monkeypatch):
     async def only_the_right_one_answers(asked, token):
         if asked != forge:
             raise Problem("No answer.")
@@ -48,10 +49,9 @@ async def test_the_forge_follows_from_the_address(settings, forge, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def ssh_aliases(tmp_path, monkeypatch):
-    aliases = "Host Work github.com-shop\n HostName github.com\nHost gitea.inside\n HostName 127.0.0.1\n"
-    (tmp_path / "ssh").write_text(aliases)
-    monkeypatch.setenv("GIT_SSH_COMMAND", f"ssh -F {tmp_path}/ssh")
+def no_ssh(monkeypatch):
+    """Aliases need the real one, and are in tests/network/test_ssh_aliases.py."""
+    monkeypatch.setenv("GIT_SSH_COMMAND", "true")
 
 
 @pytest.mark.parametrize("repo", ["https://example.com/a/b.git", "/srv/github/web.git", "git@example.com:a/b.git"])
