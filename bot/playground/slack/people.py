@@ -14,6 +14,7 @@ from bot.playground.slack.model import APP_ID, SLACKBOT, TEAM_ID, Channel, Messa
 if TYPE_CHECKING:
     from bot.playground.slack.workspace import Workspace
 
+LONGEST_ENTRY = 3000
 NO_FIELD = ""
 """The key of an error that belongs to a whole modal."""
 
@@ -45,10 +46,8 @@ class Person:
         return self.team_id != TEAM_ID
 
     def sees(self, message: Message) -> bool:
-        return message.visible_to in (None, self.id) and self.workspace.channels[message.channel].user in (
-            None,
-            self.id,
-        )
+        channel = self.workspace.channels[message.channel]
+        return message.visible_to in (None, self.id) and channel.user in (None, self.id)
 
     def to_json(self) -> Json:
         """As in Slack, `is_stranger` does not give away an outsider who shares a channel: `team_id` does."""
@@ -220,9 +219,8 @@ def _incomplete(modal: View) -> dict[str, str]:
     errors = {}
     for block, element in controls(modal.blocks):
         value = modal.value(block, element)
-        shortest, longest = element.get("min_length", 0), element.get("max_length", 3000)
         if block["type"] == "input" and not value and not block.get("optional"):
             errors[block["block_id"]] = "Please complete this required field."
-        elif value and not shortest <= len(value) <= longest:
-            errors[block["block_id"]] = f"Enter between {shortest} and {longest} characters."
+        elif value and len(value) > LONGEST_ENTRY:
+            errors[block["block_id"]] = f"Enter at most {LONGEST_ENTRY} characters."
     return errors

@@ -70,7 +70,6 @@ class Button(Control):
     value: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
     url: Url | None = None
     style: Literal["primary", "danger"] | None = None
-    accessibility_label: Annotated[str, Field(max_length=75)] | None = None
 
     @model_validator(mode="after")
     def fits(self) -> Self:
@@ -83,7 +82,6 @@ class Select(Control):
     options: Annotated[list[Option], Field(min_length=1, max_length=100)]
     initial_option: Option | None = None
     placeholder: Plain | None = None
-    focus_on_load: bool = False
 
     @model_validator(mode="after")
     def fits(self) -> Self:
@@ -99,9 +97,6 @@ class TextInput(Shape):
     initial_value: Annotated[str, Field(max_length=3000)] | None = None
     placeholder: Plain | None = None
     multiline: bool = False
-    min_length: Annotated[int, Field(ge=0, le=3000)] = 0
-    max_length: Annotated[int, Field(ge=1, le=3000)] = 3000
-    focus_on_load: bool = False
 
     @model_validator(mode="after")
     def fits(self) -> Self:
@@ -129,7 +124,6 @@ class LinkSpan(Span):
     type: Literal["link"]
     url: Url
     text: Filled | None = None
-    unsafe: bool = False
 
 
 class UserSpan(Span):
@@ -148,14 +142,11 @@ class RichSection(Shape):
 class RichQuote(Shape):
     type: Literal["rich_text_quote"]
     elements: Spans
-    border: Literal[0, 1] = 0
 
 
 class RichPreformatted(Shape):
     type: Literal["rich_text_preformatted"]
     elements: Annotated[list[Annotated[TextSpan | LinkSpan, Field(discriminator="type")]], Field(min_length=1)]
-    border: Literal[0, 1] = 0
-    language: Filled | None = None
 
 
 class RichList(Shape):
@@ -164,7 +155,6 @@ class RichList(Shape):
     elements: Annotated[list[RichSection], Field(min_length=1)]
     indent: Annotated[int, Field(ge=0, le=8)] = 0
     offset: Annotated[int, Field(ge=0)] = 0
-    border: Literal[0, 1] = 0
 
 
 RichPart = Annotated[RichSection | RichQuote | RichPreformatted | RichList, Field(discriminator="type")]
@@ -178,7 +168,6 @@ class Section(Block):
     type: Literal["section"]
     text: Text
     accessory: Annotated[Button | Select, Field(discriminator="type")] | None = None
-    expand: bool = False
 
 
 class Header(Block):
@@ -223,13 +212,12 @@ class Input(Block):
     type: Literal["input"]
     label: Plain
     element: Annotated[TextInput | Select, Field(discriminator="type")]
-    hint: Plain | None = None
     optional: bool = False
     dispatch_action: bool = False
 
     @model_validator(mode="after")
     def fits(self) -> Self:
-        limit(2000, label=self.label, hint=self.hint)
+        limit(2000, label=self.label)
         return self
 
 

@@ -56,6 +56,5 @@ function input(block, surface) {
     h("label", { for: target }, plain(block.label.text), block.optional && h("span.quiet", {}, " (optional)")),
     control(block.element, block, surface),
     error && h("p.error", { role: "alert" }, error),
-    block.hint && h("p.hint", {}, plain(block.hint.text)),
   );
 }

@@ -26,7 +26,6 @@ function button(at) {
   const properties = {
     key: label,
     class: ["button", element.style],
-    "aria-label": element.accessibility_label,
     "aria-busy": state.busy.has(at.id),
     onclick: () => use(at, null),
   };
@@ -65,7 +64,6 @@ function described({ element, block, surface, id }, fallback) {
     id: block.label && id,
     "aria-label": block.label ? plain(block.label.text) : fallback,
     "aria-invalid": Boolean(state.errors[surface.id]?.[block.block_id]),
-    "data-focus": element.focus_on_load,
   };
 }
 

@@ -79,8 +79,7 @@ export function richText(part) {
     const items = part.elements.map((item) => h("li", {}, item.elements.map(styledSpan)));
     const tag = part.style === "ordered" ? "ol" : "ul";
     const list = h(tag, { start: (part.offset ?? 0) + 1, "data-indent": part.indent ?? 0 }, items);
-    const indented = Array.from({ length: part.indent ?? 0 }).reduce((inner) => h("div.indent", {}, inner), list);
-    return part.border ? h("blockquote", {}, indented) : indented;
+    return Array.from({ length: part.indent ?? 0 }).reduce((inner) => h("div.indent", {}, inner), list);
   }
   const spans = part.elements.map(styledSpan);
   if (part.type === "rich_text_preformatted") return h("pre", { tabindex: 0 }, spans);
