@@ -5,8 +5,10 @@ import pytest
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
+from bot.playground.slack.blocks import accept_view
+from bot.playground.slack.errors import Violation
 from bot.playground.slack.markup import mark_up
-from tests.playground.kit import actions, button, menu, modal, rich, section
+from tests.playground.kit import actions, button, field, menu, modal, mrkdwn, plain, rich, section
 
 
 @pytest.mark.parametrize(
@@ -31,6 +33,34 @@ async def test_bad_blocks_are_rejected(slack, client, blocks, error):
         await client.chat_postMessage(channel="COPS", text="x", blocks=blocks)
     assert [call.error for call in slack.rejected] == [error]
     assert not slack.messages
+
+
+@pytest.mark.parametrize(
+    ("most", "view_with"),
+    [
+        (24, lambda text: modal() | {"submit": plain(text)}),
+        (24, lambda text: modal() | {"close": plain(text)}),
+        (30, lambda text: confirming(confirm=plain(text))),
+        (30, lambda text: confirming(deny=plain(text))),
+        (75, lambda text: modal(actions(button(text)))),
+        (75, lambda text: modal(actions(menu("static_select", "a", text)))),
+        (100, lambda text: confirming(title=plain(text))),
+        (150, lambda text: modal({"type": "header", "text": plain(text)})),
+        (150, lambda text: modal(actions(menu("static_select", "a", "A", placeholder=plain(text))))),
+        (150, lambda text: modal(field("A", {"type": "plain_text_input", "placeholder": plain(text)}))),
+        (300, lambda text: confirming(text=mrkdwn(text))),
+        (2000, lambda text: modal(field("A") | {"label": plain(text)})),
+    ],
+)
+def test_each_text_has_its_limit(most, view_with):
+    accept_view(view_with("x" * most), "modal")
+    with pytest.raises(Violation, match=f"the limit is {most}$"):
+        accept_view(view_with("x" * (most + 1)), "modal")
+
+
+def confirming(**texts):
+    usual = dict.fromkeys(("title", "text", "confirm", "deny"), plain("Sure"))
+    return modal(actions(button("Go", confirm=usual | texts)))
 
 
 async def test_a_modals_title_is_short(slack, client, dev):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Filled = Annotated[str, Field(min_length=1)]
 Identifier = Annotated[str, Field(min_length=1, max_length=255)]
@@ -28,35 +28,26 @@ class Mrkdwn(Shape):
 Text = Annotated[Plain | Mrkdwn, Field(discriminator="type")]
 
 
-def limit(length: int, **texts: Plain | Mrkdwn | None) -> None:
-    for name, text in texts.items():
-        if text and len(text.text) > length:
-            raise ValueError(f"{name} has {len(text.text)} characters; the limit is {length}")
+def at_most(length: int) -> AfterValidator:
+    def fits(text: Plain | Mrkdwn) -> Plain | Mrkdwn:
+        if len(text.text) > length:
+            raise ValueError(f"has {len(text.text)} characters; the limit is {length}")
+        return text
+
+    return AfterValidator(fits)
 
 
 class Confirm(Shape):
-    title: Plain
-    text: Text
-    confirm: Plain
-    deny: Plain
+    title: Annotated[Plain, at_most(100)]
+    text: Annotated[Text, at_most(300)]
+    confirm: Annotated[Plain, at_most(30)]
+    deny: Annotated[Plain, at_most(30)]
     style: Literal["primary", "danger"] = "primary"
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        limit(100, title=self.title)
-        limit(300, text=self.text)
-        limit(30, confirm=self.confirm, deny=self.deny)
-        return self
 
 
 class Option(Shape):
-    text: Plain
+    text: Annotated[Plain, at_most(75)]
     value: Annotated[str, Field(min_length=1, max_length=150)]
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        limit(75, text=self.text)
-        return self
 
 
 class Control(Shape):
@@ -66,26 +57,20 @@ class Control(Shape):
 
 class Button(Control):
     type: Literal["button"]
-    text: Plain
+    text: Annotated[Plain, at_most(75)]
     value: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
     url: Url | None = None
     style: Literal["primary", "danger"] | None = None
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        limit(75, text=self.text)
-        return self
 
 
 class Select(Control):
     type: Literal["static_select"]
     options: Annotated[list[Option], Field(min_length=1, max_length=100)]
     initial_option: Option | None = None
-    placeholder: Plain | None = None
+    placeholder: Annotated[Plain, at_most(150)] | None = None
 
     @model_validator(mode="after")
-    def fits(self) -> Self:
-        limit(150, placeholder=self.placeholder)
+    def starts_with_an_option(self) -> Self:
         if self.initial_option and self.initial_option not in self.options:
             raise ValueError("initial_option must equal one of the options")
         return self
@@ -95,13 +80,8 @@ class TextInput(Shape):
     type: Literal["plain_text_input"]
     action_id: Identifier | None = None
     initial_value: Annotated[str, Field(max_length=3000)] | None = None
-    placeholder: Plain | None = None
+    placeholder: Annotated[Plain, at_most(150)] | None = None
     multiline: bool = False
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        limit(150, placeholder=self.placeholder)
-        return self
 
 
 class Style(Shape):
@@ -172,12 +152,7 @@ class Section(Block):
 
 class Header(Block):
     type: Literal["header"]
-    text: Plain
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        limit(150, text=self.text)
-        return self
+    text: Annotated[Plain, at_most(150)]
 
 
 class Divider(Block):
@@ -210,15 +185,10 @@ class RichText(Block):
 
 class Input(Block):
     type: Literal["input"]
-    label: Plain
+    label: Annotated[Plain, at_most(2000)]
     element: Annotated[TextInput | Select, Field(discriminator="type")]
     optional: bool = False
     dispatch_action: bool = False
-
-    @model_validator(mode="after")
-    def fits(self) -> Self:
-        limit(2000, label=self.label)
-        return self
 
 
 AnyBlock = Annotated[Section | Header | Divider | Context | Actions | RichText | Input, Field(discriminator="type")]
@@ -251,13 +221,12 @@ class Home(ViewSurface):
 
 class Modal(ViewSurface):
     type: Literal["modal"]
-    title: Plain
-    submit: Plain | None = None
-    close: Plain | None = None
+    title: Annotated[Plain, at_most(24)]
+    submit: Annotated[Plain, at_most(24)] | None = None
+    close: Annotated[Plain, at_most(24)] | None = None
 
     @model_validator(mode="after")
-    def fits(self) -> Self:
-        limit(24, title=self.title, submit=self.submit, close=self.close)
+    def can_be_submitted(self) -> Self:
         if not self.submit and any(isinstance(block, Input) for block in self.blocks):
             raise ValueError("a modal with inputs needs submit")
         return self
