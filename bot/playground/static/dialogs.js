@@ -101,7 +101,7 @@ function dialog(properties, ...children) {
 }
 
 function focusFirstInput(element) {
-  const candidates = ["[data-focus]", "textarea, input:not([type])", "input, select"];
+  const candidates = ["textarea, input:not([type])", "input, select"];
   candidates
     .map((selector) => element.querySelector(selector))
     .find(Boolean)
