@@ -61,6 +61,12 @@ async def test_an_unused_workspace_moves_to_another_tree(lab, memory):
         assert not (await workspace.collect()).changes
 
 
+async def test_a_repository_without_commits_gets_its_first_file(lab, memory):
+    async with prepared(lab.context, await lab.under_test({}, {})) as workspace:
+        await workspace.write("README.md", b"Hi\n")
+        assert (await workspace.collect()).changes == [Change("README.md", FILE, b"Hi\n")]
+
+
 async def test_the_ladder_tells_a_mended_project_from_a_broken_one(lab, memory):
     provide_for_calc(memory)
     mended = await lab.climb(PROJECT, {"calc.py": FIXED})
