@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -18,10 +19,10 @@ from runners.workspace.checkout import Change
 from storage import blobs, changesets, runs
 from storage.models import Changeset, Kind, Person, Run, RunOutcome, RunState, Task
 from storage.models import ChangesetState as State
+from tests.support.memory_sandbox import MemorySandbox
 from tests.support.repos import Repo
 from tests.support.services import coding_thread, services_for
 
-pytestmark = pytest.mark.docker
 FILES = ("a.txt", "b.txt", "c.txt")
 STEPS = 40
 
@@ -33,9 +34,9 @@ class Story:
         self.random = random.Random(seed)
         self.origin = Repo(folder / "origin.git", dict.fromkeys(FILES, "start\n"))
         team = {"roles": {"developer": ["U1"]}, "projects": {"web": {"repo": str(self.origin.path)}}}
-        settings = Settings.model_validate({"data_dir": folder, "teams": {"shop": team}, "coders": {"network": "none"}})
+        settings = Settings.model_validate({"data_dir": folder, "teams": {"shop": team}})
         self.db = db
-        self.services = services_for(settings, self.db)
+        self.services = replace(services_for(settings, self.db), sandbox=MemorySandbox())
         self.worker = Worker(self.services, {**TASKS, (Kind.CODER, Task.TURN): self.coder})
         self.buttons = []
         """Every Approve and Commit anyway that was ever shown."""
@@ -163,3 +164,4 @@ async def test_only_what_was_shown_and_approved_is_committed_and_badges_stay_wit
         await step()
     await story.check()
     assert story.clicked and len(story.shown) > 1
+    story.services.sandbox.assert_all_provided()
