@@ -42,6 +42,7 @@ async def fill(folder, size):
         key, who, at = f"{number:016x}", choose.choice(PEOPLE), now() - timedelta(days=365) * number / size
         where = {
             "team": "shop",
+            "pool": "shop",
             "kind": "coder",
             "target": "web",
             "mode": "fix",

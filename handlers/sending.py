@@ -48,8 +48,8 @@ async def send(chat: Chat, card: Card, thread: Thread, is_overdue: bool) -> None
     if place := card.details.get("left_in"):  # the thread has moved since. This copy of it is never stored.
         thread.channel, thread.ts = place
     await chat.require_served(thread)
-    painted = await _draw(cards.draw, chat, card, thread)
-    drawn = painted or await _draw(plain.draw, chat, card, thread) or plain.apology(card, await to_tell(chat, thread))
+    rendered = await _draw(cards.draw, chat, card, thread)
+    drawn = rendered or await _draw(plain.draw, chat, card, thread) or plain.apology(card, await to_tell(chat, thread))
     # The first post may or may not have arrived, before a crash or a cut connection.
     ts = card.ts or await _posted(chat, card, thread, _tag(card))
     if not card.attempted_at:
@@ -65,7 +65,7 @@ async def send(chat: Chat, card: Card, thread: Thread, is_overdue: bool) -> None
         ts = await _show_somehow(chat, card, thread, ts, drawn, is_overdue)
     async with chat.db.write() as session:
         await outbox.delivered(session, card, ts, digest)
-        if not painted:
+        if not rendered:
             await outbox.note(session, card.id, undrawn=True)
         if card.kind == CardKind.WORKFLOW and not card.ts:
             await workflows.nudge(session, thread.id)
@@ -78,11 +78,11 @@ async def to_tell(chat: Chat, thread: Thread) -> str:
 
 
 async def _draw(
-    painter: Callable[[CardContext], Awaitable[Drawn]], chat: Chat, card: Card, thread: Thread
+    renderer: Callable[[CardContext], Awaitable[Drawn]], chat: Chat, card: Card, thread: Thread
 ) -> Drawn | None:
     try:
         async with chat.db.read() as session:
-            return await painter(CardContext(session, chat.settings, chat.services.masker, thread, card))
+            return await renderer(CardContext(session, chat.settings, chat.services.masker, thread, card))
     except Exception as error:
         if is_outage(error):
             raise

@@ -1,7 +1,7 @@
 """Commands for servers: their approvals, their results, and the lock that lets one thread change a server.
 
 waiting -> cleared | denied | expired | withdrawn
-cleared -> sent | refused | expired | withdrawn
+cleared -> sent | waiting | refused | expired | withdrawn
 sent    -> done | unknown
 sent    -> cleared | refused | withdrawn (it did not start, or it only reads)
 """

@@ -36,16 +36,16 @@ async def start(context: CheckContext, under_test: TreeUnderTest, tool: CodingTo
 
 
 async def _start(environment: ProjectEnvironment, tool: CodingTool | None, runs_setup: bool) -> None:
-    plan = environment.recipe
+    recipe = environment.recipe
     program = tool and ("claude" if tool.command == presets.CLAUDE_CODE else tool.command[0])
-    environment.recipe = plan if runs_setup else replace(plan, setup=None)
+    environment.recipe = recipe if runs_setup else replace(recipe, setup=None)
     async with environment.workspace(environment.under_test.tree, quietly) as workspace:
         if workspace.setup_failure:
             raise Problem(workspace.setup_failure)
         if not program or (await workspace.bash(f"command -v -- {shlex.quote(program)}")).ok:
             return
-    if plan.setup and not runs_setup:  # which may be what installs the program
-        environment.recipe = plan
+    if recipe.setup and not runs_setup:  # which may be what installs the program
+        environment.recipe = recipe
         await _start(environment, tool, runs_setup=True)
         return
     raise Problem(

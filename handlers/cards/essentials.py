@@ -1,4 +1,4 @@
-"""What a card is about, straight from its row and with no layout, for when its painter fails."""
+"""What a card is about, straight from its row and with no layout, for when its renderer fails."""
 
 import json
 

@@ -20,7 +20,7 @@ GO_ON = "Reply here to ask for it again."
 
 
 async def draw(context: CardContext) -> Drawn:
-    """A painter for any kind of card."""
+    """A renderer for any kind of card."""
     who = await requester(context.session, context.thread)
     text, buttons = await essentials.of(context)
     if not text:

@@ -12,7 +12,7 @@ from runners.sandbox.engine import Container
 from runners.sandbox.refusals import Refused
 
 MAX_FILE_BYTES = 5_000_000
-# What can be kept of unfinished work. A changeset's own limits are lower: see limits.py.
+# What can be kept of unfinished work. A changeset's own limits are lower: see coding/limits.py.
 MAX_KEPT_FILES = 5000
 MAX_KEPT_BYTES = 50_000_000
 LITTER = (

@@ -1,4 +1,4 @@
-"""Slack at its worst. Plain duplicates, failed posts and a channel without the bot are in tests/e2e."""
+"""Slack at its worst. Plain duplicates, failed posts and a channel without the bot are in tests/conversations."""
 
 import asyncio
 

@@ -55,11 +55,11 @@ async def test_an_answer_of_many_stars_holds_no_approval_back(board):
     assert stars in topic.messages[0].shown
 
 
-@pytest.mark.parametrize("trouble", ["painter", "invalid_blocks", "msg_blocks_too_long"])
+@pytest.mark.parametrize("trouble", ["renderer", "invalid_blocks", "msg_blocks_too_long"])
 @pytest.mark.parametrize("kind", DECISIONS)
 async def test_a_card_in_trouble_is_plain_text_and_can_be_decided(board, monkeypatch, kind, trouble):
     topic = await board.topic(Kind.OPS if kind in ("plan", "command") else Kind.CODER)
-    if trouble == "painter":
+    if trouble == "renderer":
         monkeypatch.setitem(cards.RENDERERS, kind, broken)
     else:
         board.slack.fail("chat.postMessage", trouble)
