@@ -40,7 +40,7 @@ def examine(file: Path, names: Collection[str] = ()) -> bool:
             findings.failed(f"Team {name}", f"Not set: {', '.join(unset)}.\nPut each in the environment or in .env.")
         if not team.projects and not team.servers:
             findings.failed(f"Team {name}", "It has nothing to work on.\nAdd a project or a server.")
-    with tempfile.TemporaryDirectory(prefix="aval-doctor-") as folder, findings.showing_progress():
+    with tempfile.TemporaryDirectory(prefix="aval-doctor-") as folder, findings.spinner:
         outbound.adopt(env, settings.ca_bundle, Path(folder))
         asyncio.run(_examine(findings, settings, env, masker, names))
     return findings.conclude(f"aval run{config_option(file)}")

@@ -28,7 +28,7 @@ class Findings:
         """Then passes are only counted, and findings that end in the same advice count as alike."""
         self._masker = masker
         self._console = Console(soft_wrap=True)
-        self._status = self._console.status("")
+        self.spinner = self._console.status("")
         self._counts: Counter[Mark] = Counter()
         self._unlisted = 0
         self._alike: dict[tuple[Mark, str], list[str]] = {}
@@ -52,17 +52,12 @@ class Findings:
     @contextmanager
     def checking(self, subject: str) -> Iterator[None]:
         """A terminal shows what is waited for. Any error is that subject's failure, and the other checks go on."""
-        self._status.update(Text(f"    {subject}..."))
+        self.spinner.update(Text(f"    {subject}..."))
         try:
             yield
         except Exception as error:
             problem = _as_problem(error)
             self.failed(subject, f"{problem.cause}\n{problem.next_step}".strip())
-
-    @contextmanager
-    def showing_progress(self) -> Iterator[None]:
-        with self._status:
-            yield
 
     def conclude(self, start: str) -> bool:
         for (mark, text), (first, *others) in self._alike.items():

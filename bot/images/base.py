@@ -27,20 +27,16 @@ _getting = threading.Lock()
 def base_image() -> str:
     """The name of a base image that the engine holds, after getting one if need be."""
     with _getting:
-        return _found_or_got()
-
-
-def _found_or_got() -> str:
-    for image in (OFFICIAL, BOOTSTRAPPED):
-        if engine.exists(image):
-            return image
-    print(f"Pulling {OFFICIAL}...", flush=True)
-    failure = engine.failure_of("pull", OFFICIAL, timeout=300)
-    if failure is None:
-        return OFFICIAL
-    print(f"No registry gave it: {failure}", flush=True)
-    _bootstrap()
-    return BOOTSTRAPPED
+        for image in (OFFICIAL, BOOTSTRAPPED):
+            if engine.exists(image):
+                return image
+        print(f"Pulling {OFFICIAL}...", flush=True)
+        failure = engine.failure_of("pull", OFFICIAL, timeout=300)
+        if failure is None:
+            return OFFICIAL
+        print(f"No registry gave it: {failure}", flush=True)
+        _bootstrap()
+        return BOOTSTRAPPED
 
 
 def _install_mmdebstrap() -> None:

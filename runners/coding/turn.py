@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 from functools import partial
 
 from runners.active import ActiveRun
@@ -68,7 +68,7 @@ async def _in_one_container(
         await _tell_of_changes(active, repository, start, workspace, container_lost)
         reader = None if tool else await Reader.for_turn(active, project.live)
         toolsets: list[Toolset] = [await stack.enter_async_context(mcp_tools.connected(active))]
-        toolsets.append(await stack.enter_async_context(Capabilities(active, workspace)))
+        toolsets.append(await stack.enter_async_context(aclosing(Capabilities(active, workspace))))
         coder = Coder(active, repository, start, workspace, reader, toolsets)
         talk: Talk = partial(converse, active, coder, coder.clearance)
         if tool:

@@ -5,7 +5,7 @@ import itertools
 import json
 import time
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import asyncssh
 
@@ -13,18 +13,13 @@ from runners.errors import Problem
 from runners.remote.bundle import agent_program, launcher
 from runners.remote.channel import GARBLED, Channel, ChannelLost, Frame
 from runners.remote.far.agent import BANNER, PROTOCOL
+from runners.remote.signing import Signer
 
 START_SECONDS = 30
 
 
-class Signs(Protocol):
-    public: str
-
-    def sign(self, message: bytes) -> str: ...
-
-
 class Session:
-    def __init__(self, server: str, signer: Signs, channel: Channel, greeting: dict[str, Any]) -> None:
+    def __init__(self, server: str, signer: Signer, channel: Channel, greeting: dict[str, Any]) -> None:
         self.server, self.signer, self.channel = server, signer, channel
         self.token = str(greeting["session"])
         # The greeting took time to arrive, so an expiry moved by this falls early rather than late.
@@ -34,7 +29,7 @@ class Session:
         self._numbers = itertools.count()
 
     @classmethod
-    async def open(cls, connection: asyncssh.SSHClientConnection, team: str, name: str, signer: Signs) -> Self:
+    async def open(cls, connection: asyncssh.SSHClientConnection, team: str, name: str, signer: Signer) -> Self:
         """Starts the agent: the one that is sent, or the key's forced command, which does not ask for it."""
         server = f"{team}/{name}"
         program = agent_program(server, signer.public)

@@ -3,10 +3,6 @@
 from aiohttp import ClientHandlerType, ClientMiddlewareType, ClientRequest, ClientResponse
 
 
-def bearer(token: str) -> ClientMiddlewareType:
-    return authorized(f"Bearer {token}")
-
-
 def authorized(header: str) -> ClientMiddlewareType:
     """Only the site that is asked first gets the token, and no other that it redirects to."""
     site = None

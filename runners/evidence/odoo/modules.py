@@ -83,10 +83,6 @@ def is_odoo(project: Project, base: Iterable[str]) -> bool:
     return bool(project.odoo_version or MANIFEST in paths or has_modules)
 
 
-async def series_of(project: Project, *trees: Files) -> int:
-    return (await find_series(project, *trees)).number
-
-
 async def find_series(project: Project, *trees: Files) -> Series:
     """The configured series, else the commonest in the first of the trees whose manifests state or suggest one."""
     if project.odoo_version:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from runners.config.settings import Project
-from runners.evidence.odoo.modules import Module, folder_of, modules_in, series_of
+from runners.evidence.odoo.modules import Module, find_series, folder_of, modules_in
 from runners.repos.files import Delta
 
 
@@ -24,7 +24,7 @@ class Work:
         folders = {module.folder for module in new}
         changed = {folder_of(path, folders) for path in delta.touched}
         touched = [module for module in new if module.folder in changed]
-        series = await series_of(project, delta.old, delta.new)
+        series = (await find_series(project, delta.old, delta.new)).number
         return cls(series, touched, {each.name: each for each in new + touched}, {each.name: each for each in old})
 
     @property

@@ -2,7 +2,6 @@
 
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import Self
 
 from runners.active import ActiveRun
 from runners.agent.inputs import clipped, untrusted
@@ -39,10 +38,7 @@ class Capabilities:
         self._held: dict[str, _Held] = {}
         self._leases = AsyncExitStack()
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         await self._leases.aclose()
 
     def consent_for(self, call: Tool) -> Consent | None:

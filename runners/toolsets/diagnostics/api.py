@@ -11,7 +11,7 @@ import aiohttp
 from runners import outbound
 from runners.config.settings import Live
 from runners.errors import Problem
-from runners.repos.bearer import bearer
+from runners.repos.bearer import authorized
 from storage.models import Json
 
 READING_METHODS = frozenset({"fields_get", "search_count", "search_read"})
@@ -58,7 +58,8 @@ class Odoo:
         return await send(model, method, arguments | {"context": CONTEXT})
 
     async def _json_2(self, model: str, method: str, arguments: Json) -> Any:
-        options = {"headers": {"X-Odoo-Database": self._live.database}, "middlewares": [bearer(self._key)]}
+        signing = authorized(f"Bearer {self._key}")
+        options = {"headers": {"X-Odoo-Database": self._live.database}, "middlewares": [signing]}
         status, answer = await self._request("POST", f"/json/2/{model}/{method}", json=arguments, **options)
         if status == 401:
             raise self._key_refused()
