@@ -41,11 +41,9 @@ class Urgency(IntEnum):
 _FIND = select(Card).where(Card.kind == bindparam("kind"), Card.subject == bindparam("subject"))
 
 
-async def show(
-    session: AsyncSession, thread_id: str, kind: CardKind, subject: str, urgency: Urgency = Urgency.BUTTONS
-) -> None:
+async def show(session: AsyncSession, thread_id: str, kind: CardKind, subject: str) -> None:
     """Has the subject's card posted, or redrawn if it exists."""
-    if not await redraw(session, kind, subject, urgency):
+    if not await redraw(session, kind, subject):
         post(session, thread_id, kind, subject)
 
 

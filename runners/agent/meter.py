@@ -29,9 +29,7 @@ Keep = Callable[[AsyncSession], None]
 
 
 @asynccontextmanager
-async def metered(
-    active: ActiveRun, prompt: Json | None = None, keep: Keep | None = None
-) -> AsyncIterator[list[ModelCall]]:
+async def metered(active: ActiveRun, prompt: Json, keep: Keep | None = None) -> AsyncIterator[list[ModelCall]]:
     """Gives a list for what the call uses. That is stored however the call ends: it is billed either way.
 
     `keep` stores what the call brought, in the same transaction, unless the run is another worker's by then.
@@ -57,7 +55,7 @@ async def between_attempts(active: ActiveRun, spent: list[ModelCall], is_long_wa
                 outbox.notice(session, active.thread.id, BUSY)
 
 
-async def _reserve(active: ActiveRun, prompt: Json | None) -> int:
+async def _reserve(active: ActiveRun, prompt: Json) -> int:
     settings = active.services.settings
     most = costs.budgeted(prices.dearest_call(settings.model, len(encoded(prompt)) // BYTES_A_TOKEN))
     while True:

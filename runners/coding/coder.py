@@ -34,8 +34,8 @@ class Coder:
         repository: Repository,
         start: Start,
         workspace: Workspace,
-        reader: Reader | None = None,
-        toolsets: Sequence[Toolset] = (),
+        reader: Reader | None,
+        toolsets: Sequence[Toolset],
     ) -> None:
         self._active = active
         self._repository = repository

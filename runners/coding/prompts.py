@@ -28,7 +28,7 @@ MAX_LISTED, MAX_NAMED, MAX_CHARACTERS = 300, 6, 12_000
 
 
 async def briefing(
-    mirror: Mirror, base: str, tree: str, mode: str, request: str, masker: Masker, project: Project | None = None
+    mirror: Mirror, base: str, tree: str, mode: str, request: str, masker: Masker, project: Project
 ) -> str:
     """The task, the repository's own instructions and, unless it is to generate, the code that it needs first."""
 
@@ -41,7 +41,7 @@ async def briefing(
     parts = [TASKS[mode]]
     files = await mirror.items(tree)
     of_base = await mirror.items(base)
-    if project and is_odoo(project, of_base):
+    if is_odoo(project, of_base):
         parts.append(await odoo_briefing(project, Files(mirror, await mirror.tree_of(base), of_base), mode))
     parts += await instructions(mirror, base, of_base, masker)
     if not files:

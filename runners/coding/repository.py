@@ -75,9 +75,8 @@ class Repository:
         self._forks: dict[str, tuple[Files, bool]] = {}
         """The files at each fork point, and whether they make an Odoo project."""
 
-    async def policy(self, fork: str | None = None) -> PathPolicy:
-        """The rules for work that left the project's branch at `fork`: by default, at its newest commit."""
-        fork = (await self.origin.base())[1] if fork is None else fork
+    async def policy(self, fork: str) -> PathPolicy:
+        """The rules for work that left the project's branch at `fork`."""
         if fork not in self._forks:
             items = await self.mirror.items(fork)
             self._forks[fork] = Files(self.mirror, fork, items), is_odoo(self.project, items)

@@ -77,11 +77,7 @@ class MessagesApi:
         return _reply_in(message), spent[-1]
 
     async def reply(
-        self,
-        prompt: Json,
-        report: Callable[[str], None],
-        spent: list[ModelCall],
-        before_pause: BeforePause | None = None,
+        self, prompt: Json, report: Callable[[str], None], spent: list[ModelCall], before_pause: BeforePause
     ) -> Reply:
         self.require()
         attempts = _Attempts(report, before_pause)
@@ -179,7 +175,7 @@ class MessagesApi:
 class _Attempts:
     """The pauses between the attempts at one call."""
 
-    def __init__(self, report: Callable[[str], None], before_pause: BeforePause | None) -> None:
+    def __init__(self, report: Callable[[str], None], before_pause: BeforePause) -> None:
         self._report = report
         self._before_pause = before_pause
         self._failed = 0
@@ -197,8 +193,7 @@ class _Attempts:
         waited = time.monotonic() - self._first_failed_at + pause
         if waited > PATIENCE_SECONDS:
             raise failure
-        if self._before_pause:
-            await self._before_pause(failure.remedy == Remedy.WAIT and waited >= LONG_WAIT_SECONDS)
+        await self._before_pause(failure.remedy == Remedy.WAIT and waited >= LONG_WAIT_SECONDS)
         if failure.remedy == Remedy.WAIT:
             self._report(f"The model is busy; trying again (attempt {self._failed + 1})")
         else:

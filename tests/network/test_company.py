@@ -122,7 +122,7 @@ async def reach(whom, folder):
             async with contextlib.AsyncExitStack() as stack:
                 endpoint = MessagesApi(ModelSettings(base_url="https://model.test"), {})
                 stack.push_async_callback(endpoint.close)
-                return await endpoint.reply({"messages": []}, print, [])
+                return await endpoint.reply({"messages": []}, print, [], lambda is_long_wait: asyncio.sleep(0))
         case "git":
             return (await Origin(ExtraRepo(repo="https://git.test/git/web.git"), folder / "mirror", {}).base())[0]
         case "forge":

@@ -4,6 +4,7 @@ import pytest
 
 from runners.coding import ignored
 from runners.coding.prompts import briefing
+from runners.config.settings import Project
 from runners.repos.mirror import SYMLINK, Mirror
 from runners.teams.masking import Masker
 from storage.models import Entry
@@ -15,7 +16,7 @@ RULES = "".join(f"Rule {number} is to be kept.\n" for number in range(4000))
 async def told(folder, files):
     repo = Repo(folder / "r.git", files)
     base = repo.branches()["main"]
-    return await briefing(Mirror(repo.path), base, base, "generate", "", Masker())
+    return await briefing(Mirror(repo.path), base, base, "generate", "", Masker(), Project(repo="x"))
 
 
 async def test_long_instructions_come_whole_and_through_a_link(tmp_path):
