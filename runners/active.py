@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.services import Services
 from storage import runs
-from storage.models import Run, RunOutcome, RunState, Thread
+from storage.models import Entry, Json, Run, RunOutcome, RunState, Thread
 
 T = TypeVar("T")
 RUN_ID: ContextVar[str] = ContextVar("run", default="")
@@ -61,6 +61,10 @@ class ActiveRun:
 
     async def finish(self, session: AsyncSession, outcome: RunOutcome, text: str = "") -> None:
         await runs.end(session, await session.get_one(Run, self.run.id), RunState.DONE, outcome, text)
+
+    def entry(self, role: str, content: list[Json], live: bool = False) -> Entry:
+        """A line of the conversation, yet to be stored."""
+        return Entry(thread_id=self.thread.id, run_id=self.run.id, role=role, content=content, live=live)
 
     def check_stop(self) -> None:
         if self.stop.is_set():

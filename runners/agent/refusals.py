@@ -24,9 +24,8 @@ async def record(active: ActiveRun, category: str | None) -> Problem:
     """Closes the conversation, and gives what people are told."""
     cause = "The model refused to go on with this request"
     cause += f" (category: `{category}`)." if category else "."
-    entry = Entry(thread_id=active.thread.id, run_id=active.run.id, role="user", content=[from_aval(cause)])
+    entry = active.entry("user", [from_aval(cause)], active.holds_live_data)
     entry.ending = {"kind": KIND}
-    entry.live = active.holds_live_data
     async with active.write() as session:
         session.add(entry)
         await session.flush()

@@ -102,9 +102,8 @@ class Transcript:
             if not self._has_told_of_recap:
                 outbox.notice(session, self._active.thread.id, SHORTENED)
                 self._has_told_of_recap = True
-        entry = self._entry(role, content)
+        entry = self._active.entry(role, content, live or self._holds_live_data())
         entry.ending = asdict(ending) if ending else None
-        entry.live = live or self._holds_live_data()
         session.add(entry)
         self._entries.append(entry)
         self._active.holds_live_data |= entry.live
@@ -213,11 +212,8 @@ class Transcript:
         opening: Json = {"system": self._agent.system, "tools": [tool.definition() for tool in self._agent.tools]}
         if self._clearance:
             opening["reads_live"] = True
-        return [self._entry("opening", [opening]), self._entry("user", [inputs.text_block(briefing), *more])]
-
-    def _entry(self, role: str, content: list[Json]) -> Entry:
-        active = self._active
-        return Entry(thread_id=active.thread.id, run_id=active.run.id, role=role, content=content, live=False)
+        entry = self._active.entry
+        return [entry("opening", [opening]), entry("user", [inputs.text_block(briefing), *more])]
 
     def _since_last_reply(self) -> list[Entry]:
         last = next((i for i in reversed(range(len(self._entries))) if self._entries[i].role == "assistant"), None)

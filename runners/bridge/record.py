@@ -11,7 +11,7 @@ from runners.agent.inputs import clipped, from_aval, text_block, words_of
 from runners.agent.tools import Ending, ToolResult
 from runners.providers.messages_api import encoded
 from runners.teams.masking import Masker
-from storage.models import Entry, Json
+from storage.models import Json
 
 MAX_TEXT = 400_000
 MAX_CHARACTERS = 20_000_000
@@ -69,7 +69,7 @@ class Record:
 
     async def end(self, output: str, ending: Ending | None) -> None:
         content = [text_block(output)] if output and output != self._last_words else []
-        entry = self._entry("assistant", await self._masked(content))
+        entry = self._active.entry("assistant", await self._masked(content))
         entry.ending = await self._masked(asdict(ending)) if ending else None
         async with self._active.write() as session:
             session.add(entry)
@@ -80,12 +80,9 @@ class Record:
         self._room -= len(encoded(parts))
         if self._room < 0:
             parts = (("user", [from_aval("The log is full. The rest of this conversation is not kept.")]),)
-        entries = [self._entry(role, await self._masked(blocks)) for role, blocks in parts]
+        entries = [self._active.entry(role, await self._masked(blocks)) for role, blocks in parts]
         async with self._active.write() as session:
             session.add_all(entries)
-
-    def _entry(self, role: str, content: list[Json]) -> Entry:
-        return Entry(thread_id=self._active.thread.id, run_id=self._active.run.id, role=role, content=content)
 
     async def _masked(self, value: Any) -> Any:
         return await heavy.run(_masked, value, self._active.services.masker, size=len(encoded(value)))
