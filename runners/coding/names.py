@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
+from runners.repos.files import folders_of
+
 DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|com[1-9¹²³]|lpt[0-9¹²³]) *(\..*)?", re.IGNORECASE)
 FORBIDDEN = re.compile(r'[<>:"|?*]')
 NOT_UTF8 = re.compile("[\udc80-\udcff]")
@@ -47,14 +49,6 @@ def refusals(
 def with_folders(paths: Iterable[str]) -> set[str]:
     files = set(paths)
     return files | folders_of(files)
-
-
-def folders_of(paths: Iterable[str]) -> set[str]:
-    folders: set[str] = set()
-    for path in paths:
-        while (path := path.rpartition("/")[0]) and path not in folders:
-            folders.add(path)
-    return folders
 
 
 def _folded(path: str) -> str:

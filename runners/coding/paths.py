@@ -11,7 +11,7 @@ from runners.coding import damage, module_paths, names
 from runners.coding.module_paths import ONLY_MODULE_CODE
 from runners.config.settings import Project
 from runners.repos import lfs
-from runners.repos.files import Files
+from runners.repos.files import Files, folders_of
 from runners.repos.lfs import LFS_POINTER
 from runners.repos.mirror import EXECUTABLE, SUBMODULE, SYMLINK, Item, Mirror
 from runners.teams.masking import PLACEHOLDER, Masker
@@ -144,7 +144,7 @@ class PathPolicy:
         """What only the base can tell a write tool. `screen` refuses the same when the work is collected."""
         if not (base := self._base):
             return None
-        if names.folders_of([change.path]).intersection(base.items.submodules):
+        if folders_of([change.path]).intersection(base.items.submodules):
             return "it is inside a submodule, which Aval does not fetch"
         return (await _meant_for_lfs([change], base.mirror, base.tree)).get(change.path)
 
@@ -223,8 +223,8 @@ def _in_the_way(changes: Sequence[Change], before: Collection[str]) -> dict[str,
     """Git would silently drop a file that stands where a new folder must go, and the other way round."""
     staying = set(before) - {change.path for change in changes if not change.mode}
     written = {change.path for change in changes if change.mode}
-    folders, files = names.folders_of(staying), staying | written
-    clashing = [path for path in written if path in folders or names.folders_of([path]) & files]
+    folders, files = folders_of(staying), staying | written
+    clashing = [path for path in written if path in folders or folders_of([path]) & files]
     return dict.fromkeys(clashing, "it would replace a file or folder that has to stay")
 
 

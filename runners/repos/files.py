@@ -1,6 +1,5 @@
 """The two trees that are compared, read from the mirror."""
 
-import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +7,14 @@ from functools import cached_property
 from runners.repos import git
 from runners.repos.lfs import LFS_POINTER
 from runners.repos.mirror import EXECUTABLE, FILE, Difference, Listing, Mirror
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    folders: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return folders
 
 
 @dataclass(eq=False, repr=False)
@@ -22,11 +29,7 @@ class Files:
 
     @cached_property
     def folders(self) -> set[str]:
-        folders = {""}
-        for path in self.items:
-            while (path := posixpath.dirname(path)) not in folders:
-                folders.add(path)
-        return folders
+        return {""} | folders_of(self.items)
 
     async def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         """Those of the paths that are regular files here."""
