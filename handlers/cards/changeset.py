@@ -53,11 +53,7 @@ async def card(context: CardContext) -> Drawn:
         if b.size(blocks) <= b.MESSAGE_SIZE:
             break
     is_whole = summary_is_whole and most and _fits(changeset, report)
-    file = (
-        None
-        if is_whole
-        else File(f"v{changeset.version}-details.txt", f"Details of v{changeset.version}", details(changeset), "text")
-    )
+    file = None if is_whole else details(changeset)
     return Drawn(f"Changeset v{changeset.version}: {standing}", blocks, file)
 
 
@@ -78,7 +74,7 @@ async def decision(context: CardContext) -> Drawn:
     return Drawn(text, [b.section(text), *hint, *b.actions(*_pull_request(context, changeset))])
 
 
-def details(changeset: Changeset) -> bytes:
+def details(changeset: Changeset) -> File:
     """Everything that the card may have had to cut."""
     snapshot = changeset.snapshot
     parts = [
@@ -88,7 +84,8 @@ def details(changeset: Changeset) -> bytes:
         "\n".join(f"Left out: {b.visible(each['path'])}: {each['reason']}" for each in snapshot.refused),
         Report.model_validate(changeset.report).full() if changeset.report else "",
     ]
-    return sendable("\n\n".join(filter(None, parts)) + "\n").encode()
+    content = sendable("\n\n".join(filter(None, parts)) + "\n").encode()
+    return File(f"v{changeset.version}-details.txt", f"Details of v{changeset.version}", content, "text")
 
 
 def foremost(files: list[Json], most: int) -> list[Json]:

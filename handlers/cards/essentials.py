@@ -63,7 +63,7 @@ def _changeset(context: CardContext, row: Changeset) -> str:
     return _joined(
         f"Changeset v{row.version}, on {snapshot.branch} of {repo}",
         "Not committed: its base or its checks are out of date." if row.refusal else row.reason,
-        changeset.details(row).decode(),
+        changeset.details(row).content.decode(),
     )
 
 

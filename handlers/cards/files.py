@@ -32,7 +32,7 @@ async def download(context: CardContext) -> Drawn:
     changeset = await context.session.get_one(Changeset, context.card.details["changeset"])
     what, version, files = context.card.details["what"], f"v{changeset.version}", changeset.snapshot.files
     if what == "details":
-        return Drawn(file=File(f"{version}-details.txt", f"Details of {version}", details(changeset), "text"))
+        return Drawn(file=details(changeset))
     whole = await snapshots.diff(context.session, changeset.snapshot_id)
     veil = Veil(whole, changeset.snapshot.repeated_secrets, context.masker)
     if what == "changes":

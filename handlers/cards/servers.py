@@ -70,7 +70,7 @@ async def command_card(context: CardContext) -> Drawn:
         b.span(command.level, bold=True),
         *b.with_code(f": {b.cut(command.reason, 1200)}"),
     )
-    limits = f"{_where(command)}Time limit {_duration(command.timeout)} · {_expiry(command.expires_at)}"
+    limits = f"{_where(command)}Time limit {_duration(command.timeout)} · {expiry(command.expires_at)}"
     blocks = [
         b.section(heading),
         *([markdown(command.purpose, 2000)] if command.purpose else []),
@@ -123,7 +123,7 @@ async def _proposal(context: CardContext, plan: Plan) -> Drawn:
         outline = b.lines([b.span(f"{step.number}. {b.cut(step.title, 120)} · {step.level}")] for step in plan.steps)
         body = [*head, b.rich(outline), b.section("*Its commands are attached above.*")]
     buttons = [*await context.way_to_approvers(), *b.actions(*plan_buttons(plan))]
-    hint = b.context(f"{_where(plan)}Reply here to revise it · {_expiry(plan.expires_at)}")
+    hint = b.context(f"{_where(plan)}Reply here to revise it · {expiry(plan.expires_at)}")
     return Drawn(heading, [b.section(heading), *body, hint, *b.footer(usage), *buttons], file)
 
 
@@ -193,6 +193,6 @@ def _duration(seconds: int) -> str:
     return counted(seconds // 60, "minute") if seconds % 60 == 0 else counted(seconds, "second")
 
 
-def _expiry(when: datetime | None) -> str:
+def expiry(when: datetime | None) -> str:
     assert when
     return f"expires at <!date^{when.timestamp():.0f}^{{time}}|{when:%H:%M} UTC>"

@@ -5,6 +5,7 @@ import json
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext
+from handlers.cards.servers import expiry
 from storage.models import Json, Run, ToolCall
 from storage.models import ToolCallState as State
 
@@ -26,8 +27,8 @@ async def card(context: CardContext) -> Drawn:
     if len(arguments) > ROOM:
         file = File("arguments.json", "The whole arguments", arguments.encode(), "json")
         blocks.append(b.context("*The whole arguments are attached above.*"))
-    expiry = f"<!date^{call.expires_at.timestamp():.0f}^{{time}}|{call.expires_at:%H:%M} UTC>"
-    blocks.append(b.context(f"After *Deny*, the coder goes on without it · its work is kept · expires at {expiry}"))
+    hint = f"After *Deny*, the coder goes on without it · its work is kept · {expiry(call.expires_at)}"
+    blocks.append(b.context(hint))
     blocks += await context.way_to_approvers()
     blocks += b.actions(*buttons(call))
     return Drawn(heading, blocks, file)
