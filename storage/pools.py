@@ -53,8 +53,7 @@ async def move_up(session: AsyncSession, run: Run) -> None:
     """Has the places redrawn of those behind a run that has left the queue."""
     if pool := of(await session.get_one(Thread, run.thread_id), run):
         behind = select(Run.thread_id).join(Thread).where(_waits_in(pool), Run.created_at > run.created_at)
-        for thread_id in (await session.scalars(behind)).all():
-            await outbox.redraw(session, CardKind.THREAD, thread_id, Urgency.PROGRESS)
+        await outbox.redraw_all(session, CardKind.THREAD, (await session.scalars(behind)).all(), Urgency.PROGRESS)
 
 
 async def beat(session: AsyncSession, worker: str, idle: Mapping[str, int]) -> None:
