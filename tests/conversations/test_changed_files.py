@@ -10,7 +10,7 @@ from storage.snapshots import PIECE_BYTES
 from tests.support.in_process import world
 from tests.support.memory_sandbox import Answer
 from tests.support.model import call, propose, say, together
-from tests.support.projects import NOTES, PIXEL
+from tests.support.projects import NOTES, PIXEL, edit_notes
 
 LEGACY = "título=Relatório\nsize=1\n".encode("cp1252")
 PASSWORD = "Xy7-old-hunter2"
@@ -31,6 +31,20 @@ async def test_only_the_configuration_adjusts_the_policy(bot):
     thread = await bot.ask("/coder adjusted do it", together(*writes), propose())
     await thread.commit()
     assert repo.text("diff", "--name-only", "main", repo.aval_branch()) == ".github/a.md"
+
+
+async def test_all_heavy_work_of_a_change_can_be_done_in_another_process(bot, monkeypatch):
+    """As for a large change. The other conversations keep that work here, where nothing has to be pickled."""
+    monkeypatch.setattr("runners.heavy._stays_here", lambda size: False)
+    repo = bot.repo(NOTES)
+    thread = await bot.ask(f"/coder {repo.name} shout", *edit_notes())
+    await thread.card()
+    await thread.reply("and more", *edit_notes("three", "THREE"))
+    await bot.viewer.click(await thread.card(2), "View diff")
+    await bot.viewer.click(await bot.viewer.modal("Diff of v2"), "Download zip")
+    archive = zipfile.ZipFile(io.BytesIO(await thread.file("v2.zip")))
+    await thread.commit(2)
+    assert archive.read("notes.txt") == repo.read(repo.aval_branch(), "notes.txt") == b"one\nTWO\nTHREE\n"
 
 
 async def test_an_empty_repository_gets_a_first_commit_on_avals_branch(bot):

@@ -108,6 +108,7 @@ async def test_the_idle_container_serves_the_next_task_on_todays_base_with_its_o
     asking.release.set()
     idle = await idle_after(engine, bot, moment)
     assert idle.exec_run("ls /workspace").output == b"made.txt\nnotes.txt\nold.txt\n"
+    assert idle.labels["aval.team"] == "shop"
     [state] = await overview(bot, "shop")
     assert (state.running, state.waiting) == (0, 0) and state.idle
 
