@@ -7,6 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from runners.config.values import matching
+
 MAX_NODES = 16
 """So many always fit on one card."""
 MAX_VISITS = 10
@@ -31,13 +33,9 @@ def _known_placeholders(template: str) -> str:
     return template
 
 
-def _short_word(name: str) -> str:
-    if not re.fullmatch(r"\w[\w-]{0,29}", name, re.ASCII):
-        raise ValueError("must be one word of at most 30 ASCII letters, digits, dashes or underscores")
-    return name
-
-
-NodeName = Annotated[str, AfterValidator(_short_word)]
+NodeName = Annotated[
+    str, matching(r"(?a)\w[\w-]{0,29}", "one word of at most 30 ASCII letters, digits, dashes or underscores")
+]
 Template = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000), AfterValidator(_known_placeholders)
 ]
