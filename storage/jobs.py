@@ -97,7 +97,7 @@ async def serve(url: URL, worker: str, work: Mapping[Job, Work], pool_size: int)
         if _running:
             await asyncio.wait(_running, timeout=STOP_SECONDS)
         await _until_recorded(worker)
-        DBOS.destroy()
+        await asyncio.to_thread(DBOS.destroy)  # it waits for a thread, which may be handing a job to this loop
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())  # DBOS put in its own, and shut that down
 
 
