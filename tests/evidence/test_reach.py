@@ -72,6 +72,8 @@ def pnpm(settings):
         (npm("p/**"), "p/node_modules/a", False),
         (npm("p/{a,b}"), "p/a", True),
         (npm("p/*", "!./p/a"), "p/a", False),
+        (npm("p/*", "!/p/a"), "p/a", False),
+        (npm("p/*", "!p/@(a|c)"), "p/a", False),
         (npm("p/*", "!p/{1..99999}"), "p/a", False),
         (pnpm("packages: [p/*]"), "p/a", True),
         (pnpm("packages:\n  - p/**\n  - '!**/test/**'"), "p/a/test", False),

@@ -30,6 +30,7 @@ MANIFESTS = {
     ".NET": r".+\.(cs|fs|vb)proj",
     "other": r"pom\.xml|build\.gradle(\.kts)?|Gemfile|composer\.json|mix\.exs|pubspec\.yaml|Package\.swift",
 }
+NODE_GLOBS = glob.GLOBSTAR | glob.NEGATE | glob.BRACE | glob.EXTGLOB
 RUNS_WORKSPACES = re.compile(r"--workspaces\b| -ws\b|\bpnpm (run )?(-r|--recursive)\b|\b(turbo|lerna|nx|workspaces) ")
 
 
@@ -177,7 +178,7 @@ async def _is_node_workspace(folder: str, files: Files) -> bool:
     # The tools look for manifests, so `a/**` takes in `a` itself, and `!a/**` leaves it out.
     patterns = [f"{each}/package.json" for each in (*folders, "!**/{node_modules,bower_components}/**")]
     try:
-        return glob.globmatch(f"{folder}/package.json", patterns, flags=glob.GLOBSTAR | glob.NEGATE | glob.BRACE)
+        return glob.globmatch(f"{folder}/package.json", patterns, flags=NODE_GLOBS)
     except PatternLimitException:
         return False
 
@@ -192,4 +193,4 @@ def _read_yaml(text: str) -> object:
 
 def _paths(listed: object) -> list[str]:
     texts = [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
-    return [re.sub(r"^(!?)\./", r"\1", text).rstrip("/") for text in texts]
+    return [re.sub(r"^(!?)\./|^(!)/", r"\1\2", text).rstrip("/") for text in texts]
