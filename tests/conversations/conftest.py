@@ -7,12 +7,13 @@ import logging
 
 import pytest
 
-from tests.support.in_process import InProcessBot, world
+from storage.database import PRAGMAS
+from tests.support.in_process import UPDATES_A_MINUTE, InProcessBot, world
 from tests.support.memory_server import MemoryServer
 
+PROGRESS_A_SECOND = 4
+"""Drawing every step of progress would take a third of the tier's time."""
 SHORT_PAUSES = [
-    "handlers.delivery.BUSY_SECONDS",
-    "runners.worker.WATCH_SECONDS",
     "runners.coding.checkpoints.PAUSE_SECONDS",
     "runners.coding.repository.LOOK_AGAIN_SECONDS",
     "runners.servers.gate.LOCK_POLL_SECONDS",
@@ -25,6 +26,10 @@ def in_one_process():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DOCKER_HOST", "unix:///no/engine/in/the/quick/tier")
         patch.setattr("runners.heavy._stays_here", lambda size: True)
+        patch.setattr("storage.database.PRAGMAS", (*PRAGMAS, "synchronous=OFF"))  # no test here cuts the power
+        patch.setattr("handlers.delivery.PROGRESS_SHARE", PROGRESS_A_SECOND * 60 / UPDATES_A_MINUTE)
+        # pytest's event loop stands still between two tests, and DBOS would start a job on a loop of its own then.
+        patch.setattr("dbos._event_loop.BackgroundEventLoop.target_loop", lambda self: self._main_loop)
         for name in SHORT_PAUSES:
             patch.setattr(name, 0.03)
         for package in ("bot", "handlers", "runners", "storage"):

@@ -15,6 +15,9 @@ from tests.support.databases import empty_database
 from tests.support.memory_sandbox import MemorySandbox
 
 WORKER = "quick"
+SPEED = 1000
+"""Slack's rate limits hold nothing up here. tests/e2e meets them."""
+UPDATES_A_MINUTE = 50 * SPEED
 
 
 class InProcessBot(processes.Bot):
@@ -25,6 +28,9 @@ class InProcessBot(processes.Bot):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self._parts = AsyncExitStack()
+        self.slack.speed = SPEED
+        self.settings["slack"] |= {"updates_per_minute": UPDATES_A_MINUTE, "posts_per_minute": 60 * SPEED}
+        self._is_stopping = False
         self.services = None
         self.sandbox = MemorySandbox()
 
@@ -52,7 +58,9 @@ class InProcessBot(processes.Bot):
 
     async def stop(self, how=signal.SIGTERM):
         assert how == signal.SIGTERM, "Only a process can be killed: such a test belongs in tests/e2e."
+        self._is_stopping = True
         await self._parts.aclose()
+        self._is_stopping = False
 
     def rows(self, query, *parameters):
         assert query.startswith("select"), "A write would block the event loop that holds the lock: await `change`."
@@ -73,6 +81,8 @@ class InProcessBot(processes.Bot):
     def _log_through(self, masker):
         handler = logging.FileHandler(self.folder / "log")
         handler.setFormatter(app.MaskedLog(masker))
+        # Bolt and DBOS complain of an event or a job that arrives during a stop. Each comes again after the start.
+        handler.addFilter(lambda record: not (self._is_stopping and record.name in ("slack_bolt", "dbos")))
         logging.getLogger().addHandler(handler)
         self._parts.callback(handler.close)
         self._parts.callback(logging.getLogger().removeHandler, handler)
