@@ -12,7 +12,7 @@ from tests.support.repos import Repo
 
 async def test_a_cancelled_read_ends_git_and_its_ssh(tmp_path, monkeypatch):
     began, ended = tmp_path / "began", tmp_path / "ended"
-    ssh = f"trap 'touch {ended}; exit' TERM; sleep 60 & touch {began}; wait #"
+    ssh = f"trap 'touch {ended}; exit' TERM; sh -c 'touch {began}; exec sleep 60' & wait #"
     monkeypatch.setenv("GIT_SSH_COMMAND", ssh)
     monkeypatch.setenv("GIT_SSH_VARIANT", "simple")
     reading = asyncio.create_task(Origin(ExtraRepo(repo="git@127.0.0.1:a.git"), tmp_path / "mirror.git", {}).base())
