@@ -53,9 +53,14 @@ def pytest_collection():
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest folders go first, so that no worker is left with one of their files at the end."""
-    first = ["odoo", "e2e", "faults"]
-    items.sort(key=lambda item: (*first, item.path.parent.name).index(item.path.parent.name))
+    """The slowest folders go first, and their longest files, so that no worker is left with one at the end."""
+    first = ["odoo", "e2e", "faults", "large", "conversations"]
+
+    def turn(item):
+        folder = item.path.parent.name
+        return (first.index(folder), -item.path.stat().st_size) if folder in first else (len(first), 0)
+
+    items.sort(key=turn)
 
 
 def pytest_runtest_setup(item):

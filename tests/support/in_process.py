@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import signal
-from contextlib import AsyncExitStack, contextmanager
+import sqlite3
+from contextlib import AsyncExitStack, closing, contextmanager
 from dataclasses import replace
 
 from bot import app, config, data, transport
@@ -44,6 +45,7 @@ class InProcessBot(processes.Bot):
         data.make(settings.data_dir)
         if not (file := settings.data_dir / data.SQLITE).exists():
             file.write_bytes(empty_database())
+        self._reader = self._parts.enter_context(closing(sqlite3.connect(file)))
         enter = self._parts.enter_async_context
         self._log_through(masker)
         self._parts.push_async_callback(_end_unfinished_jobs)
@@ -64,7 +66,9 @@ class InProcessBot(processes.Bot):
 
     def rows(self, query, *parameters):
         assert query.startswith("select"), "A write would block the event loop that holds the lock: await `change`."
-        return super().rows(query, *parameters)
+        if "database_url" in self.settings or InProcessBot.running is not self:
+            return super().rows(query, *parameters)
+        return self._reader.execute(query, parameters).fetchall()
 
     async def change(self, statement, *parameters):
         await asyncio.to_thread(super().rows, statement, *parameters)
