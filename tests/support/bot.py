@@ -11,6 +11,7 @@ import sys
 
 from bot.playground.processes import free_port
 from tests.support import postgres
+from tests.support.databases import empty_database
 from tests.support.model import KEY, ScriptedModel
 from tests.support.repos import Repo
 from tests.support.slack import Slack
@@ -98,8 +99,19 @@ class Bot:
         config.write_text("".join(f"{key} = {toml(value)}\n" for key, value in self.settings.items()))
         return config
 
+    @property
+    def database_file(self):
+        return self.folder / "data" / "aval.sqlite"
+
+    def provide_database(self):
+        """Spares it the migrations, which tests/setup/test_install.py and the playground go through."""
+        if "database_url" not in self.settings and not self.database_file.exists():
+            self.database_file.parent.mkdir(mode=0o700, exist_ok=True)
+            self.database_file.write_bytes(empty_database())
+
     async def start(self):
         config = self.write_settings()
+        self.provide_database()
         starts = self.log.count("Aval is running")
         with (self.folder / "log").open("a") as log:
             command = (
@@ -136,7 +148,7 @@ class Bot:
     def rows(self, query, *parameters):
         if "database_url" in self.settings:
             return postgres.rows(self.settings["database_url"], query, parameters)
-        with contextlib.closing(sqlite3.connect(self.folder / "data" / "aval.sqlite", 30)) as connection, connection:
+        with contextlib.closing(sqlite3.connect(self.database_file, 30)) as connection, connection:
             return connection.execute(query, parameters).fetchall()
 
     def stored_sizes(self):

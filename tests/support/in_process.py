@@ -12,7 +12,6 @@ from bot.wiring import real_services
 from runners.teams.masking import Masker
 from tests.support import bot as processes
 from tests.support import memory_server
-from tests.support.databases import empty_database
 from tests.support.memory_sandbox import MemorySandbox
 
 WORKER = "quick"
@@ -42,10 +41,9 @@ class InProcessBot(processes.Bot):
         self._parts.callback(setattr, InProcessBot, "running", None)
         settings = config.load(self.write_settings())
         masker = Masker(config.secret_values(settings, self.env))
-        data.make(settings.data_dir)
-        if not (file := settings.data_dir / data.SQLITE).exists():
-            file.write_bytes(empty_database())
-        self._reader = self._parts.enter_context(closing(sqlite3.connect(file)))
+        self.provide_database()
+        if not settings.database_url:
+            self._reader = self._parts.enter_context(closing(sqlite3.connect(self.database_file)))
         enter = self._parts.enter_async_context
         self._log_through(masker)
         self._parts.push_async_callback(_end_unfinished_jobs)
