@@ -72,7 +72,7 @@ class TimedModel(ScriptedModel):
 
 
 @contextlib.asynccontextmanager
-async def stage(slack_speed=SPEED, module=Bot.module):
+async def stage(slack_speed=SPEED, module="bot"):
     """Gives the running bot and its server. At a `slack_speed` of 1, Slack's rate limits are the real ones."""
     async with contextlib.AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

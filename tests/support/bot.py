@@ -12,6 +12,7 @@ import sys
 from bot.playground.processes import free_port
 from tests.support import postgres
 from tests.support.databases import empty_database
+from tests.support.forking import Forked
 from tests.support.model import KEY, ScriptedModel
 from tests.support.repos import Repo
 from tests.support.slack import Slack
@@ -41,7 +42,8 @@ async def eventually(look, timeout=PATIENCE):
 
 
 class Bot:
-    module = "bot"
+    module = None
+    """What a new Python runs. Without one, the process is forked."""
 
     def __init__(self, folder, slack, model, transport):
         self.folder, self.slack, self.model, self.transport = folder, slack, model, transport
@@ -113,19 +115,17 @@ class Bot:
         config = self.write_settings()
         self.provide_database()
         starts = self.log.count("Aval is running")
-        with (self.folder / "log").open("a") as log:
-            command = (
-                sys.executable,
-                "-m",
-                self.module,
-                "run",
-                "--config",
-                config,
-                *(["--role", self.role] if self.role else []),
-            )
-            self.process = await asyncio.create_subprocess_exec(*command, env=os.environ | self.env, stderr=log)
+        role = ["--role", self.role] if self.role else []
+        self.process = await self._spawn(["run", "--config", str(config), *role], os.environ | self.env)
         await eventually(lambda: self.log.count("Aval is running") > starts or self.process.returncode is not None)
         assert self.process.returncode is None, self.log
+
+    async def _spawn(self, arguments, env):
+        if not self.module:
+            return await Forked.start(arguments, env, self.folder / "log")
+        with (self.folder / "log").open("a") as log:
+            command = sys.executable, "-m", self.module, *arguments
+            return await asyncio.create_subprocess_exec(*command, env=env, stderr=log)
 
     async def stop(self, how=signal.SIGTERM):
         if self.process and self.process.returncode is None:

@@ -1,0 +1,48 @@
+"""`aval` as a process of its own, forked from one that has made its imports. Those take most of a start."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+
+FORKING = multiprocessing.get_context("forkserver")
+FORKING.set_forkserver_preload(["bot.cli", "bot.app"])
+
+
+class Forked:
+    """With the methods of asyncio's Process."""
+
+    @classmethod
+    async def start(cls, arguments, env, log):
+        process = FORKING.Process(target=_aval, args=(arguments, env, log))
+        await asyncio.to_thread(process.start)
+        return cls(process)
+
+    def __init__(self, process):
+        self._process = process
+        self.pid = process.pid
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    async def wait(self):
+        while self.returncode is None:
+            await asyncio.sleep(0.02)
+        return self.returncode
+
+
+def _aval(arguments, env, log):
+    from bot.cli import app
+
+    os.environ.clear()
+    os.environ.update(env)
+    with log.open("a") as file:
+        os.dup2(file.fileno(), 2)
+    app(arguments, prog_name="aval")
