@@ -72,6 +72,7 @@ async def test_no_kill_loses_a_request_or_repeats_an_effect(new_bot, server, sh,
     bot.team["roles"]["developer"] = [person.id for person in people]
     bot.team |= {"servers": {"web1": server_settings(server)}, "workflows": {"ship": WORKFLOW}}
     sh(f"install -o deploy /dev/null {LEDGER}")
+    bot.module = "bot"  # not forked, so that a kill can come during any part of a start
     began = time.monotonic()
     await bot.start()
     killing = asyncio.create_task(kill_again_and_again(bot, kills, random.Random(seed), time.monotonic() - began))

@@ -122,7 +122,7 @@ class Bot:
 
     async def _spawn(self, arguments, env):
         if not self.module:
-            return await Forked.start(arguments, env, self.folder / "log")
+            return Forked(arguments, env, self.folder / "log")
         with (self.folder / "log").open("a") as log:
             command = sys.executable, "-m", self.module, *arguments
             return await asyncio.create_subprocess_exec(*command, env=env, stderr=log)

@@ -12,15 +12,10 @@ FORKING.set_forkserver_preload(["bot.cli", "bot.app"])
 class Forked:
     """With the methods of asyncio's Process."""
 
-    @classmethod
-    async def start(cls, arguments, env, log):
-        process = FORKING.Process(target=_aval, args=(arguments, env, log))
-        await asyncio.to_thread(process.start)
-        return cls(process)
-
-    def __init__(self, process):
-        self._process = process
-        self.pid = process.pid
+    def __init__(self, arguments, env, log):
+        self._process = FORKING.Process(target=_aval, args=(arguments, env, log))
+        self._process.start()
+        self.pid = self._process.pid
 
     @property
     def returncode(self):
