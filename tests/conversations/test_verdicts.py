@@ -49,8 +49,9 @@ async def test_a_conversation_with_older_tools_is_opened_anew(bot, server):
     server.allow("true")
     flow = await bot.ask("/aval run plan Do it", plan("true"), report("fine"))
     await flow.sees(button="Approve plan")
-    older = "replace(content, 'State your verdict', 'Older words')"
-    await bot.change(f"update entries set content = {older} where role = 'opening'")
+    for key, content in bot.rows("select id, cast(content as text) from entries where role = 'opening'"):
+        older = content.replace("State your verdict", "Older words")
+        await bot.change("update entries set content = ? where id = ?", older, key)
     await approve(flow)
     await flow.sees("ended in success")
     assert "Your tools changed" in flow.script.heard

@@ -86,8 +86,9 @@ class Delivery(delivery.Delivery):
         await super().close()
 
     async def request(self, kind, payload):
-        twice = self.workspace.duplicate and payload.get("type") != "view_submission"
-        attempts = [self._send(kind, payload) for _ in range(1 + twice)]
+        if not self.workspace.duplicate or payload.get("type") == "view_submission":
+            return await self._send(kind, payload) or {}
+        attempts = [self._send(kind, payload) for _ in range(2)]
         outcomes = await asyncio.gather(*attempts, return_exceptions=True)
         if isinstance(outcomes[0], BaseException):
             raise outcomes[0]
