@@ -1,6 +1,6 @@
 """Whole conversations in one process, with no Docker.
 
-A module that shares a bot defines `running_bot` with `tests.support.in_process.world`, and its tests ask for `bot`.
+The tests of a module share one `bot`. A module that needs other settings defines its own `running_bot`.
 """
 
 import logging
@@ -55,6 +55,14 @@ async def new_bot(tmp_path):
     async with world(tmp_path) as bot:
         yield bot
         bot.assert_well_behaved()
+
+
+@pytest.fixture(scope="module")
+async def running_bot(tmp_path_factory):
+    async with world(tmp_path_factory.mktemp("bot")) as bot:
+        bot.declare_spares()
+        await bot.start()
+        yield bot
 
 
 @pytest.fixture

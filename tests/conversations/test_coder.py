@@ -1,19 +1,8 @@
 """A coder's turn: what it is told, and how it ends in an answer, a question or a changeset."""
 
-import pytest
-
 from tests.support.bot import eventually
-from tests.support.in_process import world
 from tests.support.model import Hold, call, propose, say
 from tests.support.projects import FIXED, NOTES, PIXEL, PROJECT, edit_notes, provide_for_calc
-
-
-@pytest.fixture(scope="module")
-async def running_bot(tmp_path_factory):
-    async with world(tmp_path_factory.mktemp("bot")) as bot:
-        bot.declare_spares()
-        await bot.start()
-        yield bot
 
 
 async def test_a_run_that_changes_nothing_is_an_answer(bot):

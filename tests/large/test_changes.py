@@ -3,20 +3,9 @@
 import io
 import zipfile
 
-import pytest
-
 from storage.snapshots import PIECE_BYTES
-from tests.support.in_process import world
 from tests.support.model import propose, say
 from tests.support.projects import NOTES, edit_notes
-
-
-@pytest.fixture(scope="module")
-async def running_bot(tmp_path_factory):
-    async with world(tmp_path_factory.mktemp("bot")) as bot:
-        bot.declare_spares()
-        await bot.start()
-        yield bot
 
 
 async def test_all_heavy_work_of_a_change_can_be_done_in_another_process(bot, monkeypatch):
