@@ -2,7 +2,6 @@
 // scroll positions and open menus alone. Text only ever becomes text nodes.
 
 const SVG = "http://www.w3.org/2000/svg";
-const LIVE = new Set(["value", "checked"]);
 const drawn = new WeakMap();
 
 /** h("button.primary", { onclick }, "Go"). The `key` and `mounted` properties are for the patcher. */
@@ -52,7 +51,7 @@ function update(element, node) {
 }
 
 function assign(element, name, value, before) {
-  if (name.startsWith("on") || LIVE.has(name)) {
+  if (name.startsWith("on") || name === "value") {
     if (element[name] !== value) element[name] = value;
   } else if (value === before) {
     return;
