@@ -30,6 +30,8 @@ class Verdict:
     name: str = ""
     left_out: str = ""
     """How it is listed under "Not checked", if not by its name."""
+    unparsed: list[str] = field(default_factory=list)
+    """Program source that has no parser, and is all that keeps this from passing."""
 
     def check(self) -> Check:
         name = self.name or NAMES[self.level]

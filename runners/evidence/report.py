@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from runners.wording import in_words
+from runners.wording import counted, in_words, some
 
 BADGES = ("Unverified", "Parses", "Consistent", "Linted", "Installed", "Tested")
 PARSES, CONSISTENT, LINTED, INSTALLED, TESTED = range(1, 6)
@@ -23,6 +23,31 @@ class Check(BaseModel):
     """What the coder needs to mend this. Empty unless the failure is the change's to mend."""
 
 
+class ChangedLines(BaseModel):
+    """Which of the change's executable lines the tests ran."""
+
+    total: int = 0
+    missed: int = 0
+    never_ran: list[str] = []
+    """The first of the missed ones, as `path:line` or `path:first-last`."""
+    unmeasured: list[str] = []
+    """Changed files of which it is not known whether a test ran them."""
+
+    @property
+    def none_ran(self) -> bool:
+        return 0 < self.total == self.missed
+
+    def sentences(self) -> list[str]:
+        said = []
+        if self.total:
+            said.append(f"The tests ran {self.total - self.missed:,} of {counted(self.total, 'changed line')}.")
+        if self.never_ran:
+            said.append(f"Changed lines that never ran: {some(self.never_ran, 8)}.")
+        if self.unmeasured:
+            said.append(f"Changed lines not measured: {some(self.unmeasured, 3)}.")
+        return said
+
+
 class Report(BaseModel):
     base: str
     tree: str
@@ -34,12 +59,43 @@ class Report(BaseModel):
     """Such as "12 passed, 1 skipped". It stands beside the badge at any level."""
     already_failing: list[str] = []
     """Tests that fail on the base too, and were excused."""
+    failing_otherwise: list[str] = []
+    """Those of them that fail with another error than on the base."""
+    flaky: list[str] = []
+    """Tests that failed, and passed when they were run again."""
+    changed_lines: ChangedLines | None = None
+    """None where no test ran, and in reports from before lines were measured."""
+    is_only_prose: bool = False
+    is_of_a_change: bool = True
+    """False for a whole folder, whose badge does not depend on the lines that ran."""
 
     @property
     def badge(self) -> str:
+        remarks = self._doubts() if self.level == TESTED else []
         if self.level == TESTED and self.already_failing:
-            return f"{BADGES[TESTED]} ({len(self.already_failing)} already failing on the base)"
-        return BADGES[self.level]
+            remarks.append(f"{len(self.already_failing)} already failing on the base")
+        return f"{BADGES[self.level]} ({'; '.join(remarks)})" if remarks else BADGES[self.level]
+
+    @property
+    def is_green(self) -> bool:
+        return self.level == TESTED and not self._doubts()
+
+    @property
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if check.status == "failed"]
+
+    def _doubts(self) -> list[str]:
+        doubts = []
+        lines = self.changed_lines
+        if self.is_of_a_change and lines and lines.missed:
+            doubts.append(f"{lines.missed:,} of {counted(lines.total, 'changed line')} never ran")
+        elif self.is_of_a_change and (lines is None or lines.unmeasured):
+            doubts.append("changed lines not measured")
+        if self.flaky:
+            doubts.append(f"{len(self.flaky)} flaky")
+        if self.failing_otherwise:
+            doubts.append(f"{len(self.failing_otherwise)} failing in a new way")
+        return doubts
 
     def lines(self) -> list[str]:
         """The short report, as plain text."""
@@ -51,15 +107,18 @@ class Report(BaseModel):
             _headline(Check(name=in_words(names), status=status, detail=detail))
             for (status, detail), names in alike.items()
         ]
-        return [*trouble, *self.notes, self._last_line()]
+        return [*trouble, *self._remarks(), self._last_line()]
 
     def full(self) -> str:
         head = f"{self.badge}. Tests: {self.tests}." if self.tests else f"{self.badge}."
         checks = (f"{_headline(check)}\n{check.output}".strip() for check in self.checks)
-        return "\n\n".join(filter(None, [head, *checks, "\n".join(self.notes), self._last_line()]))
+        return "\n\n".join(filter(None, [head, *checks, "\n".join(self._remarks()), self._last_line()]))
 
     def for_coder(self) -> str:
         return "\n\n".join(f"{_headline(check)}\n{check.repair}" for check in self.checks if check.repair)
+
+    def _remarks(self) -> list[str]:
+        return [*(self.changed_lines.sentences() if self.changed_lines else ()), *self.notes]
 
     def _last_line(self) -> str:
         ran = [check for check in self.checks if check.status != "not_checked"]
