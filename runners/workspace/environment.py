@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +17,7 @@ from runners.teams.masking import Masker
 from runners.wording import sendable
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import CheckContext, Progress, TreeUnderTest
+from runners.workspace.toolchains import Toolchain
 
 CACHE_SIZE = 5
 """The setup cache's bound, in multiples of `coders.disk_mb`."""
@@ -32,6 +33,10 @@ class Recipe:
     setup: str | None = None
     setup_files: list[str] = field(default_factory=list)
     """The setup is run again when one of these changes."""
+    toolchains: Sequence[Toolchain] = ()
+    """Of each project that is checked. The first of each language is on every command's PATH."""
+    bins: Sequence[str] = ()
+    """Folders that go on PATH before all others."""
 
 
 class ProjectEnvironment:
@@ -56,6 +61,8 @@ class ProjectEnvironment:
         self.failures: list[str] = []
         self.setup_has_failed = False
         """Then it is not run again for the next workspace."""
+        self.missing_toolchain: Problem | None = None
+        """Known once a workspace was made. That has the image's own tools in its place."""
         own_secrets = Masker([*_values(self.project.secrets, context.env).values(), *self.setup_secrets.values()])
         self.masked = partial(_masked, own_secrets, context.masker)
         cache_bytes = CACHE_SIZE * self.sandbox.limits.disk_mb * 2**20
@@ -87,7 +94,14 @@ class ProjectEnvironment:
         extras = {name: commit for name, (_, commit) in self.extras.items()}
         who = self.under_test.team, self.under_test.name, self.image_id
         network = self.sandbox.limits.network, self.sandbox.limits.allow_hosts, self.project.allow_hosts
-        return digest(who, network, self.recipe.setup, inputs, extras, self.variables, self.project.setup_secrets)
+        setup = self.recipe.setup, self.project.setup_secrets
+        tools = [toolchain.bin for toolchain in self.toolchains], self.recipe.bins
+        return digest(who, network, setup, inputs, extras, self.variables, tools)
+
+    @property
+    def toolchains(self) -> Sequence[Toolchain]:
+        """A project's own image, and Odoo's, are used as they are."""
+        return () if self.project.image or self.recipe.image else self.recipe.toolchains
 
     @property
     def command_seconds(self) -> float:
