@@ -1,10 +1,11 @@
 """Where coding meets the evidence ladder."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from runners.active import ActiveRun
 from runners.coding.repository import Repository, Start
-from runners.evidence.ladder import climb
+from runners.evidence.ladder import climb, try_tests
 from runners.evidence.report import Report
 from runners.workspace.context import TreeUnderTest
 from storage.models import Snapshot
@@ -18,9 +19,18 @@ def tree_under_test(active: ActiveRun, repository: Repository, files: Start | Sn
     )
 
 
-async def check(active: ActiveRun, repository: Repository, snapshot: Snapshot, retry_failures: bool = False) -> Report:
+async def check(
+    active: ActiveRun,
+    repository: Repository,
+    snapshot: Snapshot,
+    retry_failures: bool = False,
+    chosen: Sequence[str] = (),
+) -> Report:
     """A follow-up is checked together with the thread's earlier commits, so their faults never count as old."""
     active.report("Checking the change")
     under_test = replace(tree_under_test(active, repository, snapshot), retry_failures=retry_failures)
-    report = await active.unless_stopped(climb(active.services.check_context, under_test, active.report))
+    context = active.services.check_context
+    if chosen:
+        return await active.unless_stopped(try_tests(context, under_test, chosen, active.report))
+    report = await active.unless_stopped(climb(context, under_test, active.report))
     return report.model_copy(update={"base": snapshot.base})

@@ -9,7 +9,8 @@ from runners.coding.checkpoints import Checkpointer
 from runners.coding.coder import refusal_lines
 from runners.coding.limits import TooLarge
 from runners.coding.repository import Captured, Repository, Start
-from runners.evidence.report import Report
+from runners.evidence.report import INSTALLED, Report
+from runners.wording import some
 from storage import changesets, entries, threads
 from storage.models import RunOutcome, Snapshot
 
@@ -18,6 +19,7 @@ NO_CHANGE = (
     "No file has changed. Make the change now, by calling edit_file or write_file. "
     "If no change is needed, give your whole answer again."
 )
+MAY_ADD_A_TEST = "Add a test that runs them, if one makes sense. Either way, propose again."
 
 Talk = Callable[[], Awaitable[Ending]]
 """Lets the coder work until it ends its turn."""
@@ -29,6 +31,7 @@ class Rounds:
         self._has_told_of_refusals = False
         self._has_asked_for_change = False
         self._has_told_of_size = False
+        self._has_told_of_lines = False
         self._failed_trees: list[str] = []
 
     async def play(self, talk: Talk) -> bool:
@@ -51,7 +54,7 @@ class Rounds:
             if not offer:
                 return await self._finish(RunOutcome.ANSWER, await self._answer(ending, snapshot))
             report = await self._show_and_check(captured)
-            if not await self._send_back_failures(report):
+            if not (await self._send_back_failures(report) or await self._tell_of_lines_never_run(report)):
                 offer.report = report.model_dump(mode="json")
                 return await versions.publish(self._active, self._repository, captured, offer)
 
@@ -121,6 +124,15 @@ class Rounds:
         self._failed_trees.append(report.tree)
         rounds = f"round {len(self._failed_trees)} of {REPAIR_ROUNDS}"
         await self._tell(f"Checks failed ({rounds}). Mend this, then propose again.\n{report.for_coder()}")
+        return True
+
+    async def _tell_of_lines_never_run(self, report: Report) -> bool:
+        """Once in a turn, and not beside failures, which may be why."""
+        lines = report.changed_lines
+        if not (lines and lines.missed) or report.level < INSTALLED or report.failed or self._has_told_of_lines:
+            return False
+        self._has_told_of_lines = True
+        await self._tell(f"These changed lines never ran in a test: {some(lines.never_ran, 30)}. {MAY_ADD_A_TEST}")
         return True
 
     async def _tell(self, text: str) -> None:

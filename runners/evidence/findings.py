@@ -1,5 +1,6 @@
 """A linter's findings, read from any output that names the project's files."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -25,12 +26,14 @@ class Finding(NamedTuple):
     text: str
 
 
-def read_findings(output: str, paths: Container[str]) -> Iterator[Finding]:
+def read_findings(output: str, paths: Container[str], folder: str = "") -> Iterator[Finding]:
+    """`folder` is where the linter was started."""
     if CRASH.search(output):
         return
     heading, previous = "", ""
     for line in output.replace(f"{WORKSPACE}/", "").splitlines():
-        path = _named_in(line, paths)
+        word, path = _named_in(line, paths, folder)
+        line = line.replace(word, path, 1)
         if heading and UNDER_A_HEADING.match(line):
             yield Finding(heading, f"{heading}:{' '.join(line.split())}")
         elif path and line.strip().removeprefix("./") == path:
@@ -58,7 +61,9 @@ def _identity(path: str, written_as: str, text: str) -> tuple[str, str]:
     return path, re.sub(r"\b\d+\b", "", text.replace(written_as, ""))
 
 
-def _named_in(line: str, paths: Container[str]) -> str | None:
+def _named_in(line: str, paths: Container[str], folder: str) -> tuple[str, str]:
+    """The first file that it names, as it is written and from the repository's root. Empty if there is none."""
     whole = re.split(r":|\(\d", line.strip(" ->"))[0]  # a name with spaces in it
     words = (word.removeprefix("./") for word in (whole, *re.findall(r"[^\s:()\[\],'\"`]+", line)))
-    return next((word for word in words if word in paths), None)
+    readings = ((word, path) for word in words for path in (posixpath.join(folder, word), word))
+    return next(((word, path) for word, path in readings if path in paths), ("", ""))

@@ -1,10 +1,13 @@
 """Climbs the six levels, and writes down what was seen on the way and what was not."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runners import heavy
 from runners.errors import Problem
 from runners.evidence import reading
+from runners.evidence.generic import prose
 from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
 from runners.evidence.planning import profile_of
@@ -33,6 +36,12 @@ async def climb(
     verdicts, notes = await heavy.run_async(reading.verdicts_and_notes, *trees, profile, up_to)
     plan = await profile.plan(under_test.project, delta)
     report = Report(base=under_test.base, tree=under_test.tree, level=0, notes=notes)
+    report.is_of_a_change = under_test.is_a_change
+    report.is_only_prose = prose.is_only_prose(delta)
+    if report.is_only_prose:
+        report.notes.append("Only prose changed.")
+    if report.is_only_prose and not any(step.is_configured for step in plan.steps):
+        plan = replace(plan, steps=[], why_no_step="prose needs none")
 
     gaps: list[Gap] = []
     if steps := [step for step in plan.steps if step.level <= up_to]:
@@ -44,18 +53,59 @@ async def climb(
             levels = {step.level for step in steps}
             verdicts += [Verdict(level, "not_checked", problem.cause, lift=problem.next_step) for level in levels]
         else:
-            running = Running(_trials(environment, plan, report_progress, up_to), up_to)
+            running = Running(_trials(environment, plan, report_progress, up_to), steps)
             verdicts += await running.verdicts()
+            _cover_what_has_no_parser(verdicts[0], running)
             gaps = await profile.gaps(steps, delta, running.tests_run)
             verdicts += [gap.verdict() for gap in gaps if gap.ends_the_badge]
-            report.tests = running.tests
-            report.notes += filter(None, [running.trials.setup_failure])
+            verdicts += await _note_the_tests(report, running)
     verdicts += [_absent(level, up_to, plan) for level in NAMES if all(verdict.level != level for verdict in verdicts)]
 
     _conclude(report, sorted(verdicts, key=lambda verdict: verdict.level))
     report.not_checked += [str(gap) for gap in gaps if not gap.ends_the_badge]
     report.not_checked += await _not_fetched(delta)
     return await heavy.run(_fit_to_show, report, context.masker)
+
+
+async def try_tests(
+    context: CheckContext, under_test: TreeUnderTest, chosen: Sequence[str], report_progress: Progress = quietly
+) -> Report:
+    """Runs the chosen tests alone, which earns no level."""
+    delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
+    plan = await profile_of(under_test, delta.old.items).plan(under_test.project, delta)
+    environment = await ProjectEnvironment.resolve(context, under_test, delta, plan)
+    steps = [step for step in plan.steps if step.level == TESTED]
+    running = Running(_trials(environment, plan, report_progress, TESTED), steps)
+    verdicts = await running.verdicts_on(chosen) or [_absent(TESTED, TESTED, plan)]
+    checks = [verdict.check() for verdict in verdicts]
+    report = Report(base=under_test.base, tree=under_test.tree, level=0, checks=checks, tests=running.tests)
+    report.not_checked = ["all but the chosen tests"]
+    return await heavy.run(_fit_to_show, report, context.masker)
+
+
+def _cover_what_has_no_parser(parse: Verdict, running: Running) -> None:
+    """A template or data has no syntax to fail. Source has, and a build or a configured check would meet it."""
+    succeeded = [step for step, outcome in running.now.items() if outcome.ok or outcome.count("passed")]
+    patterns = [pattern for step in succeeded if (pattern := "." if step.is_configured else step.builds)]
+    is_covered = all(any(re.search(pattern, path) for pattern in patterns) for path in parse.unparsed)
+    if parse.status == "not_checked" and succeeded and is_covered:
+        parse.status = "passed"
+        parse.detail += ", so that is left to the project's own commands"
+
+
+async def _note_the_tests(report: Report, running: Running) -> list[Verdict]:
+    report.tests = running.tests
+    report.notes += filter(None, [not running.environment.missing_toolchain and running.trials.setup_failure])
+    if not running.tests_run:
+        return []
+    report.changed_lines = lines = await running.changed_lines()
+    if running.adds_no_test and (lines.total or lines.unmeasured):
+        report.notes.append("The change adds no test.")
+    has_passed = all(outcome.count("passed") for outcome in running.now.values() if outcome.cases)
+    if lines.none_ran and report.is_of_a_change and has_passed:
+        detail, lift = "no test runs this change", "add a test that runs it"
+        return [Verdict(TESTED, "not_checked", detail, lift=lift, name="changed lines")]
+    return []
 
 
 def _trials(environment: ProjectEnvironment, plan: Plan, report_progress: Progress, up_to: int) -> Trials:
@@ -80,6 +130,8 @@ def _conclude(report: Report, verdicts: Sequence[Verdict]) -> None:
         report.not_checked += verdict.not_checked
         report.notes += verdict.notes
         report.already_failing += verdict.excused
+        report.failing_otherwise += verdict.failing_otherwise
+        report.flaky += verdict.flaky
     short = [verdict for verdict in verdicts if verdict.status != "passed"]
     report.level = short[0].level - 1 if short else TESTED
     lifts = [verdict.lift.rstrip(".") for verdict in short if verdict.level == short[0].level]
@@ -108,6 +160,9 @@ def _fit_to_show(report: Report, masker: Masker) -> Report:
         check.detail = line(check.detail)
         check.output = block(check.output)
         check.repair = block(check.repair)
+    if lines := report.changed_lines:
+        lines.never_ran = list(map(line, lines.never_ran))
+        lines.unmeasured = list(map(line, lines.unmeasured))
     report.notes = list(dict.fromkeys(map(line, report.notes)))
     report.not_checked = list(dict.fromkeys(map(line, report.not_checked)))
     return report

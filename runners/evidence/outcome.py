@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pydantic import BaseModel
 
 from runners.evidence.findings import Finding, read_findings
+from runners.evidence.lines.hits import Hits
 from runners.evidence.report import INSTALLED, LINTED, TESTED
 from runners.evidence.results import Case, read_cases
 from runners.remote.result import Result
@@ -19,6 +20,7 @@ NETWORK = re.compile(
     r"|Couldn't resolve host|NewConnectionError|ConnectTimeout|ReadTimeoutError|CERTIFICATE_VERIFY_FAILED"
     r"|Could not fetch URL|EAI_AGAIN|ENOTFOUND|ETIMEDOUT|ECONNRESET|ENETUNREACH|_CERT_IN_CHAIN|UNABLE_TO_GET_ISSUER"
     r"|dial (tcp|udp)|NU1301|\b50[234] (Bad|Service|Gateway|Server)|\(from versions: none\)"
+    r"|Tunnel connection failed|Proxy response \(403\)|client error \(Connect\)"
 )
 NO_TOOL = re.compile(
     r"([\w.-]+): (?:command )?not found$|^\S*python[\d.]*: No module named (\w+)$|no such (?:sub)?command: `(\w+)`"
@@ -29,6 +31,7 @@ NO_MODULE = re.compile(
     r"No module named '(\w+)'"
     r"|(?:Cannot find (?:module|package)|ESLint couldn't find the (?:config|plugin)) ['\"](@?\w[\w@./-]*)['\"]"
 )
+NOTE = re.compile(r"^Aval: (.{1,200})$", re.MULTILINE)
 STOPPED_EARLY = re.compile(r"stopping after \d+ failure|^Bail out!|Interrupted: ", re.MULTILINE)
 
 
@@ -54,6 +57,9 @@ class Outcome(BaseModel):
     cases: list[Case] = []
     lacking: dict[str, str] = {}
     """The dependency for want of which a test failed, by the test's name."""
+    is_pytests: bool = False
+    """Whether pytest reported, which can list a test without running it."""
+    hits: Hits = {}
 
     @property
     def failures(self) -> list[Case]:
@@ -62,6 +68,9 @@ class Outcome(BaseModel):
     @property
     def ok(self) -> bool:
         return not (self.status or self.obstacle or self.timed_out or self.failures or self.findings)
+
+    def names(self, state: str) -> list[str]:
+        return [case.name for case in self.cases if case.state == state and case.name]
 
     def count(self, state: str) -> int:
         return sum(case.state == state for case in self.cases)
@@ -75,13 +84,19 @@ def interpret(
     paths: Collection[str],
     masked: Callable[[str], str],
     status_is_hidden: bool = False,
+    folder: str = "",
 ) -> Outcome:
     """`paths` are those of the tree and of the base, so that a module which was removed is still the project's."""
     outcome = Outcome(status=ran.status, output=masked(tail(output, LOG_TAIL)), timed_out=bool(ran.ended_by))
     if level == LINTED and (status_is_hidden or not ran.ok):
-        outcome.findings = [Finding(masked(path), masked(text)[:400]) for path, text in read_findings(output, paths)]
+        outcome.findings = [
+            Finding(masked(path), masked(text)[:400]) for path, text in read_findings(output, paths, folder)
+        ]
+    if level == INSTALLED:
+        outcome.notes = [masked(note) for note in NOTE.findall(output)]
     if level == TESTED:
-        outcome.cases = list(distinct(read_cases(reports, output, paths), masked))
+        outcome.is_pytests = any(b'<testsuite name="pytest"' in report[:300] for report in reports)
+        outcome.cases = list(distinct(read_cases(reports, output, paths, folder), masked))
         outcome.lacking = {case.name: name for case in outcome.failures if (name := lacking(case.text, paths))}
     outcome.stopped_early = bool(
         STOPPED_EARLY.search(output) or (ran.dropped and not reports) or _tap_broke_off(output)

@@ -27,6 +27,8 @@ class Verdict:
     not_checked: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     excused: list[str] = field(default_factory=list)
+    failing_otherwise: list[str] = field(default_factory=list)
+    flaky: list[str] = field(default_factory=list)
     name: str = ""
     left_out: str = ""
     """How it is listed under "Not checked", if not by its name."""
@@ -50,9 +52,16 @@ class Step:
     script: str = ""
     """What the command runs in turn, where that is known."""
     is_configured: bool = False
+    folder: str = ""
+    """Of the nested project that it is for."""
+    entry: str = ""
+    """The shell lines that lead into its project's folder and tools."""
+    builds: str = ""
+    """A pattern for the files that it compiles, and so has to parse."""
 
     def __str__(self) -> str:
-        return self.label or f"`{self.command}`"
+        name = self.label or f"`{self.command}`"
+        return f"{name} in {self.folder}" if self.folder else name
 
 
 @dataclass(frozen=True, kw_only=True)

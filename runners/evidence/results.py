@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import product
 from typing import Literal, NamedTuple
 from xml.etree.ElementTree import ParseError
 
@@ -14,6 +16,8 @@ from runners.sandbox.engine import WORKSPACE
 
 State = Literal["passed", "failed", "skipped"]
 M = re.MULTILINE
+SPARED = "Aval has seen it pass"
+ERROR_LINE = re.compile(r"^E .*|^.*(?:Error\b|Exception\b|panic).*", M)
 DOTNET_TOTAL = re.compile(r"^Total tests: |^(Passed|Failed|Skipped)! +- ", M)
 
 
@@ -24,12 +28,19 @@ class Case(NamedTuple):
     text: str = ""
     """Why it failed."""
 
+    @property
+    def error(self) -> str:
+        """The gist of `text`, without what differs from run to run."""
+        gist = "\n".join(ERROR_LINE.findall(self.text)[-2:]) or self.text
+        return re.sub(r"/tmp/\S+|0x[\da-f]+|\b[\da-f-]{12,}\b", "", gist)
 
-def read_cases(reports: Sequence[bytes], output: str, paths: Container[str]) -> list[Case]:
+
+def read_cases(reports: Sequence[bytes], output: str, paths: Container[str], folder: str = "") -> list[Case]:
+    """`folder` is where the runner was started."""
     cases: list[Case] = []
     for report in reports:
         with contextlib.suppress(ParseError, JUnitXmlError, ValueError, LookupError, TypeError):
-            cases += list(_jest_report(report) if report.startswith(b"{") else _junit(report, paths))
+            cases += list(_jest_report(report) if report.startswith(b"{") else _junit(report, paths, folder))
     printed = [found for reader in READERS if (found := list(reader(output)))]
     cases = cases or next(iter(printed), [])
     return cases + _other_failures(cases, [case for found in printed for case in found if case.state == "failed"])
@@ -44,20 +55,21 @@ def _other_failures(cases: Sequence[Case], printed: list[Case]) -> list[Case]:
     return [case for case in printed if case.name and case.name not in known] if len(printed) > len(known) else []
 
 
-def _junit(report: bytes, paths: Container[str]) -> Iterator[Case]:
+def _junit(report: bytes, paths: Container[str], folder: str) -> Iterator[Case]:
     for suite in JUnitXml.fromstring(report):
         for case in suite:
             faults = [result for result in case.result if not isinstance(result, Skipped)]
-            state: State = "failed" if faults else "skipped" if case.result else "passed"
+            is_skipped = any(result.message != SPARED for result in case.result)
+            state: State = "failed" if faults else "skipped" if is_skipped else "passed"
             text = "\n".join(fault.text or fault.message or "" for fault in faults)
-            yield Case(_node_id(case.classname or "", case.name or "", paths), state, text)
+            yield Case(_node_id(case.classname or "", case.name or "", paths, folder), state, text)
 
 
-def _node_id(group: str, name: str, paths: Container[str]) -> str:
+def _node_id(group: str, name: str, paths: Container[str], folder: str) -> str:
     """As pytest would write it, if the group is a Python module of the tree."""
     parts = (group or name).split(".")
-    for end in range(len(parts), 0, -1):
-        if (path := f"{'/'.join(parts[:end])}.py") in paths:
+    for root, end in product((folder, ""), range(len(parts), 0, -1)):
+        if (path := f"{posixpath.join(root, *parts[:end])}.py") in paths:
             return "::".join([path, *parts[end:], *([name] if group else [])])
     return f"{group} > {name}" if group else name
 

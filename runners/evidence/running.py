@@ -2,70 +2,143 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runners import heavy
 from runners.evidence import reading, weakening
-from runners.evidence.judging import Judge, tally
+from runners.evidence.judging import Judge, found_no_test, tally
+from runners.evidence.lines import changed, hits
 from runners.evidence.profile import NAMES, Step, Verdict
-from runners.evidence.report import INSTALLED, TESTED
-from runners.evidence.trials import Outcomes, Trials
+from runners.evidence.report import INSTALLED, TESTED, ChangedLines
+from runners.evidence.selection import Selection
+from runners.evidence.trials import Outcomes, Trial, Trials
 from runners.wording import some
+
+Verdicts = dict[Step, Verdict]
 
 
 class Running:
-    def __init__(self, trials: Trials, up_to: int) -> None:
+    def __init__(self, trials: Trials, steps: Sequence[Step]) -> None:
         self.trials = trials
+        self.steps = steps
         self.environment = trials.environment
+        self.under_test = self.environment.under_test
         self.delta = self.environment.delta
         self.plan = trials.plan
-        self.steps = [step for step in self.plan.steps if step.level <= up_to]
-        self.judge = Judge(
-            self.delta.renamed, self.environment.under_test.is_fix, self.environment.project.known_failures
-        )
-        self.tests: str | None = None
-        self.tests_run: list[str] = []
+        self.judge = Judge(self.delta.renamed, self.under_test.is_fix, self.environment.project.known_failures)
+        self.now: Outcomes = {}
+        self.base: Outcomes = {}
+        self.adds_no_test = False
+
+    @property
+    def tests(self) -> str | None:
+        return tally(list(self.now.values()))
+
+    @property
+    def tests_run(self) -> list[str]:
+        return [case.name for outcome in self.now.values() for case in outcome.cases if case.state != "skipped"]
+
+    async def changed_lines(self) -> ChangedLines:
+        found = hits.merged(outcome.hits for outcome in self.now.values())
+        trees = self.under_test.mirror, self.under_test.base, self.under_test.tree
+        return await heavy.run_async(changed.summary, *trees, found)
 
     async def verdicts(self) -> list[Verdict]:
-        now = await self.trials.run(self.delta.new.tree, self.steps, "the change")
-        self.tests = tally(list(now.values()))
-        self.tests_run = [case.name for outcome in now.values() for case in outcome.cases if case.state != "skipped"]
-        # Any edit can lose tests, since cases may be generated from the source. Only the base's run shows that.
-        compared = [step for step in self.steps if now[step].cases and not now[step].timed_out]
-        base = await self._on_the_base(now, compared)
-        verdicts = {step: self.judge.verdict(step, now[step], base.get(step)) for step in self.steps}
+        self.now = await self.trials.run(Trial(self.delta.new.tree, "the change", is_measured=True), self.steps)
+        if self.tests_run:  # then a project that has no tests counts only by its lines
+            self.now = {step: now for step, now in self.now.items() if step.level < TESTED or not found_no_test(now)}
+        # Any edit can lose tests, since cases may be generated from the source. Only the base's list shows that.
+        self.base = await self._on_the_base(self.now, also=[step for step, now in self.now.items() if now.cases])
+        new_tests, has_mended = await self._try_new_tests()
+        await self._settle_old_failures(has_mended)
+        flaky = await self._run_again()
+        verdicts = {
+            step: self.judge.verdict(step, now, self.base.get(step), flaky.get(step, ()))
+            for step, now in self.now.items()
+        }
         await self._with_the_bases_settings(verdicts)
-        tested = [step for step in base if step.level == TESTED]
-        await self._try_new_tests(tested, now, base, verdicts)
-        lost = await self._lost_tests(tested, now, base, verdicts)
-        return self._annotated(verdicts, now, base) + lost
+        for step, note in new_tests.items():
+            verdicts[step].notes.append(note)
+        lost = await self._lost_tests(verdicts)
+        return self._annotated(verdicts) + lost
 
-    def _annotated(self, verdicts: dict[Step, Verdict], now: Outcomes, base: Outcomes) -> list[Verdict]:
-        is_installed = all(now[step].ok for step in self.steps if step.level == INSTALLED)
-        per_level = Counter(step.level for step in self.steps)
-        for step, verdict in verdicts.items():
-            if per_level[step.level] > 1:
-                verdict.name = f"{NAMES[step.level]} ({step.toolchain})"
-            may_need_secrets = step.level == INSTALLED and step.toolchain != "odoo" and self.environment.setup_secrets
-            if may_need_secrets and step in base and not base[step].ok:
-                verdict.status = "not_checked"
-                verdict.repair = ""
-                verdict.detail = f"{step} fails without the setup's secrets, which no command gets on a change"
-                verdict.lift = "set a `checks.install` that needs no secret"
-            if now[step].cases and not is_installed:
-                verdict.notes.append("The tests ran though the change was not installed, so may have used other code.")
-        return list(verdicts.values())
+    async def verdicts_on(self, chosen: Sequence[str]) -> list[Verdict]:
+        """For the coder, who wants to know of some tests only."""
+        selections = dict.fromkeys(self.steps, Selection(only=tuple(chosen)))
+        self.now = await self.trials.run(Trial(self.delta.new.tree, "the change", selections=selections), self.steps)
+        return [self.judge.verdict(step, now, None) for step, now in self.now.items()]
 
-    async def _on_the_base(self, now: Outcomes, also: Sequence[Step] = ()) -> Outcomes:
-        steps = [step for step, outcome in now.items() if step in also or not (outcome.ok or outcome.obstacle)]
-        has_base = self.delta.old.items and not self.plan.is_all_new
-        return await self.trials.run(self.delta.old.tree, steps, "the base") if has_base else {}
+    async def _on_the_base(self, outcomes: Outcomes, also: Sequence[Step] = ()) -> Outcomes:
+        """A test that passed with the change is only listed, where the runner can do that."""
+        if not self.delta.old.items or self.plan.is_all_new:
+            return {}
+        steps = [step for step, now in outcomes.items() if step in also or not (now.ok or now.obstacle)]
+        selections = {
+            step: Selection(spared=tuple(now.names("passed")))
+            for step, now in outcomes.items()
+            # A run may also fail as a whole, say for low coverage. Only a whole run tells if the base's does.
+            if now.is_pytests and not now.timed_out and (now.ok or (now.failures and now.failed_parts <= 1))
+        }
+        on_the_base = [step for step in steps if step.folder in self.delta.old.folders]
+        return await self.trials.run(Trial(self.delta.old.tree, "the base", selections=selections), on_the_base)
 
-    async def _with_the_bases_settings(self, verdicts: dict[Step, Verdict]) -> None:
+    def _compared(self) -> list[Step]:
+        return [
+            step
+            for step, base in self.base.items()
+            if self.now[step].cases and not (base.obstacle or base.timed_out or self.now[step].timed_out)
+        ]
+
+    async def _try_new_tests(self) -> tuple[dict[Step, str], bool]:
+        """A note for each step that has some, and whether any of them fails on the base."""
+        found = {
+            step: weakening.new_tests(self.now[step], self.base[step], self.judge.name_now) for step in self._compared()
+        }
+        added = {step: names for step, names in found.items() if names}
+        self.adds_no_test = bool(found) and not added and not any(self._new_failures().values())
+        if not added:
+            return {}, False
+        tests = {path: self.delta.new.items.get(path) for path in self.delta.touched if weakening.is_test_file(path)}
+        tree = await self.under_test.mirror.build(self.delta.old.tree, tests)
+        selections = {step: Selection(only=tuple(names)) for step, names in added.items() if all(names)}
+        tried = await self.trials.run(Trial(tree, "the base with the new tests", selections=selections), list(added))
+        notes = {step: weakening.on_the_base(names, tried[step], self.base[step]) for step, names in added.items()}
+        return notes, any(weakening.fails_on_the_base(names, tried[step]) for step, names in added.items())
+
+    async def _settle_old_failures(self, has_mended: bool) -> None:
+        """The base's whole suite runs if a test may fail there only for being run alone, or a Fix needs its proof."""
+        needs_proof = self.judge.is_fix and not has_mended and any(now.failures for now in self.now.values())
+        steps = [
+            step
+            for step in self._compared()
+            if needs_proof or self.judge.failing_otherwise(self.now[step], self.base[step])
+        ]
+        self.base |= await self.trials.run(Trial(self.delta.old.tree, "the base"), steps)
+        if has_mended or any(self.judge.has_mended(self.now[step], self.base[step]) for step in steps):
+            self.judge = replace(self.judge, is_fix=False)
+
+    def _new_failures(self) -> dict[Step, list[str]]:
+        return {
+            step: [case.name for case in self.judge.new_failures(now, self.base.get(step))]
+            for step, now in self.now.items()
+            if not (now.obstacle or now.timed_out)
+        }
+
+    async def _run_again(self) -> dict[Step, list[str]]:
+        """Gives the new failures that then pass."""
+        failed = {step: names for step, names in self._new_failures().items() if names and all(names)}
+        selections = {step: Selection(only=tuple(names)) for step, names in failed.items()}
+        again = await self.trials.run(
+            Trial(self.delta.new.tree, "the failures again", selections=selections), [*failed]
+        )
+        return {step: sorted(set(names) & set(again[step].names("passed"))) for step, names in failed.items()}
+
+    async def _with_the_bases_settings(self, verdicts: Verdicts) -> None:
         """A change that alters a tool's settings earns the level only if it passes with the base's too."""
         altered = self.plan.base_settings
         steps = [step for step, verdict in verdicts.items() if verdict.status == "passed" and altered.get(step.level)]
         settings = {path: content for step in steps for path, content in altered[step.level].items()}
-        tried = await self.trials.run(self.delta.new.tree, steps, "with the base's settings", settings)
+        tried = await self.trials.run(Trial(self.delta.new.tree, "with the base's settings", settings), steps)
         base = await self._on_the_base(tried)
         for step in steps:
             files = some(altered[step.level], 3)
@@ -81,36 +154,41 @@ class Running:
                 verdict.lift = "pass with the base's settings too, or change the settings on their own first"
                 verdicts[step] = verdict
 
-    async def _lost_tests(
-        self, steps: Sequence[Step], now: Outcomes, base: Outcomes, verdicts: dict[Step, Verdict]
-    ) -> list[Verdict]:
+    async def _lost_tests(self, verdicts: Verdicts) -> list[Verdict]:
         """Only where the run passed: one that failed may have stopped before some tests."""
-        if not (passed := [step for step in steps if verdicts[step].status == "passed"]):
+        passed = [step for step in self.base if step.level == TESTED and verdicts[step].status == "passed"]
+        if not passed:
             return []
-        under_test = self.environment.under_test
-        runs = [(now[step], base[step]) for step in passed]
-        found = await heavy.run_async(
-            reading.losses, under_test.mirror, under_test.base, under_test.tree, runs, self.judge.name_now
-        )
+        trees = self.under_test.mirror, self.under_test.base, self.under_test.tree
+        runs = [(self.now[step], self.base[step]) for step in passed]
+        found = await heavy.run_async(reading.losses, *trees, runs, self.judge.name_now)
         lost = []
         for step, losses in zip(passed, found, strict=True):
             verdicts[step].notes += losses.notes()
             lost += losses.verdicts()
         return lost
 
-    async def _try_new_tests(
-        self, steps: Sequence[Step], now: Outcomes, base: Outcomes, verdicts: dict[Step, Verdict]
-    ) -> None:
-        added = {}
-        for step in steps:
-            can_compare = now[step].cases and not (base[step].obstacle or base[step].timed_out or now[step].timed_out)
-            if can_compare and (names := weakening.new_tests(now[step], base[step], self.judge.name_now)):
-                added[step] = names
-        if added:
-            tests = {
-                path: self.delta.new.items.get(path) for path in self.delta.touched if weakening.is_test_file(path)
-            }
-            tree = await self.environment.under_test.mirror.build(self.delta.old.tree, tests)
-            tried = await self.trials.run(tree, list(added), "the base with the new tests")
-            for step, names in added.items():
-                verdicts[step].notes.append(weakening.on_the_base(names, tried[step], base[step]))
+    def _annotated(self, verdicts: Verdicts) -> list[Verdict]:
+        installs = [step for step in verdicts if step.level == INSTALLED]
+        per_level = Counter(step.level for step in verdicts)
+        for step, verdict in verdicts.items():
+            if per_level[step.level] > 1:
+                verdict.name = f"{NAMES[step.level]} ({step.folder or step.toolchain})"
+            may_need_secrets = step in installs and step.toolchain != "odoo" and self.environment.setup_secrets
+            if may_need_secrets and step in self.base and not self.base[step].ok:
+                verdict.status = "not_checked"
+                verdict.repair = ""
+                verdict.detail = f"{step} fails without the setup's secrets, which no command gets on a change"
+                verdict.lift = "set a `checks.install` that needs no secret"
+            if self.now[step].cases and not all(self.now[install].ok for install in installs):
+                verdict.notes.append("The tests ran though the change was not installed, so may have used other code.")
+        if hindered := [verdicts[step] for step in installs if verdicts[step].status == "not_checked"]:
+            for step, verdict in verdicts.items():
+                if step.level == TESTED and verdict.status != "passed" and not self._breaks_a_test(step):
+                    verdicts[step] = replace(hindered[0], level=TESTED, name=verdict.name, output=verdict.output)
+        return list(verdicts.values())
+
+    def _breaks_a_test(self, step: Step) -> bool:
+        """Whatever else the environment lacks, it was enough for that test."""
+        passed = set(self.base[step].names("passed")) if step in self.base else set()
+        return not passed.isdisjoint(self.now[step].names("failed"))

@@ -17,7 +17,7 @@ ONE_EXCUSED_COMMAND = re.compile(r"([^;\n]*?)\s*\|\|\s*(?:true|:|exit 0)")
 
 def script(step: Step) -> str:
     if not step.is_configured:
-        return step.command
+        return f"{step.entry}\n{step.command}".lstrip()
     command = _unexcused(step.command)
     needs_debug = "&&" in command and not CONDITION.search(command)
     return "\n".join([NOTE_FAILURES, NOTE_EVERY_STATUS if needs_debug else "", command])

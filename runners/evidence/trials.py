@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from runners import heavy
 from runners.errors import Problem
-from runners.evidence import downloads, shell
+from runners.evidence import downloads, selection, shell
+from runners.evidence.lines import changed, meter
 from runners.evidence.outcome import Outcome, interpret
 from runners.evidence.profile import NAMES, Plan, Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
+from runners.evidence.selection import ALL, Selection
 from runners.remote.result import Result
 from runners.sandbox.engine import PRIVATE
 from runners.wording import some
@@ -20,7 +22,7 @@ from runners.workspace.context import Progress
 from runners.workspace.environment import ESCAPES, ProjectEnvironment, digest
 from storage import evidence
 
-FORMAT = 3
+FORMAT = 4
 """Part of every key. Raise it when outcomes are read or stored differently."""
 FAILURES_KEPT = timedelta(minutes=10)
 OUTPUT_CAP = 8_000_000
@@ -38,6 +40,8 @@ PREAMBLES = {
         mkfifo {PYTEST_PIPE}; (cat <> {PYTEST_PIPE} > {REPORTS}/pytest-runs.xml 2> /dev/null &)
         export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --junitxml={PYTEST_PIPE} --continue-on-collection-errors"
         PYTEST_ADDOPTS+=" --maxfail=0"
+        {meter.PREAMBLE}
+        {selection.PREAMBLE}
     """,
 }
 READ_REPORTS = rf'for file in {REPORTS}/*; do [ ! -f "$file" ] || {{ cat "$file"; printf "\0"; }}; done'
@@ -47,6 +51,19 @@ Outcomes = dict[Step, Outcome]
 Settings = Mapping[str, bytes | None]
 
 
+@dataclass(frozen=True)
+class Trial:
+    """What is asked of one container."""
+
+    tree: str
+    what: str
+    """How people are told of it."""
+    settings: Settings = field(default_factory=dict)
+    """Files that replace the tree's own once it is installed."""
+    selections: Mapping[Step, Selection] = field(default_factory=dict)
+    is_measured: bool = False
+
+
 class Trials:
     def __init__(self, environment: ProjectEnvironment, plan: Plan, report_progress: Progress, up_to: int) -> None:
         self.environment = environment
@@ -54,15 +71,17 @@ class Trials:
         self.report_progress = report_progress
         self._may_install = up_to >= INSTALLED
         self.setup_failure: str | None = None
+        self.measured: list[str] = []
+        """The files whose lines are watched in the trial that is under way."""
         self._known: dict[str, Outcome] = {}
         self._paths = {*environment.delta.old.items, *environment.delta.new.items}
 
-    async def run(self, tree: str, steps: Sequence[Step], what: str, settings: Settings | None = None) -> Outcomes:
-        """`settings` are files that replace the tree's own once it is installed."""
-        keys = {step: self._key(tree, step, settings) for step in self.plan.steps}
+    async def run(self, trial: Trial, steps: Sequence[Step]) -> Outcomes:
+        self.measured = changed.measurable(self.environment.delta) if trial.is_measured else []
+        keys = {step: self._key_in(trial, step) for step in self.plan.steps}
         outcomes = {step: known for step in steps if (known := await self._recall(keys[step]))}
         if unknown := [step for step in steps if step not in outcomes]:
-            fresh = await self._try(tree, self._in_order(unknown, bool(settings)), what, settings or {})
+            fresh = await self._try(trial, self._in_order(unknown, bool(trial.settings)))
             may_keep = all(outcome.will_recur for step, outcome in fresh.items() if step.level == INSTALLED)
             for step, outcome in fresh.items():
                 await self._remember(keys[step], outcome, keep=may_keep or (step.level == LINTED and outcome.ok))
@@ -80,16 +99,21 @@ class Trials:
         wanted = [step for step in plan.steps if step in steps or (step.level == INSTALLED and installs)]
         return wanted if setup_will_do else sorted(wanted, key=lambda step: step.level != INSTALLED)
 
-    async def _try(self, tree: str, steps: Sequence[Step], what: str, settings: Settings) -> Outcomes:
+    async def _try(self, trial: Trial, steps: Sequence[Step]) -> Outcomes:
         outcomes: Outcomes = {}
+        settings = trial.settings
         try:
-            async with self._workspace(tree, steps) as workspace:
+            async with self._workspace(trial.tree, steps) as workspace:
+                if self.environment.missing_toolchain:
+                    raise self.environment.missing_toolchain
                 self.setup_failure = self.setup_failure or workspace.setup_failure
                 for step in steps:
                     if settings and step.level != INSTALLED:
                         await workspace.replace(settings)
                         settings = {}
-                    self.report_progress(f"{DOING[step.level]} {what}")
+                    self.report_progress(f"{DOING[step.level]} {trial.what}")
+                    if step.level == TESTED and trial.selections:
+                        await trial.selections.get(step, ALL).ask_for(step, workspace)
                     outcome = await self._run(workspace, step)
                     outcomes[step] = outcome
                     downloads.explain(outcome, await workspace.refused(), self.environment.masked)
@@ -110,23 +134,34 @@ class Trials:
             problem = Problem(f"The service {some(workspace.services_down)} did not start.", "Mend it in aval.toml.")
             return hindered(problem)
         script = f"{PREAMBLES[step.level]}\n{shell.script(step)}"
+        is_measured = step.level == TESTED and self.measured
+        if is_measured:
+            await meter.start(workspace, self.measured)
         ran = await workspace.bash(script, self.environment.command_seconds, OUTPUT_CAP)
         noted = (await workspace.bash(shell.READ_FAILED_PARTS)).text.split() if step.is_configured else []
         if failed_parts := [int(status) for status in noted if status.isdecimal() and int(status)]:
             ran = replace(ran, status=max(ran.status, *failed_parts))
         reports = (await workspace.bash(READ_REPORTS, cap=REPORTS_CAP)).output if step.level == TESTED else b""
         outcome = await heavy.run(_outcome_of, step, ran, reports, self._paths, self.environment.masked)
+        if is_measured:
+            outcome.hits = await meter.read(workspace, self.measured)
         outcome.failed_parts = len(failed_parts)
         if workspace.setup_failure and not outcome.ok:
             outcome.will_recur = False
         return outcome
 
     def _key(self, tree: str, step: Step, settings: Settings | None) -> str:
-        installs = [other.command for other in self.plan.steps if other.level == INSTALLED]
+        installs = [shell.script(other) for other in self.plan.steps if other.level == INSTALLED]
         services = self.environment.project.services
         return digest(
             FORMAT, self.environment.key, services, installs, tree, step.level, shell.script(step), settings or {}
         )
+
+    def _key_in(self, trial: Trial, step: Step) -> str:
+        key = self._key(trial.tree, step, trial.settings)
+        if step.level == TESTED and (self.measured or step in trial.selections):
+            return digest(key, self.measured, trial.selections.get(step))
+        return key
 
     def _key_of_failure(self, key: str) -> str:
         """A failure may have been an outage. So it is kept only briefly, and excuses no other change."""
@@ -155,7 +190,7 @@ def _outcome_of(
 ) -> Outcome:
     output = ESCAPES.sub("", ran.text)
     each_report = list(filter(None, BETWEEN_REPORTS.split(reports)))
-    return interpret(step.level, ran, output, each_report, paths, masked, shell.hides_a_status(step))
+    return interpret(step.level, ran, output, each_report, paths, masked, shell.hides_a_status(step), step.folder)
 
 
 def _voided(step: Step, outcome: Outcome, rewritten: str) -> Outcome:

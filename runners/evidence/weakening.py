@@ -96,6 +96,12 @@ def on_the_base(names: Sequence[str], tried: Outcome, base: Outcome) -> str:
     return " ".join([f"{which}.", *(f"{heading}: {some(group, 3)}." for heading, group in groups.items() if group)])
 
 
+def fails_on_the_base(names: Sequence[str], tried: Outcome) -> bool:
+    """Whether a new test shows what the change mends."""
+    unloaded = tuple(filter(is_file, tried.names("failed")))
+    return any(name in tried.names("failed") or name.startswith(unloaded) for name in names)
+
+
 def is_file(name: str) -> bool:
     """A runner names a file in place of its tests when it cannot load it."""
     return bool(re.fullmatch(r"\S+\.(py|[cm]?[jt]sx?)", name))

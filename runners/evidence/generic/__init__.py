@@ -16,4 +16,4 @@ class Generic:
         return await detection.plan(project, delta)
 
     async def gaps(self, steps: Sequence[Step], delta: Delta, tests_run: Collection[str]) -> list[Gap]:
-        return await reach.gaps(steps, delta, tests_run)
+        return await reach.gaps(steps, delta)

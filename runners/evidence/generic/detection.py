@@ -2,45 +2,58 @@
 
 import posixpath
 import re
+import shlex
 from dataclasses import replace
 
 from pathspec import GitIgnoreSpec
 
 from runners.config.settings import Project
-from runners.evidence.generic import settings, toolchains
+from runners.evidence import shell
+from runners.evidence.generic import nesting, settings, toolchains, versions
 from runners.evidence.profile import Plan, Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
-from runners.repos.files import Delta
+from runners.repos.files import Delta, Files
+from runners.sandbox.engine import WORKSPACE
+from runners.wording import some
+from runners.workspace.toolchains import Toolchain
 
+PROJECTS_BY_DEFAULT = 3
 _DEPENDENCY_FILES = """
     pyproject.toml setup.py setup.cfg *requirements*.txt requirements/ constraints*.txt Pipfile *.lock
     package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml pnpm-workspace.yaml .npmrc .yarnrc*
     go.mod go.sum Cargo.toml *.csproj *.fsproj *.props packages.lock.json global.json Gemfile composer.json
-    pom.xml *.gradle *.gradle.kts /Makefile
+    pom.xml *.gradle *.gradle.kts /Makefile tox.ini tox.toml go.work go.work.sum
 """
 DEPENDENCY_FILES = GitIgnoreSpec.from_lines(_DEPENDENCY_FILES.split())
 
 
 async def plan(project: Project, delta: Delta) -> Plan:
-    from_base = await toolchains.detect(delta.old, delta.new)
-    detected = from_base or await toolchains.detect(delta.new, delta.new)
+    touched = await _touched(delta)
+    from_base = await nesting.steps_for(delta.old, delta.new, touched)
+    declaring = delta.old if from_base else delta.new
+    detected = from_base or await nesting.steps_for(delta.new, delta.new, touched)
+    wanted = {step: await _toolchain(step, detected, declaring, delta.new) for step in detected}
     given = {
         LINTED: project.checks.lint,
         INSTALLED: project.checks.install or project.setup,
         TESTED: project.checks.test,
     }
-    steps = [step for step in detected if not given[step.level]]
+    steps = [_entering(step, detected, wanted[step]) for step in detected if not given[step.level]]
+    venvs = [_venv(step.folder) for step in steps if (step.level, step.toolchain) == (INSTALLED, "Python")]
     notes = []
     if steps and not from_base and delta.old.items:
         notes.append("The base holds no project that Aval knows, so the commands were detected from the change.")
+    elif new := {step.folder for step in steps} - delta.old.folders:
+        notes.append(f"The commands for {some(sorted(new))} were detected from the change, which adds that project.")
     steps += [await _configured(level, command, delta) for level, command in given.items() if command]
 
-    installs = [f"({step.command})" for step in from_base if step.level == INSTALLED]
-    setup = project.setup or project.checks.install or " && ".join(installs) or None
+    setup = project.setup or project.checks.install or await _setup(delta.old, touched)
     return Plan(
         steps=sorted(steps, key=lambda step: step.level),
         setup=setup if delta.old.items else None,
         setup_files=setup_files(project, delta),
+        toolchains=list(dict.fromkeys(filter(None, wanted.values()))),
+        bins=venvs[:1],
         base_settings={
             level: await settings.as_on_the_base(delta, level, _scripts(steps, level, delta))
             for level in (LINTED, TESTED)
@@ -48,6 +61,42 @@ async def plan(project: Project, delta: Delta) -> Plan:
         },
         notes=notes,
     )
+
+
+async def _touched(delta: Delta) -> list[str]:
+    """Where the root holds no project and no source is changed, as before a coder begins, the first few count."""
+    if any("/" not in path and nesting.kind_of(path) for path in delta.old.items):
+        return delta.touched
+    projects = await nesting.manifests(delta.old, delta.old)
+    if any(nesting.toolchain_of(path) or nesting.outermost(path, projects) for path in delta.touched):
+        return delta.touched
+    return sorted(projects.values(), key=lambda path: path.count("/"))[:PROJECTS_BY_DEFAULT] or delta.touched
+
+
+async def _toolchain(step: Step, steps: list[Step], files: Files, changed: Files) -> Toolchain | None:
+    if step.toolchain not in versions.MANIFESTS:
+        return None
+    folder = nesting.installed_in(step, steps)
+    return await versions.declared(files if folder in files.folders else changed, folder, step.toolchain)
+
+
+def _entering(step: Step, steps: list[Step], toolchain: Toolchain | None) -> Step:
+    lines = [f"cd {shlex.quote(f'./{step.folder}')} || exit"] if step.folder else []
+    if toolchain:
+        lines.append(f'PATH="{toolchain.bin}:${{PATH#*/.venv/bin:}}"')
+    if step.toolchain == "Python" and step.level != INSTALLED:
+        lines.append(f'PATH={shlex.quote(_venv(nesting.installed_in(step, steps)))}:"$PATH"')
+    return replace(step, entry="\n".join(lines))
+
+
+def _venv(folder: str) -> str:
+    return posixpath.join(WORKSPACE, folder, ".venv/bin")
+
+
+async def _setup(base: Files, touched: list[str]) -> str | None:
+    installs = [step for step in await nesting.steps_for(base, base, touched) if step.level == INSTALLED]
+    entered = [_entering(step, installs, await _toolchain(step, installs, base, base)) for step in installs]
+    return " && ".join(f"({shell.script(step)})" for step in entered) or None
 
 
 def setup_files(project: Project, delta: Delta) -> list[str]:
@@ -66,12 +115,15 @@ async def _configured(level: int, command: str, delta: Delta) -> Step:
 def _scripts(steps: list[Step], level: int, delta: Delta) -> set[str]:
     """The files that a level's commands run, or take their settings from."""
     # A label stands for a command of Aval's own making, which names none of the project's files.
-    commands = " ".join(f"{'' if s.label else s.command} {s.script}" for s in steps if s.level == level)
-    named = _named_in(commands, delta)
-    if re.search(r"\bmake\b", commands):
-        named |= {path for path in delta.touched if re.search(r"(^|/)(GNUm|M|m)akefile$|\.mk$", path)}
+    named: set[str] = set()
+    for step in (step for step in steps if step.level == level):
+        command = f"{'' if step.label else step.command} {step.script}"
+        named |= _named_in(command, delta, step.folder)
+        if re.search(r"\bmake\b", command):
+            named |= {path for path in delta.touched if re.search(r"(^|/)(GNUm|M|m)akefile$|\.mk$", path)}
     return named
 
 
-def _named_in(command: str, delta: Delta) -> set[str]:
-    return {path for word in re.findall(r"[\w./-]+", command) if (path := posixpath.normpath(word)) in delta.old}
+def _named_in(command: str, delta: Delta, folder: str = "") -> set[str]:
+    paths = (posixpath.normpath(posixpath.join(folder, word)) for word in re.findall(r"[\w./-]+", command))
+    return {path for path in paths if path in delta.old}

@@ -1,32 +1,147 @@
 """Installs a Python project and what its tests need, as the files in the current folder declare it.
 
-Usage: install_python [TOOL...]. A tool that is absent is installed if it can be.
+Usage: install_python [--apart] [--check-lock] [TOOL...]. A tool that is absent is installed if it can be.
+A project with a lock file, or one that is kept apart, gets a .venv. Any other goes into the user's site.
 """
 
 from __future__ import annotations
 
+import configparser
 import importlib
+import os
 import re
+import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+import venv
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-PIP = [sys.executable, "-m", "pip", "install", "--quiet", "--no-warn-script-location"]
+VENV = Path(".venv").absolute()
+INSTALL = ["install", "--quiet", "--no-warn-script-location"]
+LOCKS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm", "Pipfile.lock": "pipenv"}
 FOR_TESTS = ("test", "tests", "testing")
 FOR_DEVELOPMENT = ("dev", "develop", "development")
 REQUIREMENTS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt")
 NOT_SOURCE = r"(^|/)(\.[^/.]|node_modules/|venv/|tests?/|docs?/|fixtures/|templates?/|examples?/)"
+MANAGER_SETTINGS = {
+    "VIRTUAL_ENV": str(VENV),
+    "UV_LINK_MODE": "copy",
+    "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
+    "PDM_CHECK_UPDATE": "false",
+    "PIPENV_VERBOSITY": "-1",
+}
 
 
 def text(name: str) -> str:
-    return Path(name).read_text(errors="replace") if Path(name).is_file() else ""
+    return Path(name).read_text("utf-8-sig", "replace") if Path(name).is_file() else ""
+
+
+def toml(name: str) -> dict[str, Any]:
+    library = importlib.import_module("tomllib" if sys.version_info[:2] > (3, 10) else "pip._vendor.tomli")
+    return dict(library.loads(text(name)))
+
+
+def table(tables: dict[str, Any], path: str) -> Any:
+    for name in path.split("."):
+        tables = tables.get(name, {})
+    return tables
 
 
 def preferred(names: Any) -> list[str]:
     """The groups for tests if there are any, or else those for development, which are heavier."""
     return [name for name in FOR_TESTS if name in names] or [name for name in FOR_DEVELOPMENT if name in names]
+
+
+class Project:
+    """What the files declare."""
+
+    def __init__(self) -> None:
+        self.pyproject = toml("pyproject.toml")
+        self.tool = table(self.pyproject, "tool")
+        environments = table(self.tool, "hatch.envs")
+        names = preferred(environments) or [name for name in ("hatch-test", "default") if name in environments]
+        self.hatch = environments[names[0]] if names else {}
+
+    def from_tox(self, key: str) -> list[str]:
+        """What its test environments have in common, or have under a factor for tests."""
+        parser = configparser.RawConfigParser(strict=False, allow_no_value=True, inline_comment_prefixes=["#"])
+        parser.read_string(text("tox.ini") or table(self.tool, "tox").get("legacy_tox_ini", ""))
+        lines = (parser.get("testenv", key, fallback="") or "").splitlines()
+        lines += table(toml("tox.toml") or table(self.tool, "tox"), "env_run_base").get(key, [])
+        lines = [re.sub(r"^tests?: *|\{tox(inidir|_root)\}/", "", line) for line in lines if isinstance(line, str)]
+        return [line for line in lines if line and not re.search(r"\{|^[\w.,!-]+:\s", line)]
+
+    def chosen(self, declared: Iterable[str], key: str, more: Iterable[str] = ()) -> list[str]:
+        named = [*" ".join(self.from_tox(key)).replace(",", " ").split(), *more]
+        return [name for name in dict.fromkeys(preferred(declared) + named) if name in declared]
+
+    @property
+    def groups(self) -> list[str]:
+        return self.chosen(table(self.pyproject, "dependency-groups"), "dependency_groups")
+
+    @property
+    def extras(self) -> list[str]:
+        declared = [*table(self.pyproject, "project.optional-dependencies"), *table(self.tool, "poetry.extras")]
+        declared += re.findall(r"""["']([\w-]+)["']\s*:""", text("setup.py").partition("extras_require")[2])
+        section = text("setup.cfg").partition("extras_require]")[2].partition("\n[")[0]
+        declared += re.findall(r"(?m)^([\w-]+)\s*=", section)
+        return self.chosen(declared, "extras", self.hatch.get("features", ()))
+
+    @property
+    def is_package(self) -> bool:
+        """Many applications have a pyproject.toml only to list what they need."""
+        if False in (table(self.tool, "poetry").get("package-mode"), table(self.tool, "uv").get("package")):
+            return False
+        if "poetry" in self.tool and not self._has_poetrys_package():
+            return False
+        about = self.pyproject.get("project")
+        laid_out = about and (Path("src").is_dir() or "setuptools" in self.tool or "scripts" in about)
+        return bool(laid_out or "build-system" in self.pyproject or text("setup.py"))
+
+    def _has_poetrys_package(self) -> bool:
+        name = self.tool["poetry"].get("name") or table(self.pyproject, "project").get("name", "")
+        module = re.sub(r"[-.]", "_", name).lower()
+        places = [Path(folder, module + suffix) for folder in (".", "src") for suffix in ("", ".py")]
+        return "packages" in self.tool["poetry"] or any(place.exists() for place in places)
+
+    @property
+    def manager(self) -> str | None:
+        managers = [manager for lock, manager in LOCKS.items() if Path(lock).exists()]
+        needs_uv = {"workspace", "sources"} & set(table(self.tool, "uv"))
+        return managers[0] if managers else "uv" if needs_uv else None
+
+    def neighbours(self) -> Iterator[str]:
+        """The folders of the repository's own packages that it needs. No index may stand in for those."""
+        workspace = table(self.tool, "uv.workspace")
+        excluded = {folder for pattern in workspace.get("exclude", ()) for folder in Path().glob(pattern)}
+        for pattern in workspace.get("members", ()):
+            members = (manifest.parent for manifest in Path().glob(f"{pattern}/pyproject.toml"))
+            yield from (f"./{member}" for member in members if member not in excluded)
+        for sources in (table(self.tool, "uv.sources"), table(self.tool, "poetry.dependencies")):
+            yield from (f"./{each['path']}" for each in sources.values() if isinstance(each, dict) and "path" in each)
+
+    def requirements(self) -> Iterator[str]:
+        """Besides those of its package."""
+        poetry = table(self.tool, "poetry")
+        yield from (f"--editable={folder}" if Path(folder).is_dir() else folder for folder in self.neighbours())
+        yield from requirement_files()
+        yield from (re.sub(r"^(-[rce])\s+", r"\1", line) for line in self.from_tox("deps"))
+        yield from self.hatch.get("dependencies", []) + self.hatch.get("extra-dependencies", [])
+        yield from table(self.tool, "uv.dev-dependencies")
+        yield from from_poetry(table(poetry, "dev-dependencies"))
+        for name in self.groups:
+            yield from group(self.pyproject["dependency-groups"], name)
+        for name in preferred(table(poetry, "group")):
+            yield from from_poetry(table(poetry["group"][name], "dependencies"))
+        for name in preferred(table(self.tool, "pdm.dev-dependencies")):
+            yield from self.tool["pdm"]["dev-dependencies"][name]
+        if not self.is_package:
+            yield from table(self.pyproject, "project.dependencies")
+            yield from from_poetry(table(poetry, "dependencies"))
+            for name in self.extras:
+                yield from table(self.pyproject, "project.optional-dependencies").get(name, ())
 
 
 def requirement_files() -> list[str]:
@@ -43,8 +158,8 @@ def group(groups: dict[str, Any], name: str) -> Iterator[str]:
         yield from [entry] if isinstance(entry, str) else group(groups, entry["include-group"])
 
 
-def from_poetry(table: dict[str, Any]) -> Iterator[str]:
-    for name, wanted in table.items():
+def from_poetry(dependencies: dict[str, Any]) -> Iterator[str]:
+    for name, wanted in dependencies.items():
         about = wanted if isinstance(wanted, dict) else {}
         version = wanted if isinstance(wanted, str) else about.get("version", "*")
         caret = re.fullmatch(r"\^((?:0\.)*\d+).*", version)
@@ -54,38 +169,8 @@ def from_poetry(table: dict[str, Any]) -> Iterator[str]:
             version = f">={version[1:]},=={'.'.join(version[1:].split('.')[:2])}.*"
         elif version[0].isdigit():
             version = f"=={version}"
-        if name != "python" and not about.get("optional"):
+        if name != "python" and not about.get("optional") and "path" not in about:
             yield f"{name}[{','.join(about.get('extras', []))}]{'' if version == '*' else version}"
-
-
-def requirements(pyproject: dict[str, Any], is_package: bool) -> Iterator[str]:
-    project = pyproject.get("project", {})
-    tool = pyproject.get("tool", {})
-    groups = pyproject.get("dependency-groups", {})
-    poetry = tool.get("poetry", {})
-    yield from requirement_files()
-    yield from tool.get("uv", {}).get("dev-dependencies", [])
-    yield from from_poetry(poetry.get("dev-dependencies", {}))
-    for name in preferred(groups):
-        yield from group(groups, name)
-    for name in preferred(poetry.get("group", {})):
-        yield from from_poetry(poetry["group"][name].get("dependencies", {}))
-    if not is_package:
-        yield from project.get("dependencies", [])
-        yield from from_poetry(poetry.get("dependencies", {}))
-        for name in preferred(project.get("optional-dependencies", {})):
-            yield from project["optional-dependencies"][name]
-
-
-def is_a_package(pyproject: dict[str, Any]) -> bool:
-    """Many applications have a pyproject.toml only to list what they need."""
-    tool = pyproject.get("tool", {})
-    if False in (tool.get("poetry", {}).get("package-mode"), tool.get("uv", {}).get("package")):
-        return False
-    laid_out = "project" in pyproject and (
-        Path("src").is_dir() or "setuptools" in tool or "scripts" in pyproject["project"]
-    )
-    return laid_out or "build-system" in pyproject or bool(text("setup.py"))
 
 
 def is_installed(requirement: str) -> bool:
@@ -98,47 +183,97 @@ def is_installed(requirement: str) -> bool:
     return not wanted.extras and not wanted.url and version in wanted.specifier
 
 
-def install(wanted: list[str]) -> int:
-    return 0 if all(map(is_installed, wanted)) else subprocess.call([*PIP, *wanted])
-
-
-def install_package(pyproject: dict[str, Any]) -> int:
+def with_pip(project: Project, python: str) -> int:
     """Without build isolation if possible: that is quicker, and needs no network."""
-    declared = [*pyproject.get("project", {}).get("optional-dependencies", {})]
-    declared += re.findall(r"""["'](\w+)["']\s*:""", text("setup.py").partition("extras_require")[2])
-    declared += re.findall(r"(?m)^(\w+)\s*=", text("setup.cfg").partition("extras_require]")[2].partition("\n[")[0])
-    extras = ",".join(preferred(declared))
-    command = [*PIP, "--use-pep517", "--editable", f".[{extras}]" if extras else "."]
-    status = install(pyproject.get("build-system", {}).get("requires", ["setuptools", "wheel"]))
-    status = status or subprocess.call([*command, "--no-build-isolation"])
-    if status and subprocess.run(command, capture_output=True).returncode == 0:
-        return 0
-    return status
+
+    def install(*wanted: str) -> int:
+        is_needed = not all(map(is_installed, wanted))
+        command = [python, "-m", "pip", *INSTALL, "--use-pep517", *wanted]
+        if not is_needed or subprocess.run([*command, "--no-build-isolation"], capture_output=True).returncode == 0:
+            return 0
+        return subprocess.call(command)
+
+    if not project.is_package:
+        return install(*project.requirements())
+    extras = f"[{','.join(project.extras)}]" if project.extras else ""
+    status = install(*table(project.pyproject, "build-system").get("requires", ["setuptools", "wheel"]))
+    return status or install(*project.requirements(), f"--editable=.{extras}")
 
 
-def main(tools: list[str]) -> int:
-    toml = importlib.import_module("tomllib" if sys.version_info[:2] > (3, 10) else "pip._vendor.tomli")
-    pyproject = toml.loads(text("pyproject.toml"))
-    is_package = is_a_package(pyproject)
-    status = install(list(requirements(pyproject, is_package)))
-    if is_package:
-        status = install_package(pyproject) or status
+def with_manager(project: Project, program: str, checks_lock: bool) -> int:
+    """A lock file that is out of date still says what to install, unless the dependencies are what changed."""
+    extras = [f"--extra={name}" for name in project.extras]
+    if project.manager == "uv":
+        lock = ["--locked" if checks_lock else "--frozen"] if Path("uv.lock").exists() else []
+        groups = [f"--group={name}" for name in project.groups]
+        options = ["sync", "--all-packages", "--inexact", f"--python={sys.executable}", *lock, *extras, *groups]
+    elif project.manager == "poetry":
+        groups = [f"--with={name}" for name in preferred([*table(project.tool, "poetry.group"), *project.groups])]
+        options = ["install", "--no-interaction", *groups, *(f"--extras={name}" for name in project.extras)]
+        options += [] if project.is_package else ["--no-root"]
+    elif project.manager == "pdm":
+        options = ["install", "--check"] if checks_lock else ["sync"]
     else:
-        compiler = [
-            sys.executable,
-            "-X",
-            "pycache_prefix=/tmp/pycache",
-            "-m",
-            "compileall",
-            "-q",
-            "-x",
-            NOT_SOURCE,
-            ".",
-        ]
-        status = subprocess.call(compiler) or status
-    if not all(map(is_installed, tools)):
-        subprocess.run([*PIP, *tools], capture_output=True)
-    return status
+        options = ["install", "--dev", "--deploy"] if checks_lock else ["sync", "--dev"]
+    make_venv(VENV)
+    return subprocess.call([program, *options], env={**os.environ, **MANAGER_SETTINGS})
+
+
+def make_venv(folder: Path, sees_the_system: bool = False) -> None:
+    if not (folder / "pyvenv.cfg").exists():
+        venv.create(folder, system_site_packages=sees_the_system, symlinks=True)
+
+
+def add(python: str | Path, requirement: str) -> None:
+    """If it can be had. The environment need not have a pip of its own."""
+    elsewhere = [] if python == sys.executable else [f"--python={python}"]
+    subprocess.run([sys.executable, "-m", "pip", *elsewhere, *INSTALL, requirement], capture_output=True)
+
+
+def obtain(manager: str) -> str | None:
+    """The image's, or else one in an environment of its own."""
+    home = Path.home() / ".aval" / f"{manager}-{sys.version_info[1]}"
+    places = f"{os.environ['PATH']}:{home}/bin"
+    if not shutil.which(manager, path=places):
+        make_venv(home)
+        add(home / "bin/python", manager)
+    return shutil.which(manager, path=places)
+
+
+def as_pinned(tool: str) -> str:
+    """In the version that the project's commit hooks run, since a later linter finds more."""
+    hooks = "".join(text(f"{folder}/.pre-commit-config.yaml") for folder in (".", *Path.cwd().parents))
+    found = re.search(
+        rf"/{tool}(?:-pre-commit)?(?:\.git)?['\"]?\s+rev: *['\"]?(?:\w+['\"]? +# frozen: )?v?(\d+\.[\d.]+)", hooks
+    )
+    return f"{tool}=={found[1]}" if found else tool
+
+
+def compile_all() -> int:
+    command = [sys.executable, "-X", "pycache_prefix=/tmp/pycache", "-m", "compileall", "-q", "-x", NOT_SOURCE, "."]
+    return subprocess.call(command)
+
+
+def main(arguments: list[str]) -> int:
+    project = Project()
+    program = obtain(project.manager) if project.manager else None
+    if project.manager and not program:
+        print(f"Aval: {project.manager} could not be had, so pip installed the project, without any lock file.")
+    has_venv = bool(program) or "--apart" in arguments
+    python = str(VENV / "bin/python") if has_venv else sys.executable
+    if program:
+        status = with_manager(project, program, "--check-lock" in arguments)
+    else:
+        if has_venv:
+            make_venv(VENV, sees_the_system=True)
+        status = with_pip(project, python)
+    for tool in (argument for argument in arguments if not argument.startswith("--")):
+        wanted = as_pinned(tool)
+        if wanted == "ruff" and shutil.which("ruff"):  # it needs no Python
+            continue
+        if not ((VENV / "bin" / tool).exists() or (not program and is_installed(wanted))):
+            add(python, wanted)
+    return status or (0 if project.is_package else compile_all())
 
 
 if __name__ == "__main__":
