@@ -9,6 +9,7 @@ submodules, services, extra repositories, a setup that fails or makes files. tes
 holds the rest to what a real container does.
 """
 
+import json
 import posixpath
 from collections import Counter
 from contextlib import asynccontextmanager, contextmanager
@@ -17,6 +18,7 @@ from fnmatch import fnmatchcase
 
 from runners.config.settings import Coders
 from runners.evidence import shell
+from runners.evidence.lines import meter
 from runners.evidence.profile import Step
 from runners.evidence.trials import PREAMBLES, READ_REPORTS
 from runners.remote.client import OUTPUT_CAP
@@ -35,6 +37,8 @@ class Answer:
     """What it writes, as text or bytes by path. None removes a file."""
     report: str = ""
     """The JUnit report of a test command."""
+    hits: dict | None = None
+    """Whether each line ran, by path, as {"a.py": {1: True, 2: False}}. The rest is unmeasured. By default all ran."""
 
 
 class MemorySandbox:
@@ -157,6 +161,10 @@ class MemoryWorkspace:
     async def bash(self, command, timeout=120, cap=OUTPUT_CAP):
         if command == READ_REPORTS:
             return Result(0, self._last.report.encode() + b"\0")
+        if command == meter.FORGET or command in meter.STARTS.values():
+            return Result(0, b"")
+        if command in meter.READS.values():
+            return Result(0, json.dumps(self._views()).encode())
         if command == shell.READ_FAILED_PARTS:
             return Result(0, f"{self._last.status}\n".encode() if self._last.status else b"")
         self._last = self._sandbox.answer(command, self.files)
@@ -205,6 +213,14 @@ class MemoryWorkspace:
                 kept.append(change)
         sizes = {each.path: 0 if b"\0" in each.content[:8000] else len(each.content) for each in changes}
         return Collected(kept, len(differing) - len(kept), sizes, [], [])
+
+    def _views(self):
+        if self._last.hits is None:
+            return {path: [[(0, 0, True)]] for path in self._in_repository()}
+        return {
+            path: [[(line, 0, lines.get(line)) for line in range(max(lines, default=0) + 2)]]
+            for path, lines in self._last.hits.items()
+        }
 
     def _as_change(self, path):
         if path not in self.files:

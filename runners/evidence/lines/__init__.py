@@ -1,0 +1,1 @@
+"""Which of the changed lines the tests ran."""
