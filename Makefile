@@ -6,6 +6,7 @@
 # make test-faults       every injected fault, with 200 kills; AVAL_KILLS and AVAL_SEED change those
 # make test-compose      deploy/compose.yaml, built and run
 # make bench  speed and memory beside their baselines; ARGS name single rows
+# make bench-badge       the badge on real commits, and on crashes planted in them; see ARGS=--help
 # make lint   style, types and import rules
 
 PYTHON ?= python3
@@ -15,7 +16,7 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 # The tests start the bot many times, so they keep its bytecode even where Python is told not to.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: try test test-quick test-without-docker test-postgresql test-faults test-compose lint images bench
+.PHONY: try test test-quick test-without-docker test-postgresql test-faults test-compose lint images bench bench-badge
 
 try: $(INSTALLED)
 	@exec $(BIN)/python scripts/playground.py $(ARGS)
@@ -42,6 +43,9 @@ test-compose: images
 
 bench: images
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-badge: images
+	@$(BIN)/python -m benchmarks.badge $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
