@@ -17,6 +17,7 @@ from pathlib import Path
 from benchmarks.badge_crash import plant
 from runners.config.settings import Coders, Project
 from runners.errors import Problem
+from runners.evidence import shell
 from runners.evidence.ladder import climb
 from runners.evidence.planning import profile_of
 from runners.evidence.report import CONSISTENT, TESTED, Report
@@ -106,7 +107,7 @@ async def replay_warm(context: CheckContext, under_test: TreeUnderTest, seed: st
     async with environment.workspace(under_test.tree, quietly) as workspace:
         for step in plan.steps:
             started = time.perf_counter()
-            await workspace.bash(step.command, environment.command_seconds)
+            await workspace.bash(shell.script(step), environment.command_seconds)
             if step.level == TESTED:
                 suite_seconds += time.perf_counter() - started
     return replace(await replay(replace(context, db=None), under_test, seed), suite_seconds=suite_seconds)

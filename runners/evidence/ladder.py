@@ -7,7 +7,6 @@ from dataclasses import replace
 from runners import heavy
 from runners.errors import Problem
 from runners.evidence import reading
-from runners.evidence.generic import prose
 from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
 from runners.evidence.planning import profile_of
@@ -36,8 +35,6 @@ async def climb(
     verdicts, notes = await heavy.run_async(reading.verdicts_and_notes, *trees, profile, up_to)
     plan = await profile.plan(under_test.project, delta)
     report = Report(base=under_test.base, tree=under_test.tree, level=0, notes=notes)
-    report.is_of_a_change = under_test.is_a_change
-    report.is_only_prose = prose.is_only_prose(delta)
     if report.is_only_prose:
         report.notes.append("Only prose changed.")
     if report.is_only_prose and not any(step.is_configured for step in plan.steps):

@@ -51,7 +51,7 @@ NODE_REPORTERS = {
 
 
 async def detect(files: Files, changed: Files, is_nested: bool = False) -> list[Step]:
-    """The steps of each toolchain that `files` has. `changed` is looked at only for first tests and new dependencies."""
+    """The steps of each toolchain that `files` has. `changed` tells only of first tests and new dependencies."""
     steps = [*await _node(files, changed), *_compiled(files)]
     has_tests = any(PYTEST_FILE.search(path) for path in (*files.items, *changed.items))
     has_python = any(path.endswith(".py") for path in files.items)
