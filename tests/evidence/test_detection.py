@@ -22,9 +22,9 @@ def package(**scripts):
     ("base", "beginnings"),
     [
         ({"app.py": ""}, ["ruff", "pip install", "pytest"]),
-        ({"manage.py": "", ".flake8": ""}, ["`flake8", "pip install", "`python3 manage.py test"]),
+        ({"manage.py": "", ".flake8": ""}, ["flake8", "pip install", "`manage.py test"]),
         (package(test="mocha") | {"tools/x.py": ""}, ["deno lint", "npm install", "`npm test"]),
-        (package(lint="xo", build="tsc") | {"yarn.lock": ""}, ["`npm run lint", "yarn install and `npm run build"]),
+        (package(lint="xo", build="tsc") | {"yarn.lock": ""}, ["`yarn run lint", "yarn install and `yarn run build"]),
         ({"go.mod": ""}, ["`go vet", "`go build", "`go test"]),
         ({"Cargo.toml": ""}, ["`cargo clippy", "`cargo build", "`cargo test"]),
         ({"App.sln": ""}, ["`dotnet format", "`dotnet build", "`dotnet test"]),

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from runners.evidence.judging import Judge, tally
-from runners.evidence.outcome import interpret
+from runners.evidence.outcome import Outcome, interpret
 from runners.evidence.profile import Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
+from runners.evidence.results import Case
 from runners.remote.result import Result
 
 PATHS = {"a.js", "a.py", "b.py", "src/a.rs", ".eslintrc", "shop/__init__.py"}
@@ -93,7 +94,7 @@ def test_an_old_failure_is_excused_only_by_name_and_beside_passing_tests():
     ]
     for outcome, command in unexcused:
         verdict = judged(TESTED, outcome, outcome, command)
-        assert (verdict.status, verdict.repair) == ("failed", ""), outcome
+        assert (verdict.status, verdict.repair) == ("not_checked", ""), outcome
 
 
 def test_an_old_failure_that_may_stop_a_chain_earns_nothing():
@@ -117,7 +118,35 @@ def test_a_hang_is_the_changes_fault_only_if_the_base_finishes():
 def test_an_install_that_the_base_fails_too_is_not_the_coders_to_mend():
     broken = seen(INSTALLED, "error: no compiler, after 3s")
     assert judged(INSTALLED, broken, seen(INSTALLED, "", 0)).repair
-    assert not judged(INSTALLED, broken, seen(INSTALLED, "error: no compiler, after 4s")).repair
+    verdict = judged(INSTALLED, broken, seen(INSTALLED, "error: no compiler, after 4s"))
+    assert (verdict.status, verdict.repair) == ("not_checked", "")
+    assert verdict.detail.endswith("error: no compiler, after 3s") and "`setup` or `image`" in verdict.lift
+
+
+def failing(**texts):
+    return Outcome(
+        status=1, cases=[Case("fine", "passed"), *(Case(name, "failed", text) for name, text in texts.items())]
+    )
+
+
+def test_an_old_failure_with_a_new_error_is_told_apart():
+    base = failing(a="E   assert 1 == 2\n\na.py:3: AssertionError")
+    assert not judged(TESTED, failing(a="E   assert 1 == 2\n\na.py:9: AssertionError"), base).failing_otherwise
+    verdict = judged(TESTED, failing(a="E   KeyError: 'x'\n\nb.py:3: KeyError"), base)
+    assert (verdict.status, verdict.failing_otherwise) == ("passed", ["a"])
+
+
+def test_alike_failures_share_one_traceback():
+    crash = "E   KeyError: 'x'\n\nb.py:3: KeyError"
+    now = failing(a=f"def a():\n{crash}", b=f"def b():\n{crash}", c="E   assert 1 == 2")
+    assert judged(TESTED, now).repair == f"a, b\ndef a():\n{crash}\n\nc\nE   assert 1 == 2"
+
+
+def test_a_new_test_that_wants_a_network_is_not_the_coders_to_mend():
+    now = failing(a="E   OSError: Tunnel connection failed: 403 Forbidden")
+    verdict = judged(TESTED, now, tap("ok 1 fine", status=0))
+    assert (verdict.status, verdict.repair) == ("not_checked", "") and "`allow_hosts`" in verdict.lift
+    assert judged(TESTED, now, tap("ok 1 a", status=0)).status == "failed"
 
 
 @pytest.mark.parametrize(
@@ -143,14 +172,14 @@ def test_findings_follow_a_renamed_file():
 
 
 @pytest.mark.parametrize(
-    ("output", "status"),
+    "output",
     [
-        ('ESLint couldn\'t find the config "standard".\nIt was referenced from "/workspace/.eslintrc".', "not_checked"),
-        ("Invalid option in .eslintrc", "failed"),
-        ("Oops! Something went wrong! :(\n    at load (/workspace/a.js:1:1)", "failed"),
+        'ESLint couldn\'t find the config "standard".\nIt was referenced from "/workspace/.eslintrc".',
+        "Invalid option in .eslintrc",
+        "Oops! Something went wrong! :(\n    at load (/workspace/a.js:1:1)",
     ],
 )
-def test_a_linter_that_cannot_start_on_either_tree_has_linted_nothing(output, status):
+def test_a_linter_that_cannot_start_on_either_tree_has_linted_nothing(output):
     crashed = seen(LINTED, output, 2)
     verdict = judged(LINTED, crashed, crashed)
-    assert (verdict.status, verdict.repair) == (status, "")
+    assert (verdict.status, verdict.repair) == ("not_checked", "")

@@ -60,6 +60,22 @@ async def test_src_layout_is_installed_with_its_extras_and_groups(lab):
     assert report.badge == "Tested", report.full()
 
 
+async def test_a_workspaces_member_comes_from_the_tree_though_the_image_has_its_namesake(lab):
+    def package(name, more=""):
+        backend = '[build-system]\nrequires = ["flit_core"]\nbuild-backend = "flit_core.buildapi"'
+        return f'{backend}\n[project]\nname = "{name}"\nversion = "9"\ndescription = ""\n{more}'
+
+    base = {
+        "pyproject.toml": package("shop", 'dependencies = ["mccabe"]\n[tool.uv.workspace]\nmembers = ["libs/*"]'),
+        "shop.py": "",
+        "test_shop.py": "import mccabe\ndef test_it():\n    assert getattr(mccabe, 'IS_FINE', True)\n",
+        "libs/mccabe/pyproject.toml": package("mccabe"),
+        "libs/mccabe/src/mccabe/__init__.py": "IS_FINE = True\n",
+    }
+    report = await lab.climb(base, {"libs/mccabe/src/mccabe/__init__.py": "IS_FINE = False\n"})
+    assert [check.detail for check in report.failed] == ["1 new failure: test_shop.py::test_it"], report.full()
+
+
 async def test_a_dependency_that_cannot_be_fetched_is_not_checked(lab):
     files = {"requirements.txt": "leftpad\n", "test_it.py": "import leftpad\ndef test_it():\n    assert leftpad\n"}
     report = await lab.climb({}, files)

@@ -10,7 +10,7 @@ from sqlalchemy import delete, select
 from runners.config.settings import Coders
 from runners.errors import Problem
 from runners.evidence import trials
-from runners.evidence.ladder import climb
+from runners.evidence.ladder import climb, try_tests
 from runners.evidence.report import TESTED
 from runners.evidence.trials import PREAMBLES
 from runners.workspace.containers import ContainerSandbox
@@ -104,6 +104,54 @@ async def test_cases_that_are_generated_from_the_source_may_not_dwindle(lab, db)
     assert report.badge == "Installed" and "no longer run: fr" in report.for_coder(), report.full()
     report = await lab.climb(base, {"rates.py": "RATES = ['de', 'fr', 'it']"}, checks=checks)
     assert report.badge == "Tested"
+
+
+async def test_a_failure_that_passes_when_it_is_run_again_is_named_as_flaky(lab):
+    tests = """
+        import app
+        RAN = []
+        def test_first():
+            RAN.append("first")
+        def test_second():
+            assert app.ALONE is None or not RAN
+        def test_old():
+            assert False
+    """
+    base = {"app.py": "ALONE = None\n", "test_app.py": tests}
+    progress = []
+    under_test = await lab.under_test(base, {"app.py": "ALONE = True\n"}, checks=ONLY_TESTS)
+    report = await climb(lab.context, under_test, progress.append)
+    assert (report.badge, report.is_green) == ("Tested (1 flaky; 1 already failing on the base)", False), report.full()
+    assert (report.flaky, report.for_coder()) == (["test_app.py::test_second"], "")
+    assert [each for each in progress if "Testing" in each] == [
+        "Testing the change", "Testing the base", "Testing the failures again",
+    ]  # fmt: skip
+
+
+async def test_a_test_that_fails_only_alone_on_the_base_excuses_nothing(lab):
+    tests = """
+        import app
+        STATE = {}
+        def test_first():
+            STATE["rate"] = 2
+        def test_second():
+            assert STATE["rate"] == app.RATE
+    """
+    report = await lab.climb(
+        {"app.py": "RATE = 2\n", "test_app.py": tests}, {"app.py": "RATE = 3\n"}, checks=ONLY_TESTS
+    )
+    assert (report.badge, report.checks[4].detail) == ("Installed", "1 new failure: test_app.py::test_second")
+
+
+async def test_a_fix_excuses_old_failures_once_it_mends_a_test(lab):
+    base = APP | {"app.py": APP["app.py"].replace("* 2", "* 3")}
+    report = await lab.climb(base, APP, is_fix=True, checks=ONLY_TESTS)
+    assert (report.badge, report.is_green) == ("Tested (1 already failing on the base)", True), report.full()
+
+
+async def test_chosen_tests_run_alone(lab):
+    under_test = await lab.under_test(APP, HARMLESS, checks=ONLY_TESTS)
+    assert (await try_tests(lab.context, under_test, ["test_double"])).tests == "1 passed"
 
 
 async def test_new_tests_are_tried_on_the_base(lab):

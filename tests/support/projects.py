@@ -3,8 +3,13 @@
 import base64
 import re
 
+from runners.evidence import shell
+from runners.evidence.generic.detection import entering
 from runners.evidence.generic.toolchains import RUFF_RULES
+from runners.evidence.profile import Step
+from runners.evidence.report import INSTALLED, LINTED, TESTED
 from runners.sandbox import far
+from runners.workspace.toolchains import Toolchain
 from tests.support.memory_sandbox import Answer
 from tests.support.model import call, propose
 
@@ -19,6 +24,13 @@ PIXEL = base64.b64decode(
 )
 
 
+def _as_run(level, command):
+    return shell.script(entering(Step(level, command, toolchain="Python"), [], Toolchain("Python")))
+
+
+PYTEST = _as_run(TESTED, "python3 -m pytest -q")
+
+
 def fix_calc():
     return call("edit_file", path="calc.py", old="a - b", new="a + b"), propose("Add, not subtract.", "Fix add")
 
@@ -29,9 +41,10 @@ def edit_notes(old="two", new="TWO"):
 
 def provide_for_calc(sandbox):
     """Has an in-memory sandbox answer PROJECT's checks. Only `test_add` can fail, and does unless calc.py adds."""
-    install = far.command("install_python", "pytest", "ruff")
-    sandbox.allow(f"({install})", install, f"ruff check --isolated --target-version py314 --select {RUFF_RULES} .")
-    sandbox.on("python3 -m pytest -q", _pytest)
+    install = _as_run(INSTALLED, far.command("install_python", "pytest", "ruff"))
+    lint = _as_run(LINTED, f"ruff check --isolated --target-version py314 --select {RUFF_RULES} .")
+    sandbox.allow(f"({install})", install, lint)
+    sandbox.on(PYTEST, _pytest)
 
 
 def _pytest(files):

@@ -38,7 +38,7 @@ async def plan(project: Project, delta: Delta) -> Plan:
         INSTALLED: project.checks.install or project.setup,
         TESTED: project.checks.test,
     }
-    steps = [_entering(step, detected, wanted[step]) for step in detected if not given[step.level]]
+    steps = [entering(step, detected, wanted[step]) for step in detected if not given[step.level]]
     venvs = [_venv(step.folder) for step in steps if (step.level, step.toolchain) == (INSTALLED, "Python")]
     notes = []
     if steps and not from_base and delta.old.items:
@@ -80,7 +80,7 @@ async def _toolchain(step: Step, steps: list[Step], files: Files, changed: Files
     return await versions.declared(files if folder in files.folders else changed, folder, step.toolchain)
 
 
-def _entering(step: Step, steps: list[Step], toolchain: Toolchain | None) -> Step:
+def entering(step: Step, steps: list[Step], toolchain: Toolchain | None) -> Step:
     lines = [f"cd {shlex.quote(f'./{step.folder}')} || exit"] if step.folder else []
     if toolchain:
         lines.append(f'PATH="{toolchain.bin}:${{PATH#*/.venv/bin:}}"')
@@ -95,7 +95,7 @@ def _venv(folder: str) -> str:
 
 async def _setup(base: Files, touched: list[str]) -> str | None:
     installs = [step for step in await nesting.steps_for(base, base, touched) if step.level == INSTALLED]
-    entered = [_entering(step, installs, await _toolchain(step, installs, base, base)) for step in installs]
+    entered = [entering(step, installs, await _toolchain(step, installs, base, base)) for step in installs]
     return " && ".join(f"({shell.script(step)})" for step in entered) or None
 
 
