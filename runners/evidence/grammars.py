@@ -43,9 +43,16 @@ def is_javascript(path: str) -> bool:
 
 
 def parse(path: str, content: bytes) -> Node:
+    return parse_as(GRAMMARS[suffix_of(path)], content)
+
+
+def parse_as(grammar: str, content: bytes) -> Node:
+    return Parser(_language(grammar)).parse(f"{decoded(content)}\n".encode()).root_node
+
+
+def decoded(content: bytes) -> str:
     encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    source = content.decode(encoding, errors="replace").replace("\N{REPLACEMENT CHARACTER}", "x")
-    return Parser(_language(GRAMMARS[suffix_of(path)])).parse(f"{source}\n".encode()).root_node
+    return content.decode(encoding, errors="replace").replace("\N{REPLACEMENT CHARACTER}", "x")
 
 
 def walk(root: Node) -> Iterator[Node]:

@@ -32,6 +32,15 @@ GOOD_AND_BAD = {
     "a.cs": ("namespace A;\npublic record B(int C);", "class A { void F() { }"),
     "A.java": ("class A {}", "class A { int }"),
     "a.css": ("a { color: red; &:hover { top: 0 } }", "a { color: red;\nb { top: 0 }"),
+    "newer.ts": ('export type * from "a";\ninterface A<in out T> {}\nlet a: import("x").Y<Z>[];', "export type *;"),
+    "text.tsx": ('const a = <a href="?a=1&b">this & that</a>;', "const a = <a>this & that</b;"),
+    "newer.go": ("package a\nvar x = new(1)", "package a\nvar x = new(1"),
+    "newer.rs": ('unsafe extern "C" { pub safe fn f(); }', 'unsafe extern "C" { pub safe fn f() }'),
+    "a.tf": ('a = provider::aws::arn_parse("x")\nb = 1e3\nc = <<-E\n ${d}\n E\n', 'resource "a" "b" {\n'),
+    "postgres.sql": ("CREATE TABLE a (b jsonb DEFAULT '{}'::jsonb);", "CREATE TABLE a (b int;"),
+    "mysql.sql": ("# it's\nINSERT INTO `a` VALUES ('it\\'s');", "INSERT INTO a VALUES ('b);"),
+    "tsql.sql": ("SELECT TOP 1 [a (] FROM b\nGO\nSELECT 1", "SELECT 1)"),
+    "Dockerfile": ("FROM a\nRUN <<EOF\nb\nEOF\n", "FROM a\nRUN b &&\n  c\n"),
 }
 PACKAGE = {
     "src/shop/__init__.py": "",
@@ -53,7 +62,13 @@ async def test_each_language_has_a_real_parser(lab, path):
 @pytest.mark.parametrize(
     ("path", "content", "level"),
     [
-        ("README.md", "Title\n=======\n", 2),
+        ("README.rst", "Title\n=======\n", 2),
+        ("templates/mail.md", "Hello", 2),
+        ("Dockerfile", "FROM a\nRUN <<EOF\nb\n", 2),
+        ("model.sql", "select {% if a %}({% endif %} 1", 0),
+        ("psql.sql", "\\echo it's (\nSELECT 1;", 0),
+        ("word.sql", "SELEC a;", 0),
+        ("comma.sql", "SELECT a, FROM b;", 0),
         ("chart/templates/a.yaml", "{{- if .Values.a }}\na: 1\n{{- end }}", 2),
         ("tests/fixtures/broken.json", "{", 2),
         ("big.bin", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", 2),
@@ -67,8 +82,8 @@ async def test_what_has_no_parser_is_not_checked_and_only_source_ends_the_badge(
     assert path in report.lines()[-1].partition("Not checked:")[2]
 
 
-async def test_prose_alone_earns_nothing(lab):
-    report = await lab.climb({"a.py": "x = 1"}, {"README.md": "Hello"}, up_to=2)
+async def test_prose_earns_nothing_for_the_template_beside_it(lab):
+    report = await lab.climb({"a.py": "x = 1"}, {"README.md": "Hello", "page.html": "<p>"}, up_to=2)
     assert (report.badge, report.checks[0].status) == ("Unverified", "not_checked")
 
 

@@ -1,4 +1,4 @@
-"""Level 2: no conflict marker, and no reference to a project module that is missing or was removed."""
+"""Level 2: no conflict marker, no reference to a project module that is missing, and in prose no broken link."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,8 +6,10 @@ from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
+from runners.evidence.generic import links
 from runners.evidence.generic.detection import DEPENDENCY_FILES
 from runners.evidence.generic.parsing import FIXTURES, SOURCE
+from runners.evidence.generic.prose import is_only_prose
 from runners.evidence.generic.references import Modules, references
 from runners.evidence.grammars import is_javascript, is_python, suffix_of
 from runners.evidence.profile import Verdict
@@ -32,10 +34,17 @@ async def check(delta: Delta) -> Verdict:
     findings = [*conflict_markers(new, before), *_dangling(new, before, was, *modules)]
     others = sorted({suffix_of(path) for path in delta.touched if not _has_imports(path)} & SOURCE)
     not_checked = [f"references between {some(others)} files, other than by building them"] if others else []
+    broken_links = await links.broken(delta, *modules)
+    detail, notes = "no conflict marker or missing module", []
+    if is_only_prose(delta):
+        detail = "no conflict marker or broken link"
+        findings += broken_links
+    elif broken_links:  # no reason to doubt the code beside them
+        notes.append(f"Broken links: {some(broken_links, 3)}.")
     if findings:
         listing = "\n".join(findings)
-        return Verdict(CONSISTENT, "failed", some(findings, 3), listing, listing, "mend these", not_checked)
-    return Verdict(CONSISTENT, "passed", "no conflict marker or missing module", not_checked=not_checked)
+        return Verdict(CONSISTENT, "failed", some(findings, 3), listing, listing, "mend these", not_checked, notes)
+    return Verdict(CONSISTENT, "passed", detail, not_checked=not_checked, notes=notes)
 
 
 def _has_imports(path: str) -> bool:

@@ -17,13 +17,22 @@ from xml.parsers import expat
 import json5
 import tinycss2  # type: ignore[import-untyped]
 import yaml
+from tree_sitter import Node
 
 from runners.evidence import grammars
+from runners.evidence.generic import grammar_gaps, markup, prose
 
 PARSER_SECONDS = 30
+MAX_SQL_BYTES = 300_000
 WITH_COMMENTS = re.compile(
     r"(^|/)([tj]sconfig[^/]*|\.[^/]*|devcontainer|deno|biome|tslint|typedoc|turbo|appsettings[^/]*|launchSettings)"
     r"\.json$|(^|/)\.(vscode|devcontainer)/|\.json[c5]$"
+)
+DOCKERFILE = re.compile(r"(^|/)((Docker|Container)file([.-][\w.-]+)?|[^/]+\.(?i:docker|container)file|dockerfile)$")
+BESIDE_A_DOCKERFILE = re.compile(r"\.(dockerignore|md|rst|txt|j2|jinja2?|in|m4|erb|ejs|te?mpl(ate)?|tpl|patch|diff)$")
+INSTRUCTION = re.compile(
+    r"(?i)\s*(add|arg|cmd|copy|entrypoint|env|expose|from|healthcheck|label|maintainer|onbuild|run|shell|stopsignal"
+    r"|user|volume|workdir)\b"
 )
 
 
@@ -50,7 +59,12 @@ def parser_for(path: str, content: bytes) -> Parser | None:
         return _xml
     if PurePosixPath(path).name in ("setup.cfg", "tox.ini", "pytest.ini", ".flake8", ".coveragerc"):
         return _ini
-    return _BY_SUFFIX.get(suffix, _tree_sitter if suffix in grammars.GRAMMARS else None)
+    if suffix in prose.MARKDOWN and prose.is_prose(path):
+        return _markdown
+    if suffix in grammars.GRAMMARS:
+        return _tree_sitter
+    is_dockerfile = DOCKERFILE.search(path) and not BESIDE_A_DOCKERFILE.search(path)
+    return _BY_SUFFIX.get(suffix, _dockerfile if is_dockerfile else None)
 
 
 def _python(path: str, content: bytes) -> None:
@@ -165,22 +179,81 @@ def _shell(path: str, content: bytes) -> None:
         raise Invalid(int(found[1]), found[2]) if found else Invalid(1, "syntax error")
 
 
+def _markdown(path: str, content: bytes) -> None:
+    """Any text is Markdown: only its links can be at fault, which the next level tells."""
+    if len(content) > markup.MAX_BYTES:
+        raise Unsure("too large")
+    markup.links(path, content)
+
+
+def _sql(path: str, content: bytes) -> None:
+    from runners.evidence.generic import sql  # slow to import, and seldom needed
+
+    if len(content) > MAX_SQL_BYTES:
+        raise Unsure("too large")
+    text = grammars.decoded(content)
+    if fault := sql.sure_fault(text):
+        raise Invalid(*fault)
+    if not sql.parses(text):
+        raise Unsure("a fault, a template or SQL that the parser does not know")
+
+
+def _hcl(path: str, content: bytes) -> None:
+    root = _tree("hcl", content)
+    if not root.has_error:
+        return
+    if grammars.suffix_of(path) == ".hcl" and re.search(rb'(?m)^\s*"[^"\n]*"\s*[={]', content):
+        raise Unsure("may be the first version of HCL")
+    raise _first_fault(root)
+
+
+def _dockerfile(path: str, content: bytes) -> None:
+    """The grammar is stricter than Docker, so only a line that starts with no instruction is surely a fault."""
+    if not grammars.parse_as("containerfile", content).has_error:
+        return
+    text = grammars.decoded(content)
+    if re.search(r"(?im)^#\s*(escape\s*=|syntax\s*=(?!.*docker/dockerfile))|\{%|<%|^\s*\{\{", text):
+        raise Unsure("a template, or a syntax of its own")
+    goes_on, heredocs = False, list[str]()
+    for number, line in enumerate(text.split("\n"), 1):
+        if heredocs and not goes_on:
+            heredocs = heredocs[1:] if line.strip() == heredocs[0] else heredocs
+        elif line.strip() and not line.lstrip().startswith("#"):
+            if not goes_on and not INSTRUCTION.match(line) and line.strip() != "\\":
+                raise Invalid(number, f"unknown instruction: {line.split()[0]}")
+            goes_on = line.rstrip().endswith("\\")
+            heredocs += re.findall(r"""<<-?\s*["']?([^\s"'<]+)""", line)
+    raise Unsure("a fault, or syntax that the parser does not know")
+
+
 def _node_script(path: str, content: bytes) -> None:
     _tree_sitter(f"{path}.js", content)
 
 
 def _tree_sitter(path: str, content: bytes) -> None:
-    node = grammars.parse(path, content)
+    grammar = grammars.GRAMMARS[grammars.suffix_of(path)]
+    node = _tree(grammar, content)
     if not node.has_error:
         return
-    if grammars.GRAMMARS[grammars.suffix_of(path)] in ("c", "cpp"):
+    if grammar in ("c", "cpp"):
         raise Unsure("may need the preprocessor")
     if b"@flow" in content[:1000]:
         raise Unsure("Flow types")
+    raise _first_fault(node)
+
+
+def _tree(grammar: str, content: bytes) -> Node:
+    root = grammars.parse_as(grammar, content)
+    if not root.has_error:
+        return root
+    return grammars.parse_as(grammar, grammar_gaps.respelled(grammar, grammars.decoded(content)).encode())
+
+
+def _first_fault(node: Node) -> Invalid:
     while faulty := next((child for child in node.children if child.has_error), None):
         node = faulty
     near = grammars.text_of(node).strip().partition("\n")[0][:40]
-    raise Invalid(node.start_point.row + 1, f"missing {node.type}" if node.is_missing else f"syntax error at: {near}")
+    return Invalid(node.start_point.row + 1, f"missing {node.type}" if node.is_missing else f"syntax error at: {near}")
 
 
 _SUFFIXES: dict[Parser, str] = {
@@ -191,5 +264,7 @@ _SUFFIXES: dict[Parser, str] = {
     _xml: ".xml .svg .xsd .xsl .xslt .xaml .resx .csproj .fsproj .vbproj .props .targets .slnx",
     _css: ".css",
     _shell: ".sh .bash",
+    _sql: ".sql",
+    _hcl: ".tf .tfvars .tofu .hcl",
 }
 _BY_SUFFIX = {suffix: parser for parser, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from runners.evidence.generic.detection import DEPENDENCY_FILES
 from runners.evidence.generic.parsers import Invalid, Parser, Unsure, parser_for
+from runners.evidence.generic.prose import is_only_prose, is_prose
 from runners.evidence.grammars import GRAMMARS, suffix_of
 from runners.evidence.profile import Verdict
 from runners.evidence.report import PARSES
@@ -65,7 +66,7 @@ async def check(delta: Delta, rules: Rules = GENERIC) -> Verdict:
     new, old = await delta.new.read(delta.written), await delta.old.read(delta.written.values())
     readings = {path: _read(rules, path, new.get(path), old.get(was)) for path, was in delta.written.items()}
     errors = [reading.error for reading in readings.values() if reading.error]
-    parsed = sum(reading == Reading() for reading in readings.values())
+    parsed = [path for path, reading in readings.items() if reading == Reading()]
     unread = defaultdict(list)
     for path, reading in readings.items():
         if reading.unread:
@@ -76,10 +77,14 @@ async def check(delta: Delta, rules: Rules = GENERIC) -> Verdict:
         listing = "\n".join(errors)
         return Verdict(PARSES, "failed", some(errors, 3), listing, listing, "mend the syntax", not_checked)
     if source := [path for path, reading in readings.items() if reading.ends_the_badge]:
-        return Verdict(PARSES, "not_checked", f"Aval cannot parse {some(source, 3)}", not_checked=not_checked)
-    if not (parsed or rules.matters_unparsed(delta) or unread.get(ALREADY_BROKEN)):
+        detail = f"Aval cannot parse {some(source, 3)}"
+        return Verdict(PARSES, "not_checked", detail, not_checked=not_checked, unparsed=source)
+    if is_only_prose(delta):
+        return Verdict(PARSES, "passed", "only prose changed")
+    # Prose that parses says nothing of the template or the data beside it.
+    if all(map(is_prose, parsed)) and not (rules.matters_unparsed(delta) or unread.get(ALREADY_BROKEN)):
         return Verdict(PARSES, "not_checked", "no changed file has a parser", not_checked=not_checked)
-    return Verdict(PARSES, "passed", f"{counted(parsed, 'file')} parsed", not_checked=not_checked)
+    return Verdict(PARSES, "passed", f"{counted(len(parsed), 'file')} parsed", not_checked=not_checked)
 
 
 ALREADY_BROKEN = "the base's version does not parse either"

@@ -80,10 +80,10 @@ class Modules:
     def find(self, source: str, reference: Reference) -> Presence:
         folder = posixpath.dirname(source)
         if not grammars.is_python(source):
-            return self._javascript(_joined(folder, re.split(r"[?#]", reference.module)[0]))
+            return self._javascript(joined(folder, re.split(r"[?#]", reference.module)[0]))
         dotted = reference.module.lstrip(".")
         if dots := len(reference.module) - len(dotted):
-            return self._python(_joined(folder, *[".."] * (dots - 1), *dotted.split(".")), reference.name)
+            return self._python(joined(folder, *[".."] * (dots - 1), *dotted.split(".")), reference.name)
         top = dotted.partition(".")[0]
         if top in sys.stdlib_module_names:
             return "foreign"
@@ -106,10 +106,10 @@ class Modules:
             folder = posixpath.dirname(folder)
 
     def _under(self, root: str, top: str, dotted: str, name: str) -> Presence:
-        start = _joined(root, top)
+        start = joined(root, top)
         if start not in self.files.folders:
             return "present" if start in self._stems else "foreign"
-        answer = self._python(_joined(root, *dotted.split(".")), name)
+        answer = self._python(joined(root, *dotted.split(".")), name)
         if answer == "missing" and f"{start}/__init__.py" not in self.files:
             # A plain folder may just share its name with a library, as `alembic/` and `docker/` often do.
             holds_python = any(stem.startswith(f"{start}/") for stem in self._stems)
@@ -123,35 +123,38 @@ class Modules:
             parent = posixpath.dirname(path)
             is_dynamic = parent in self._stems or re.search(rb"__path__|sys\.modules", self._init(parent))
             return "built" if is_dynamic or name else self._absent(path, ".py")  # a name's module is reported itself
-        if not name or (member := _joined(path, name)) in self._stems or member in self.files.folders:
+        if not name or (member := joined(path, name)) in self._stems or member in self.files.folders:
             return "present"
         if re.search(rb"\b%b\b" % name.encode(), self._init(path)) or name.startswith("__"):
             return "present"
         return "built" if ANY_NAME.search(self._init(path)) else self._absent(member, ".py")
 
     def _init(self, folder: str) -> bytes:
-        return self.packages.get(_joined(folder, "__init__.py"), b"")
+        return self.packages.get(joined(folder, "__init__.py"), b"")
 
     def _javascript(self, path: str) -> Presence:
-        stems = (path, re.sub(r"\.[cm]?jsx?$", "", path), _joined(path, "index"))  # TypeScript is imported as `.js`
+        stems = (path, re.sub(r"\.[cm]?jsx?$", "", path), joined(path, "index"))  # TypeScript is imported as `.js`
         candidates = [stem + suffix for stem in stems for suffix in JS_SUFFIXES]
         if path.endswith(("js", "jsx")):
             candidates = [name for name in candidates if name.startswith(path) or re.search(r"tsx?$", name)]
-        candidates += [_joined(path, "package.json"), *(f"{path}.{kind}.js" for kind in ("ios", "web", "native"))]
+        candidates += [joined(path, "package.json"), *(f"{path}.{kind}.js" for kind in ("ios", "web", "native"))]
         return "present" if any(name in self.files for name in candidates) else self._absent(path, ".js")
 
-    def _absent(self, path: str, suffix: str) -> Presence:
-        is_ignored = any(
+    def is_ignored(self, path: str, suffix: str = "") -> bool:
+        return any(
             path.startswith(folder) and spec.match_file(path.removeprefix(folder) + ending)
             for folder, spec in self.ignores.items()
             for ending in ("", "/", suffix)
         )
+
+    def _absent(self, path: str, suffix: str) -> Presence:
+        is_ignored = self.is_ignored(path, suffix)
         in_submodule = any(f"{path}/".startswith(f"{folder}/") for folder in self.files.items.submodules)
         is_native = suffix == ".py" and posixpath.basename(path).startswith("_") and "Cargo.toml" in self.files
         is_version = suffix == ".py" and path.endswith("/_version")
         return "built" if is_ignored or in_submodule or is_native or is_version or BUILT.search(path) else "missing"
 
 
-def _joined(*parts: str) -> str:
+def joined(*parts: str) -> str:
     path = posixpath.normpath(posixpath.join(*parts))
     return "" if path == "." else path
