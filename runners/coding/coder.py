@@ -1,9 +1,11 @@
 """The coder as the model loop sees it: its prompt, and what each of its tools does."""
 
+import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 
 from runners.active import ActiveRun
+from runners.agent.inputs import clipped
 from runners.agent.tools import Ending, Tool, ToolResult, Toolset
 from runners.coding import checking, offers, outside, prompts, tools
 from runners.coding.checkpoints import Checkpointer
@@ -13,6 +15,7 @@ from runners.coding.repository import Repository, Start
 from runners.config.settings import BUILTIN
 from runners.errors import Problem
 from runners.remote.channel import ChannelLost
+from runners.remote.client import OUTPUT_CAP
 from runners.sandbox import refusals
 from runners.teams.masking import PLACEHOLDER
 from runners.toolsets.diagnostics import tools as live_tools
@@ -22,6 +25,8 @@ from storage import blobs, threads
 from storage.models import Json
 
 ATTACHMENTS = "/tmp/attachments"
+OUTPUTS = "/tmp/outputs"
+MAX_OUTPUT_BYTES = 4_000_000
 
 
 class Coder:
@@ -59,6 +64,8 @@ class Coder:
         text = await prompts.briefing(
             self._repository.mirror, start.fork, start.tree, thread.mode, thread.request, self._masker, project
         )
+        terms = await prompts.terms(checking.tree_under_test(self._active, self._repository, start), start.branch)
+        text += f"\n\n{self._masker.mask(terms, source_code=True)}"
         has_proxy = self._active.services.settings.coders.network != "none"
         if project.tool != BUILTIN and has_proxy:  # Aval does not see its commands
             text += f"\n\n{refusals.FOR_AN_AGENT}"
@@ -86,23 +93,20 @@ class Coder:
         if (isinstance(call, tools.Bash) or type(call) in self._toolsets) and PLACEHOLDER in str(call.model_dump()):
             raise Problem(f"Refused: {PLACEHOLDER} stands for a secret that you were not shown, and is no real value.")
         match call:
-            case tools.Bash(command=command):
-                return await self._bash(command)
-            case tools.ReadFile(path=path, from_line=from_line):
+            case tools.Bash(command=command, timeout_seconds=seconds):
+                return await self._bash(command, seconds)
+            case tools.ReadFile(path=path, from_line=from_line, to_line=to_line):
                 await self._place_new_attachments()
                 files = await self._files(f"Reading `{path}`")
-                return ToolResult(await files.read(path, from_line))
+                return ToolResult(await files.read(path, from_line, to_line))
             case tools.WriteFile(path=path, content=content):
                 files = await self._files(f"Writing `{path}`")
                 return ToolResult(await files.write(path, content))
-            case tools.EditFile(path=path, old=old, new=new):
+            case tools.EditFile(path=path, old=old, new=new, replace_all=everywhere):
                 files = await self._files(f"Editing `{path}`")
-                return ToolResult(await files.edit(path, old, new))
-            case tools.RunChecks():
-                snapshot = (await self.checkpointer.save()).snapshot
-                report = await checking.check(self._active, self._repository, snapshot)
-                failures = report.for_coder()
-                return ToolResult("\n".join([report.badge, *report.lines(), failures]), has_failed=bool(failures))
+                return ToolResult(await files.edit(path, old, new, everywhere))
+            case tools.RunChecks(tests=tests):
+                return await self._check(tests or [])
             case tools.ProjectState():
                 return ToolResult(await self._state())
             case live_tools.LiveTool() if self._reader:
@@ -115,15 +119,33 @@ class Coder:
                 return ToolResult("Handed in.", ending=Ending("changeset", summary, {"commit_message": message}))
         return await outside.use(self._active, self._toolsets[type(call)], call, key)
 
-    async def _bash(self, command: str) -> ToolResult:
+    async def _bash(self, command: str, seconds: float | None) -> ToolResult:
         self._active.report(f"Running `{command.strip()}`")
         await self._place_new_attachments()
         minutes = self._active.services.settings.coders.command_minutes
-        result = await self._active.unless_stopped(self._workspace.bash(command, timeout=minutes * 60))
-        text = self._masker.mask(result.text, source_code=True)
+        timeout = min(seconds or minutes * 60, minutes * 60)
+        result = await self._active.unless_stopped(self._workspace.bash(command, timeout, MAX_OUTPUT_BYTES))
+        text = await self._shortened(await self._masker.masked(result.text, source_code=True))
         if result.ended_by:
-            return ToolResult(f"{text}\n[killed after {minutes:g} minutes]", is_error=True)
+            limit = f"{timeout:g} seconds" if timeout < minutes * 60 else f"{minutes:g} minutes, the most allowed"
+            return ToolResult(f"{text}\n[killed after {limit}]", is_error=True)
         return ToolResult(text if result.ok else f"{text}\n[exit status {result.status}]", has_failed=not result.ok)
+
+    async def _shortened(self, output: str) -> str:
+        """The file holds the masked text too: a line that grep takes out of a key would not be known for a secret."""
+        if len(output) <= OUTPUT_CAP:
+            return output
+        path = f"{OUTPUTS}/{secrets.token_hex(4)}.txt"
+        saved = await self._workspace.write(path, output.encode())
+        note = f"Search the output in {path}." if saved.ok else "The rest could not be saved."
+        return f"{clipped(output, OUTPUT_CAP)}\n[{note}]"
+
+    async def _check(self, tests: list[str]) -> ToolResult:
+        snapshot = (await self.checkpointer.save()).snapshot
+        report = await checking.check(self._active, self._repository, snapshot, chosen=tests)
+        heading = f"A partial run, with no badge. Tests: {report.tests or 'not counted'}." if tests else report.badge
+        failures = report.for_coder()
+        return ToolResult("\n".join([heading, *report.lines(), failures]), has_failed=bool(failures))
 
     async def _files(self, doing: str) -> Files:
         self._active.report(doing)

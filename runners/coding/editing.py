@@ -1,18 +1,22 @@
 """Changes to a file's text that leave every other byte as it was. No encoding is ever guessed."""
 
+import re
 from codecs import BOM_UTF8
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from itertools import takewhile
+from difflib import get_close_matches
+from itertools import accumulate, takewhile
 
 from runners.coding.damage import is_utf8, lines_of
 from runners.errors import Problem
+from runners.wording import first_few
 
 NOT_UTF8 = "The file is not UTF-8, and Aval does not guess encodings, so only ASCII can be matched or written."
 IN_ITS_ENCODING = (
     "Use edit_file on the ASCII parts, where the other bytes are kept. "
     "For the rest, find out the encoding, and use bash to read and write the file in it."
 )
+LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
 
 
 class NotFound(Problem):
@@ -24,18 +28,45 @@ def as_read(content: bytes) -> str:
     return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
-def replace_once(content: bytes, old: str, new: str) -> bytes:
+def replace(content: bytes, old: str, new: str, everywhere: bool = False) -> bytes:
     """Matches across line endings."""
     if not (old + new).isascii() and not is_utf8(content):
         raise Problem(NOT_UTF8, IN_ITS_ENCODING)
     plain = content.replace(b"\r\n", b"\n")
     wanted = _plain(old, content)
-    count = plain.count(wanted)
-    if not count:
-        raise NotFound("`old` does not occur in the file.", "Read the file and copy the text exactly.")
-    if count > 1:
-        raise Problem(f"`old` occurs {count} times.", "Include more of the lines around it.")
+    before_each = plain.split(wanted)[:-1]
+    if not before_each:
+        raise NotFound("`old` does not occur in the file.", _advice(as_read(content), old))
+    if len(before_each) > 1 and not everywhere:
+        span = wanted.count(b"\n")
+        ends = accumulate(part.count(b"\n") + span for part in before_each)
+        lines = first_few(dict.fromkeys(str(end - span + 1) for end in ends), 20)
+        advice = "Include more of the lines around it, or set `replace_all`."
+        raise Problem(f"`old` occurs {len(before_each)} times, at line {lines}.", advice)
     return _with_endings_of(content, plain.replace(wanted, _plain(new, content)))
+
+
+def _advice(text: str, old: str) -> str:
+    bare = LINE_NUMBER.sub("", old).replace("\r\n", "\n")
+    if LINE_NUMBER.search(old) and bare in text:
+        return "Leave out the numbers and tabs that read_file puts before the lines, in `new` too."
+    lines, wanted = text.split("\n"), bare.strip("\n").split("\n")
+    if not (start := _nearest(lines, wanted)):
+        return "Read the file and copy the text exactly."
+    pairs = enumerate(zip(lines[start - 1 :], wanted, strict=False), start)
+    differing = next((number for number, (line, sought) in pairs if line != sought), start)
+    return f"The nearest match starts at line {start}, and differs at line {differing}. Copy the text exactly."
+
+
+def _nearest(lines: list[str], wanted: list[str]) -> int | None:
+    """The line from which most of the wanted ones are there, spacing aside, or else the longest one nearly is."""
+    plain = ["".join(line.split())[:200] for line in lines]
+    offsets = {"".join(line.split())[:200]: offset for offset, line in enumerate(wanted) if line.strip()}
+    if offsets and offsets.keys().isdisjoint(plain):
+        longest = max(offsets, key=len)
+        offsets = dict.fromkeys(get_close_matches(longest, set(plain), n=1), offsets[longest])
+    starts = Counter(max(number - offsets[line], 1) for number, line in enumerate(plain, 1) if line in offsets)
+    return starts.most_common(1)[0][0] if starts else None
 
 
 def rewrite(original: bytes, text: str) -> bytes:

@@ -5,7 +5,7 @@ import posixpath
 from pathlib import PurePosixPath
 
 from runners import heavy
-from runners.coding import damage, editing, ignored, module_paths
+from runners.coding import damage, editing, excerpts, ignored, module_paths
 from runners.coding.checkpoints import Checkpointer
 from runners.coding.paths import WRITES_A_MASK, PathPolicy
 from runners.errors import Problem
@@ -16,7 +16,6 @@ from runners.sandbox.engine import WORKSPACE
 from runners.teams.masking import PLACEHOLDER, Masker, is_code
 from runners.workspace.checkout import MAX_FILE_BYTES, Change, Workspace
 
-PAGE_CHARACTERS = 40_000
 NOT_UTF8 = "[This file is not UTF-8: each \ufffd stands for bytes that cannot be shown. Edit only its ASCII parts.]"
 AROUND_THE_MASK = (
     "Use edit_file on the text before or after it, which keeps the value. To change or remove the value, "
@@ -31,9 +30,9 @@ class Files:
         self._masker = masker
         self._checkpointer = checkpointer
 
-    async def read(self, path: str, from_line: int) -> str:
+    async def read(self, path: str, from_line: int, to_line: int | None = None) -> str:
         content = _text(path, await self._workspace.read(path))
-        return await heavy.run(_page, path, content, from_line, self._masker, size=len(content))
+        return await heavy.run(_page, path, content, from_line, to_line, self._masker, size=len(content))
 
     async def write(self, path: str, text: str) -> str:
         path = await self._writable(path)
@@ -43,11 +42,11 @@ class Files:
             await self._require_usable_name(path)
         return await self._put(path, before, await heavy.run(editing.rewrite, before, text, size=len(before)))
 
-    async def edit(self, path: str, old: str, new: str) -> str:
+    async def edit(self, path: str, old: str, new: str, everywhere: bool = False) -> str:
         path = await self._writable(path)
         before = _text(path, await self._workspace.read(path))
         try:
-            after = await heavy.run(editing.replace_once, before, old, new, size=len(before))
+            after = await heavy.run(editing.replace, before, old, new, everywhere, size=len(before))
         except editing.NotFound:
             shown = await heavy.run(_shown, path, before, self._masker, size=len(before))
             if PLACEHOLDER in old or old in shown:
@@ -115,10 +114,6 @@ def _shown(path: str, content: bytes, masker: Masker) -> str:
     return masker.mask(editing.as_read(content), source_code=is_code(path))
 
 
-def _page(path: str, content: bytes, from_line: int, masker: Masker) -> str:
-    page = "\n".join(_shown(path, content, masker).split("\n")[from_line - 1 :])
-    if len(page) > PAGE_CHARACTERS:
-        page = page[:PAGE_CHARACTERS].rpartition("\n")[0] or page[:PAGE_CHARACTERS]
-        next_line = from_line + page.count("\n") + 1
-        page += f"\n[The file goes on: read it with from_line={next_line}.]"
+def _page(path: str, content: bytes, from_line: int, to_line: int | None, masker: Masker) -> str:
+    page = excerpts.page(editing.as_read(content), _shown(path, content, masker), from_line, to_line)
     return page if damage.is_utf8(content) else f"{page}\n{NOT_UTF8}"

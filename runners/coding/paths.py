@@ -15,6 +15,7 @@ from runners.repos.files import Files, folders_of
 from runners.repos.lfs import LFS_POINTER
 from runners.repos.mirror import EXECUTABLE, SUBMODULE, SYMLINK, Item, Mirror
 from runners.teams.masking import PLACEHOLDER, Masker
+from runners.wording import first_few
 from runners.workspace.checkout import MAX_FILE_BYTES, Change
 
 
@@ -185,6 +186,16 @@ class PathPolicy:
 
     def _secrets(self, content: bytes) -> set[str]:
         return set(self._masker.secrets_in(content.decode(errors="replace")))
+
+
+def refused_in_words(project: Project) -> str:
+    """What `refusal_of_path` holds for every profile, for the coder to know beforehand."""
+    denied = f" So are changes to: {first_few(project.deny_paths, 30)}." if project.deny_paths else ""
+    allowed = f" Allowed otherwise: {first_few(project.allow_paths, 30)}." if project.allow_paths else ""
+    return (
+        "Changes to CI files, git hooks, CODEOWNERS, hidden paths (but for .gitignore and the like), links, submodules "
+        f"and binary files are refused.{denied}{allowed}"
+    )
 
 
 def deserves_a_look(path: str, mode: str | None, content: bytes) -> str | None:

@@ -5,12 +5,16 @@ import re
 from runners.agent.inputs import clipped
 from runners.coding.instructions import instructions
 from runners.coding.odoo_prompts import odoo_briefing
+from runners.coding.paths import refused_in_words
 from runners.config.settings import Project
 from runners.evidence.odoo.modules import is_odoo
-from runners.repos.files import Files
+from runners.evidence.planning import profile_of
+from runners.evidence.profile import NAMES, Step
+from runners.repos.files import Delta, Files
 from runners.repos.mirror import SUBMODULE, Mirror
 from runners.teams.masking import Masker, is_code
 from runners.wording import sendable
+from runners.workspace.context import TreeUnderTest
 
 SYSTEM = """\
 You are Aval's coder, asked from Slack to work on a git repository in a container. Paths are relative to its root.
@@ -25,6 +29,7 @@ TASKS = {
     "fix": "Your task is to fix a fault. Find its cause in the existing code, and make the smallest sound change.",
 }
 MAX_LISTED, MAX_NAMED, MAX_CHARACTERS = 300, 6, 12_000
+MAX_STEPS, MAX_STEP_CHARACTERS = 15, 400
 
 
 async def briefing(
@@ -53,6 +58,21 @@ async def briefing(
         for path in _named_in(request, [path for path, item in files.items() if item.mode != SUBMODULE]):
             parts.append(f'<file path="{path}">\n{await shown(path)}</file>')
     return sendable("\n\n".join(parts))
+
+
+async def terms(under_test: TreeUnderTest, branch: str) -> str:
+    """What the change is made on, what will judge it, and what it may not touch."""
+    delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
+    plan = await profile_of(under_test, delta.old.items).plan(under_test.project, delta)
+    lines = [f"The base branch is {branch}."]
+    if plan.steps:
+        lines.append("These judge the change, and run_checks runs them (one without backticks is Aval's own):")
+        lines += map(_step_line, plan.steps[:MAX_STEPS])
+    return sendable("\n".join([*lines, refused_in_words(under_test.project)]))
+
+
+def _step_line(step: Step) -> str:
+    return f"- {NAMES[step.level]}: {clipped(str(step), MAX_STEP_CHARACTERS)}"
 
 
 def _named_in(request: str, paths: list[str]) -> list[str]:

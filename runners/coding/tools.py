@@ -6,18 +6,20 @@ from runners.agent.tools import Tool
 
 
 class Bash(Tool):
-    """Run a bash command, from the repository's root, with no terminal."""
+    """Run a bash command, from the repository's root, with no terminal. Long output is saved to a file."""
 
     tool_name = "bash"
     command: str = Field(max_length=100_000)
+    timeout_seconds: float | None = Field(None, gt=0, description="Kills it sooner than the usual limit.")
 
 
 class ReadFile(Tool):
-    """Read a text file."""
+    """Read a text file, or a range of its lines. Each line comes after its number and a tab."""
 
     tool_name = "read_file"
     path: str
     from_line: int = Field(1, ge=1)
+    to_line: int | None = Field(None, ge=1)
 
 
 class WriteFile(Tool):
@@ -29,18 +31,20 @@ class WriteFile(Tool):
 
 
 class EditFile(Tool):
-    """Replace `old`, which must occur exactly once in the file, with `new`."""
+    """Replace `old` with `new`. It must occur exactly once in the file, unless `replace_all` is set."""
 
     tool_name = "edit_file"
     path: str
     old: str = Field(min_length=1)
     new: str
+    replace_all: bool = False
 
 
 class RunChecks(Tool):
     """Have Aval lint, install and test your change in a clean container."""
 
     tool_name = "run_checks"
+    tests: list[str] | None = Field(None, max_length=100, description="Test files or names, to run only those.")
 
 
 class ProjectState(Tool):

@@ -201,7 +201,7 @@ async def test_after_a_restore_aval_takes_up_its_own_branches_and_answers_in_thr
     assert later_repo.branches() == before
     await later.reply("what is there?", call("read_file", path="notes.txt"), say("All of it."))
     await later.sees("All of it.")
-    assert later.script.results[-1] == "ONE\nTWO\nthree\n"
+    assert later.script.results[-1] == "1\tONE\n2\tTWO\n3\tthree"
 
     await lost.reply("and now?")
     await bot.whisper(bot.developer, "no record of this thread")

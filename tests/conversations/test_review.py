@@ -223,7 +223,7 @@ async def test_abandon_ends_it_with_its_reason_and_the_next_reply_starts_clean(b
     await bot.whisper(bot.developer, "already abandoned")
     await thread.reply("what is there?", call("read_file", path="notes.txt"), say("The original."))
     await thread.sees("The original.")
-    assert thread.script.results[-1] == NOTES["notes.txt"] and not repo.aval_branches()
+    assert thread.script.results[-1] == "1\tone\n2\ttwo\n3\tthree" and not repo.aval_branches()
 
 
 async def test_a_deleted_card_comes_back_when_it_has_something_to_say(bot, review):

@@ -111,13 +111,13 @@ async def test_a_new_file_that_belongs_in_lfs_is_refused_unless_it_is_a_pointer(
     ],
 )
 def test_an_edit_leaves_other_bytes_alone(content, old, new, expected):
-    assert editing.replace_once(content, old, new) == expected
+    assert editing.replace(content, old, new) == expected
 
 
 @pytest.mark.parametrize(("old", "message"), [("z", "does not occur"), ("a", "2 times")])
 def test_an_edit_must_match_once(old, message):
     with pytest.raises(Problem, match=message):
-        editing.replace_once(b"a a", old, "b")
+        editing.replace(b"a a", old, "b")
 
 
 def test_a_form_offers_only_what_comes_back_unharmed():
