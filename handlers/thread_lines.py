@@ -6,9 +6,10 @@ from datetime import datetime
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards import blocks as b
+from handlers.cards import evidence
+from handlers.cards.changeset import report_of
 from handlers.cards.status import status_of
 from handlers.chat import Chat
-from runners.evidence.report import Report
 from runners.wording import counted
 from storage import changesets, plans, runs
 from storage.models import ChangesetState, Json, Kind, PlanState, Thread, now
@@ -64,5 +65,5 @@ async def _proposal(session: AsyncSession, thread: Thread) -> list[str]:
     files = changeset.snapshot.files
     added = sum(file["added"] for file in files)
     removed = sum(file["removed"] for file in files)
-    badge = Report.model_validate(changeset.report).badge if changeset.report else "Not checked"
+    badge = evidence.in_short(report_of(changeset))
     return [badge, f"{counted(len(files), 'file')} +{added:,} −{removed:,}"]

@@ -3,11 +3,12 @@
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards import blocks as b
+from handlers.cards import evidence
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext
 from handlers.cards.markdown import fitted, markdown
 from runners.errors import Problem
-from runners.evidence.report import INSTALLED, TESTED, Report
+from runners.evidence.report import Report
 from runners.repos import forge_address
 from runners.repos.mirror import EXECUTABLE
 from runners.teams.masking import Masker
@@ -18,7 +19,9 @@ from storage.models import ChangesetState as State
 
 MAX_FILES, MAX_REFUSED = 12, 4
 MAX_COMMITS = 5
-SUMMARY_ROOM, REPORT_ROOM, MESSAGE_ROOM, PATH_ROOM = 2200, 1500, 500, 90
+SUMMARY_ROOM, MESSAGE_ROOM, PATH_ROOM = 2200, 500, 90
+CONFIRMED = "confirmed"
+"""Carried by an Approve button that asks before it commits in spite of a failed check."""
 MADE_BY = {Task.EDIT: "edited by", Task.REBASE: "rebased by"}
 STATUSES = {"A": "new", "D": "deleted"}
 
@@ -26,7 +29,7 @@ STATUSES = {"A": "new", "D": "deleted"}
 async def card(context: CardContext) -> Drawn:
     changeset = await context.session.get_one(Changeset, context.card.subject)
     run, snapshot = await context.session.get_one(Run, changeset.run_id), changeset.snapshot
-    report = Report.model_validate(changeset.report) if changeset.report else None
+    report = report_of(changeset)
     title = f"📦 *Changeset v{changeset.version}*"
     if run.task in MADE_BY:
         title += f" · {MADE_BY[run.task]} {b.mention(run.requested_by)}"
@@ -44,7 +47,7 @@ async def card(context: CardContext) -> Drawn:
             b.rich(_files(snapshot, most)),
             *map(b.rich, _refused(snapshot, min(most, MAX_REFUSED))),
             b.context(b.plain(f"Commit message: {changeset.commit_message}", MESSAGE_ROOM)),
-            *_evidence(report),
+            *evidence.blocks(report),
             *_refusal(changeset, context.masker),
             *b.footer(b.cut(base, 200), repo, usage),
             *offer,
@@ -54,7 +57,7 @@ async def card(context: CardContext) -> Drawn:
             break
     is_whole = summary_is_whole and most and _fits(changeset, report)
     file = None if is_whole else details(changeset)
-    return Drawn(f"Changeset v{changeset.version}: {standing}", blocks, file)
+    return Drawn(f"Changeset v{changeset.version}: {standing} · {evidence.in_short(report)}", blocks, file)
 
 
 async def decision(context: CardContext) -> Drawn:
@@ -72,6 +75,18 @@ async def decision(context: CardContext) -> Drawn:
     goes_on = await workflows.of_thread(context.session, context.thread.id)  # replies then go to its next node
     hint = b.footer("" if goes_on else "Reply here to add another commit to this branch.")
     return Drawn(text, [b.section(text), *hint, *b.actions(*_pull_request(context, changeset))])
+
+
+def report_of(changeset: Changeset) -> Report | None:
+    return Report.model_validate(changeset.report) if changeset.report else None
+
+
+def approve_button(changeset: Changeset) -> Json:
+    report = report_of(changeset)
+    if not report or not report.failed:
+        return b.button("Approve", "approve", changeset.id, "primary" if report else None)
+    sure = b.confirmation("Approve with a failed check?", evidence.what_failed(report, 290), "Approve anyway")
+    return b.button("Approve", "approve", f"{changeset.id} {CONFIRMED}", confirm=sure)
 
 
 def details(changeset: Changeset) -> File:
@@ -113,7 +128,7 @@ def _fits(changeset: Changeset, report: Report | None) -> bool:
         and len(snapshot.refused) <= MAX_REFUSED
         and all(len(path) <= PATH_ROOM for path in paths)
         and len(changeset.commit_message) <= MESSAGE_ROOM - len("Commit message: ")
-        and (not report or len("\n".join(report.lines())) <= REPORT_ROOM)
+        and (not report or evidence.fits(report))
     )
 
 
@@ -171,22 +186,6 @@ def _path(path: str) -> Json:
     return b.span(shown if len(shown) <= PATH_ROOM else f"…{shown[1 - PATH_ROOM :]}", code=True)
 
 
-def _evidence(report: Report | None) -> list[Json]:
-    if not report:
-        return [b.section("⚪ *Badge withdrawn*: it was about other content. These files have not been checked.")]
-    failed = any(check.status == "failed" for check in report.checks)
-    light = "🟢" if report.level == TESTED else "🔴" if failed else "🟡" if report.level >= INSTALLED else "⚪"
-    tests = f" · tests: {b.cut(report.tests, 200)}" if report.tests else ""
-    *findings, last = report.lines()
-    shown = (
-        [*findings, last]
-        if len("\n".join([*findings, last])) <= REPORT_ROOM
-        else [b.cut("\n".join(findings), 900), b.cut(last, 600)]
-    )
-    badge = b.paragraph(b.span(f"{light} "), b.span(report.badge, bold=True), b.span(tests))
-    return [b.rich(badge, b.paragraph(*b.with_code("\n".join(filter(None, shown))), kind="quote"))]
-
-
 def _refusal(changeset: Changeset, masker: Masker) -> list[Json]:
     if changeset.state != State.REVIEW:
         return []
@@ -242,22 +241,23 @@ def _buttons(changeset: Changeset) -> list[Json]:
     if changeset.state != State.REVIEW:
         return reading
     found = changeset.refusal or {}
+    report = report_of(changeset)
     ways_on = []
     if found.keys() & {"moved", "unreadable", "elsewhere"}:
         ways_on.append(b.button("Rebase and re-check", "rebase", changeset.id, "primary"))
-    elif not changeset.report or changeset.report["level"] < TESTED or changeset.report["already_failing"]:
-        style = None if changeset.report else "primary"
-        ways_on.append(b.button("Re-run checks", "recheck", changeset.id, style))
+    elif not report or evidence.may_differ_next_time(report):
+        ways_on.append(b.button("Re-run checks", "recheck", changeset.id))
     others = [b.button("Abandon", "abandon", changeset.id), b.button("Edit", "edit", changeset.id), *reading]
-    if not found and not changeset.report:  # Approve would only be refused
-        return [*ways_on, b.button("Approve", "approve", changeset.id), *others]
+    if not found and not report:  # Approve would only be refused
+        return [*ways_on, approve_button(changeset), *others]
     if not found:
-        return [b.button("Approve", "approve", changeset.id, "primary"), *others, *ways_on]
+        return [approve_button(changeset), *others, *ways_on]
     if "elsewhere" in found:
         return [*ways_on, *others]
-    sure = b.confirmation(
-        "Commit anyway?", "This commits exactly these files in spite of the refusal, and is audited.", "Commit anyway"
-    )
+    warning = "This commits exactly these files in spite of the refusal, and is audited."
+    if report and report.failed:
+        warning += f" {evidence.what_failed(report, 215)}"
+    sure = b.confirmation("Commit anyway?", warning, "Commit anyway")
     return [
         *ways_on,
         b.button("Commit anyway", "override", f"{changeset.id} {found['fingerprint']}", "danger", sure),
