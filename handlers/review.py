@@ -3,13 +3,15 @@
 from slack_bolt.async_app import AsyncApp
 
 from handlers.cards import blocks as b
+from handlers.cards import evidence
+from handlers.cards.changeset import CONFIRMED, approve_button, report_of
 from handlers.chat import Chat, say
 from handlers.interactions import Interaction, on_click, on_submit
 from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
 from storage import changesets, runs
-from storage.models import Changeset, ChangesetState, Task, Thread
+from storage.models import Changeset, ChangesetState, Json, Task, Thread
 
 BUSY = ("The coder is still working in this thread.", "Wait for it, or press **Stop** first.")
 
@@ -42,8 +44,21 @@ async def _approve(click: Interaction) -> None:
         await access.require_approver(session, click.chat.settings, thread, click.person)
         changeset = await session.get_one(Changeset, changeset.id)
         require_review(changeset)
-        if not await changesets.approve(session, changeset, click.user, *click.values[1:]):
+        question = _question(click, changeset)
+        override = click.values[1] if click.action == "override" else None
+        if not question and not await changesets.approve(session, changeset, click.user, override):
             raise Problem("That button is out of date.", "Look at the card again: it says what stands in the way.")
+    if question:
+        await click.answer(question)
+
+
+def _question(click: Interaction, changeset: Changeset) -> Json | None:
+    """For an Approve that did not ask about a failed check, as one that was drawn before the checks ended."""
+    report = report_of(changeset)
+    if not report or not report.failed or changeset.refusal or click.action == "override" or CONFIRMED in click.values:
+        return None
+    text = f"v{changeset.version} has a failed check, so it is not approved yet."
+    return say(text, b.quote(evidence.what_failed(report, 1000)), *b.actions(approve_button(changeset)))
 
 
 async def _ask_why(click: Interaction) -> None:
@@ -72,6 +87,8 @@ async def _start_task(click: Interaction) -> None:
     async with click.chat.db.write() as session:
         require_review(await session.get_one(Changeset, changeset.id))
         if not await runs.start(session, thread, task, click.user, changeset=changeset.id):
+            if await changesets.checks_under_way(session, changeset):
+                raise Problem(f"v{changeset.version} is being checked now.", "Its card shows the badge when that ends.")
             raise Problem(*BUSY)
     await click.answer(say(f"{'Rebasing and checking' if task == Task.REBASE else 'Checking'} v{changeset.version}…"))
 

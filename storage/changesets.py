@@ -12,7 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, inbox, jobs, outbox, runs, snapshots, threads, workflows
-from storage.models import Card, Changeset, Json, Run, Snapshot, Task, Thread, now
+from storage.models import Card, Changeset, Json, Run, RunOutcome, RunState, Snapshot, Task, Thread, now
 from storage.models import ChangesetState as State
 from storage.outbox import CardKind, Urgency
 
@@ -91,6 +91,26 @@ async def show_diff(session: AsyncSession, thread_id: str, snapshot_id: str, rep
     version = previous.version + 1 if previous else 1
     if not await _is_last_diff(session, thread_id, await session.get_one(Snapshot, snapshot_id), version):
         outbox.post(session, thread_id, CardKind.DIFF, snapshot_id, version=version, repaired=repaired)
+
+
+async def start_edit(session: AsyncSession, changeset: Changeset, by: str, files: dict[str, str]) -> bool:
+    """Checks of the version that it replaces give way to it. Any other live run does not."""
+    arguments = {"changeset": changeset.id, "files": files}
+    if checks := await checks_under_way(session, changeset):
+        await _hand_over(session, checks, RunOutcome.NOTHING, Task.EDIT, by, arguments)
+        return True
+    thread = await session.get_one(Thread, changeset.thread_id)
+    return await runs.start(session, thread, Task.EDIT, by, **arguments) is not None
+
+
+async def check_after(session: AsyncSession, edit: Run, outcome: RunOutcome, changeset: Changeset) -> None:
+    """Ends an edit's run and queues the checks, which need a place in the pool as an edit does not."""
+    await _hand_over(session, edit, outcome, Task.RECHECK, edit.requested_by, {"changeset": changeset.id})
+
+
+async def checks_under_way(session: AsyncSession, changeset: Changeset) -> Run | None:
+    run = await runs.live(session, changeset.thread_id)
+    return run if run and run.task == Task.RECHECK and not run.stopped_by else None
 
 
 async def attach_report(session: AsyncSession, changeset: Changeset, report: Json) -> bool:
@@ -203,6 +223,14 @@ async def abandon(session: AsyncSession, changeset: Changeset) -> None:
     threads.note(session, thread.id, f"Changeset v{changeset.version} was abandoned and its changes are gone.{why}")
     if run := await runs.live(session, thread.id):
         await runs.ask_to_stop(session, run, str(changeset.decided_by))
+
+
+async def _hand_over(session: AsyncSession, run: Run, outcome: str, task: Task, by: str, arguments: Json) -> None:
+    """Ends a run and starts the next. A reply that came in the meantime gets its turn after that one."""
+    run.state, run.outcome, run.progress, run.ended_at = RunState.DONE, outcome, "", now()
+    successor = await runs.start(session, await session.get_one(Thread, run.thread_id), task, by, **arguments)
+    assert successor
+    successor.last_input = run.last_input
 
 
 def _opening(changeset: Changeset) -> str:

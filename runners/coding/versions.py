@@ -1,11 +1,19 @@
 """How a version comes to be shown, and the runs that make or check one without the model."""
 
+import asyncio
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
 from runners.active import ActiveRun
 from runners.coding import checking, limits
 from runners.coding.repository import Captured, Repository
+from runners.evidence.report import Report
+from runners.wording import some
 from runners.workspace.checkout import Change
 from storage import blobs, changesets, outbox, runs, snapshots, threads
-from storage.models import Changeset, ChangesetState, RunOutcome, Task
+from storage.models import Changeset, ChangesetState, Run, RunOutcome, Task
+
+WATCH_SECONDS = 1
 
 
 async def publish(
@@ -31,7 +39,7 @@ async def publish(
             await changesets.propose(session, changeset)
             if note:
                 threads.note(session, active.thread.id, note)
-            await active.finish(session, RunOutcome.CHANGESET)
+            await _end(active, session, RunOutcome.CHANGESET)
             return True
 
 
@@ -40,13 +48,40 @@ async def recheck(active: ActiveRun) -> None:
     if not (changeset := await _in_review(active, repository)):
         return
     await repository.restore(changeset.snapshot)
-    report = await checking.check(active, repository, changeset.snapshot, retry_failures=True)
-    async with active.write() as session:
-        current = await session.get_one(Changeset, changeset.id)
-        if await changesets.attach_report(session, current, report.model_dump(mode="json")):
-            text = f"v{changeset.version} was checked again: **{report.badge}**."
-            outbox.notice(session, active.thread.id, text, to=active.run.requested_by)
-        await active.finish(session, RunOutcome.NOTHING)
+    watcher = asyncio.create_task(_stop_when_replaced(active))
+    try:
+        report = await checking.check(active, repository, changeset.snapshot, retry_failures=True)
+    finally:
+        watcher.cancel()
+    while True:
+        async with active.write() as session:
+            current = await session.get_one(Changeset, changeset.id)
+            if current.state != ChangesetState.COMMITTING:
+                await _tell_result(active, session, current, report)
+                await active.finish(session, RunOutcome.NOTHING)
+                return
+        await active.unless_stopped(repository.settle())  # an Approve that is refused brings it back to review
+
+
+async def _stop_when_replaced(active: ActiveRun) -> None:
+    """An edit ends the run of the checks, which then give their container back."""
+    while not active.stop.is_set():
+        await asyncio.sleep(WATCH_SECONDS)
+        if not active.holds(await active.services.db.get(Run, active.run.id)):
+            active.stop.set()
+
+
+async def _tell_result(active: ActiveRun, session: AsyncSession, changeset: Changeset, report: Report) -> None:
+    was_checked = "was checked again" if changeset.report else "was checked"
+    if await changesets.attach_report(session, changeset, report.model_dump(mode="json")):
+        text = f"v{changeset.version} {was_checked}: **{report.badge}**."
+    elif changeset.state == ChangesetState.COMMITTED:
+        text = f"v{changeset.version} was committed before its checks ended. They gave: **{report.badge}**."
+    else:
+        return
+    if report.failed:
+        text += f" Failed: {some(f'`{check.name}`' for check in report.failed)}."
+    outbox.notice(session, active.thread.id, text, to=active.run.requested_by)
 
 
 async def rebase(active: ActiveRun) -> None:
@@ -77,7 +112,7 @@ async def rebase(active: ActiveRun) -> None:
 
 
 async def edit(active: ActiveRun) -> None:
-    """Makes a version with a person's files in it. It has no report: the checks saw other content."""
+    """Makes a version with a person's files in it. It is shown at once, and its checks follow."""
     repository = Repository(active.services, active.thread)
     if not (changeset := await _in_review(active, repository)):
         return
@@ -125,4 +160,14 @@ def _successor(changeset: Changeset, captured: Captured) -> Changeset:
 async def _finish(active: ActiveRun, text: str) -> None:
     async with active.write() as session:
         outbox.notice(session, active.thread.id, text, to=active.run.requested_by)
-        await active.finish(session, RunOutcome.NOTHING)
+        await _end(active, session, RunOutcome.NOTHING)
+
+
+async def _end(active: ActiveRun, session: AsyncSession, outcome: RunOutcome) -> None:
+    """Even an edit that was not made is followed by checks, if it took the place of some."""
+    waiting = await changesets.latest(session, active.thread.id, ChangesetState.REVIEW)
+    if active.run.task == Task.EDIT and waiting and not waiting.report:
+        active.check_stop()
+        await changesets.check_after(session, await session.get_one(Run, active.run.id), outcome, waiting)
+    else:
+        await active.finish(session, outcome)
