@@ -19,7 +19,7 @@ from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
 from storage import inbox, outbox
-from storage.models import Json, Person, Thread
+from storage.models import Json, Person, Thread, new_id
 from storage.outbox import CardKind
 
 log = logging.getLogger(__name__)
@@ -47,9 +47,14 @@ class Interaction:
     def values(self) -> list[str]:
         """The ids that the control, or the submitted modal, carries. None of them is trusted."""
         if self.body["type"] == "view_submission":
-            return str(self.body["view"]["private_metadata"]).split()
+            return self.metadata
         [action] = self.body["actions"]
         return str(action.get("value") or action["selected_option"]["value"]).split()
+
+    @property
+    def metadata(self) -> list[str]:
+        """The ids that the open modal carries."""
+        return str(self.body["view"]["private_metadata"]).split()
 
     @property
     def _says_no(self) -> bool:
@@ -89,7 +94,9 @@ class Interaction:
 
     async def answer(self, message: Json) -> None:
         container = self.body["container"]
-        if "view" in self.body:
+        if "view" in self.body and any(block["type"] == "input" for block in self.body["view"]["blocks"]):
+            await self.show(_with_answer(self.body["view"], message["blocks"]))
+        elif "view" in self.body:
             await self.show(b.modal("Aval", message["blocks"]))
         elif container.get("is_ephemeral"):
             await self.chat.respond(self.body["response_url"], message | {"replace_original": True})
@@ -130,6 +137,15 @@ class Interaction:
             log.exception("%s failed", name)
             return await self.chat.explain(problem_of(error), self.user, "", name)
         return None
+
+
+def _with_answer(form: Json, answer: list[Json]) -> Json:
+    """The same form under an answer. Its inputs keep their ids, and so what was typed. Its other menus are reset."""
+    blocks = [block | {"block_id": f"answer {number}"} for number, block in enumerate(answer)]
+    for block in form["blocks"]:
+        if not block["block_id"].startswith("answer "):
+            blocks.append(block if block["type"] == "input" else block | {"block_id": new_id()})
+    return b.modal(form["title"]["text"], blocks, form["callback_id"], form["submit"]["text"], form["private_metadata"])
 
 
 Handler = Callable[[Interaction], Awaitable[None]]

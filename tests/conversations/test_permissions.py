@@ -44,6 +44,10 @@ CLICKS = {
     "rebase": ("{changeset}", USERS),
     "edit": ("{changeset}", USERS),
     "edit_file": ("{changeset} 0", USERS),
+    "edit_change": ("{changeset} 0 line 1", USERS),
+    "edit_earlier": ("{changeset} 0 byte 0", USERS),
+    "edit_later": ("{changeset} 0 byte 1", USERS),
+    "edit_discard": ("{changeset} 0", USERS),
     "view_diff": ("{changeset}", READERS),
     "view_changes": ("{changeset}", READERS),
     "download_file": ("{changeset} 0", READERS),
@@ -91,7 +95,10 @@ CLICKS = {
     "more_teams": ("1", EVERYONE),
     "refresh_home": ("home", EVERYONE),  # each is shown their own teams
 }
-MODAL_CLICKS = {"composer_place": ("coder CGENERAL", "shop/coder/lost", USERS)}
+MODAL_CLICKS = {
+    "composer_place": ("coder CGENERAL", "shop/coder/lost", USERS),
+    "edit_line": ("{changeset} 0", "1", USERS),
+}
 SUBMITS = {
     "composer": ("coder CGENERAL", {"place": "shop/coder/lost", "mode": "fix", "request": "do it"}, USERS),
     "abandon": ("{changeset}", {"reason": "no"}, USERS),
@@ -244,7 +251,8 @@ class Stage:
     async def click_in_modal(self, person, action):
         metadata, value, _ = MODAL_CLICKS[action]
         [block] = b.actions(b.button("Go", action, value))
-        await person.click(person.open_modal(b.modal("Go", [block | {"block_id": "b"}], "any", "", metadata)), "Go")
+        modal = b.modal("Go", [block | {"block_id": "b"}], "any", "", metadata.format(**self.ids))
+        await person.click(person.open_modal(modal), "Go")
 
     async def submit(self, person, callback):
         metadata, values, _ = SUBMITS[callback]

@@ -3,11 +3,10 @@
 import pytest
 
 from runners.teams.masking import PLACEHOLDER
-from tests.support.bot import eventually
 from tests.support.in_process import world
 from tests.support.memory_sandbox import Answer
 from tests.support.model import call, propose, say
-from tests.support.projects import FIXED, NOTES, PROJECT, edit_notes, fix_calc, provide_for_calc, under_review
+from tests.support.projects import NOTES, edit_notes, under_review
 
 SHOP_KEY = "3f2b8c1e-77aa-4c1d-9e55-0123456789ab"
 
@@ -33,37 +32,8 @@ def audited(bot, thread, action):
     return [(actor, details) for actor, details in rows if thread.id in details]
 
 
-async def test_an_edit_withdraws_the_badge_until_checks_are_run_again(bot):
-    provide_for_calc(bot.sandbox)
-    repo = bot.repo(PROJECT)
-    thread = await bot.ask(f"/coder {repo.name} fix add", *fix_calc())
-    first = await thread.card()
-    stale = first.copy()
-    assert "Tested" in first.shown
-    await bot.member.click(first, "Edit")
-    assert not await bot.member.submit({"Content": FIXED.strip() + "  # sum"})
-
-    second = await thread.card(2)
-    assert "Badge withdrawn" in second.shown and "Tested" not in second.shown and "edited by @Member" in second.shown
-    assert second.buttons[:2] == ["Re-run checks", "Approve"]
-    await eventually(lambda: "Superseded" in first.shown and first.buttons == ["View diff"])
-    await bot.developer.click(stale, "Approve")
-    await bot.whisper(bot.developer, "superseded")
-
-    await bot.developer.click(second, "Approve")
-    await thread.sees("changed since they were checked", button="Commit anyway")
-    assert "Approve" not in second.buttons and not repo.aval_branches()
-    [anyway] = [element for element in second.blocks[-1]["elements"] if element["action_id"] == "override"]
-    assert anyway["style"] == "danger" and anyway["confirm"]
-    await bot.member.click(second, "Re-run checks")
-    await thread.sees("Changeset v2", "Tested", button="Approve")
-    await thread.commit(2)
-    assert repo.read(repo.aval_branch(), "calc.py").decode() == FIXED.strip() + "  # sum\n"
-    assert not audited(bot, thread, "changeset.overridden")
-
-
-async def test_a_file_too_long_for_the_modal_is_replaced_by_dropping_one(bot):
-    repo = bot.repo({"docs/long.txt": "line\r\n" * 1000 + "end\r\n"})
+async def test_a_file_that_no_box_can_hold_is_replaced_by_dropping_one(bot):
+    repo = bot.repo({"docs/long.txt": "line\r\n" * 1000 + "a\rb\r\nend\r\n"})
     thread = await bot.ask(
         f"/coder {repo.name} do it", call("edit_file", path="docs/long.txt", old="end", new="END"), propose()
     )
@@ -78,11 +48,9 @@ async def test_a_file_too_long_for_the_modal_is_replaced_by_dropping_one(bot):
     await thread.reply("", files={"long.txt": b"ghp_" + b"a" * 36})
     await thread.sees("The edit was not made", "a secret", "v1 stands")
     await thread.reply("", files={"long.txt": replacement})
-    await bot.developer.click(await thread.card(2), "Approve")
-    await thread.commit(2, "Commit anyway")
+    await thread.sees("v2 was checked")
+    await thread.commit(2)
     assert repo.read(repo.aval_branch(), "docs/long.txt") == replacement
-    [(actor, details)] = audited(bot, thread, "changeset.overridden")
-    assert actor == "UDEVELOPER" and "unchecked" in details
 
 
 async def test_a_file_with_an_instruction_goes_to_the_coder_and_an_overwritten_edit_is_pointed_out(bot, review):
@@ -185,8 +153,8 @@ async def test_a_second_approver_gave_no_instruction_and_made_no_edit(bot):
         await person.click(card, "Approve")
         await bot.whisper(person, "second person")
     admin = bot.slack.people["UADMIN"]
+    await thread.sees("v2 was checked")
     await admin.click(card, "Approve")
-    await admin.click(await thread.card(2, "Commit anyway"), "Commit anyway")
     await thread.sees("Committed v2", "@Admin")
 
 
