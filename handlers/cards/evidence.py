@@ -11,13 +11,7 @@ from storage.models import Json
 FINDINGS_ROOM, LAST_LINE_ROOM = 1500, 600
 MAX_HEADLINES = 3
 MARKS = {"passed": "✓", "failed": "✗", "not_checked": "○"}
-COULD_NOT = {
-    PARSES: "check the syntax of this change",
-    CONSISTENT: "check that the files fit together",
-    LINTED: "lint this change",
-    INSTALLED: "confirm that this change installs",
-    TESTED: "confirm this change with tests",
-}
+VERBS = {PARSES: "parse", CONSISTENT: "cross-check", LINTED: "lint", INSTALLED: "install", TESTED: "test"}
 UNCHECKED = "Not checked yet"
 AFTER_AN_EDIT = (
     "The earlier badge does not hold for edited files. Their checks start by themselves, and the new badge appears "
@@ -68,7 +62,8 @@ def meaning(report: Report) -> str:
         return "Only prose changed, and no link to another file is broken."
     if _none_ran(report):
         return "No test runs the changed lines, so the tests do not show that they work."
-    return f"No check found a fault, but Aval could not {COULD_NOT[report.level + 1]}."
+    undone = [verb for level, verb in VERBS.items() if _status(report, level) == "not_checked"]
+    return f"No check found a fault, but Aval could not fully {in_words(undone).replace(' and ', ' or ')} this change."
 
 
 def ladder(report: Report) -> str:
@@ -90,7 +85,7 @@ def _meaning_of_tested(report: Report) -> str:
     lines = report.changed_lines
     doubts = []
     if lines and lines.missed:
-        doubts.append(f"they never ran {counted(lines.missed, 'changed line')}, where a fault would go unseen")
+        doubts.append(f"they never ran {counted(lines.missed, 'changed line')}")
     elif not lines or lines.unmeasured:
         doubts.append("it is not known whether they ran all that changed")
     if report.flaky:
