@@ -63,7 +63,8 @@ def meaning(report: Report) -> str:
     if _none_ran(report):
         return "No test runs the changed lines, so the tests do not show that they work."
     undone = [verb for level, verb in VERBS.items() if _status(report, level) == "not_checked"]
-    return f"No check found a fault, but Aval could not fully {in_words(undone).replace(' and ', ' or ')} this change."
+    either = in_words(undone).replace(" and ", " or ")
+    return f"No check found a fault, but Aval was unable to fully {either} this change."
 
 
 def ladder(report: Report) -> str:
@@ -118,6 +119,8 @@ def _status(report: Report, level: int) -> str:
 
 def _is_at(check: Check, level: int) -> bool:
     """A check is named after its levels, as in "lint (python)", "existing tests" or "lint and test of a.js"."""
+    if check.name == "changed lines":
+        return level == TESTED
     levels = re.split(r" of | in | \(", check.name)[0]
     return NAMES[level] in levels
 

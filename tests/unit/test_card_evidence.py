@@ -29,7 +29,7 @@ def report(level=5, **fields):
         (report(changed_lines=ALL, flaky=["t"]), "🟡", "only on a second try", True),
         (report(4, changed_lines=ChangedLines(total=2, missed=2)), "🟡", "No test runs the changed lines", False),
         (report(2, is_only_prose=True), "⚪", "Only prose changed", False),
-        (report(2, checks=[NO_TOOL]), "⚪", "could not fully lint, install or test", True),
+        (report(2, checks=[NO_TOOL]), "⚪", "unable to fully lint, install or test", True),
         (report(4, checks=[FAILED]), "🔴", "A check failed", True),
     ],
 )
