@@ -38,7 +38,7 @@ async def start(context: CheckContext, under_test: TreeUnderTest, tool: CodingTo
 async def _start(environment: ProjectEnvironment, tool: CodingTool | None, runs_setup: bool) -> None:
     recipe = environment.recipe
     program = tool and ("claude" if tool.command == presets.CLAUDE_CODE else tool.command[0])
-    environment.recipe = recipe if runs_setup else replace(recipe, setup=None)
+    environment.recipe = recipe if runs_setup else replace(recipe, setup=None, toolchains=())
     async with environment.workspace(environment.under_test.tree, quietly) as workspace:
         if workspace.setup_failure:
             raise Problem(workspace.setup_failure)

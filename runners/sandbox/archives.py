@@ -41,6 +41,9 @@ class Archives:
         os.utime(archive.fileno())
         return archive
 
+    def forget(self, key: str) -> None:
+        (self.folder / f"{key}.tar").unlink(missing_ok=True)
+
     async def save(self, key: str, executor: Executor, git_dir: str, secrets: Collection[str]) -> None:
         """Keeps the home folder and the workspace's untracked files, but for any that holds a secret."""
         packed = await executor.run(

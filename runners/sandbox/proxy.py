@@ -38,11 +38,17 @@ JAVA = {"GRADLE_OPTS": JAVA_OPTIONS, "MAVEN_OPTS": f"{JAVA_OPTIONS} -Daether.con
 
 @asynccontextmanager
 async def behind_proxy(
-    engine: Engine, image: str, team: str, env: Mapping[str, str], aliases: Collection[str], allowed: Sequence[str]
+    engine: Engine,
+    image: str,
+    team: str,
+    env: Mapping[str, str],
+    aliases: Collection[str],
+    allowed: Sequence[str],
+    mounts: Sequence[Mount] = (),
 ) -> AsyncIterator[Container]:
     """As `Engine.container`, with the way out that `coders.network` gives. `allowed` adds to `coders.allow_hosts`."""
     if engine.limits.network == "none":
-        async with engine.container(image, team, env, aliases) as container:
+        async with engine.container(image, team, env, aliases, mounts=mounts) as container:
             yield container
         return
     settings = squid.settings(
@@ -58,7 +64,7 @@ async def behind_proxy(
     java = {name: f"{own.get(name, '')} {value}".strip() for name, value in JAVA.items()}
     mount = volumes.in_memory(engine.labels_of(team), SHARED, SHARED_MB, f"uid={USER},gid={USER},mode=755")
     async with engine.container(
-        image, team, {**env, **variables, **java}, aliases, name=hostname, mounts=[mount]
+        image, team, {**env, **variables, **java}, aliases, name=hostname, mounts=[mount, *mounts]
     ) as container:
         volume = container.volumes[SHARED]
         async with engine.container(IMAGE, team, network_mode="bridge", mounts=[Mount(SHARED, volume)]) as proxy:

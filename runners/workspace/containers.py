@@ -14,7 +14,8 @@ from runners.sandbox.engine import HOME, WORKSPACE, Container, Engine
 from runners.workspace.cloned import GIT_DIR, ClonedWorkspace
 from runners.workspace.context import Progress
 from runners.workspace.copied import CopiedWorkspace
-from runners.workspace.environment import ProjectEnvironment
+from runners.workspace.environment import ProjectEnvironment, digest
+from runners.workspace.fetching import Provided, Provider
 
 QUIET_TOOLS = {
     "PIP_BREAK_SYSTEM_PACKAGES": "1",
@@ -24,6 +25,8 @@ QUIET_TOOLS = {
     "npm_config_update_notifier": "false",
     "NO_COLOR": "1",
 }
+# A Python of uv's own would come from a forge, and be unpacked into memory for each task.
+NO_OTHER_PYTHON = {"UV_PYTHON_DOWNLOADS": "never"}
 # Without a network, a download should fail at once.
 OFFLINE = {"PIP_RETRIES": "0", "npm_config_fetch_retries": "0", "CARGO_NET_RETRY": "0"}
 
@@ -36,11 +39,12 @@ class ContainerSandbox(Engine):
     async def workspace(
         self, environment: ProjectEnvironment, report_progress: Progress
     ) -> AsyncIterator[ClonedWorkspace]:
+        provided = await Provider(self, environment, report_progress).provide()
         async with AsyncExitStack() as stack:
-            if archive := await self._cached_setup(environment, report_progress):
+            if archive := await self._cached_setup(environment, provided, report_progress):
                 stack.enter_context(archive)
-            workspace = await stack.enter_async_context(self._before_setup(environment))
-            failures = list(environment.failures)
+            workspace = await stack.enter_async_context(self._before_setup(environment, provided))
+            failures = [str(each) for each in (environment.missing_toolchain, *environment.failures) if each]
             if archive:
                 workspace.holds_a_setup = True
                 try:
@@ -57,11 +61,16 @@ class ContainerSandbox(Engine):
         return _has_git[environment.image_id]
 
     @asynccontextmanager
-    async def _before_setup(self, environment: ProjectEnvironment) -> AsyncIterator[ClonedWorkspace]:
+    async def _before_setup(
+        self, environment: ProjectEnvironment, provided: Provided
+    ) -> AsyncIterator[ClonedWorkspace]:
         project = environment.project
-        defaults = QUIET_TOOLS | (OFFLINE if self.limits.network == "none" else {})
+        defaults = (
+            QUIET_TOOLS | NO_OTHER_PYTHON | provided.variables | (OFFLINE if self.limits.network == "none" else {})
+        )
+        team = environment.under_test.team
         async with proxy.behind_proxy(
-            self, environment.image, environment.under_test.team, defaults, project.services, project.allow_hosts
+            self, environment.image, team, defaults, project.services, project.allow_hosts, provided.mounts
         ) as container:
             for name, (origin, commit) in environment.extras.items():
                 with tempfile.TemporaryFile() as archive:
@@ -70,28 +79,36 @@ class ContainerSandbox(Engine):
             path = (await container.executor.run('printf %s "$PATH"')).text
             lacks_git = environment.recipe.image and not await _finds_git(container)
             kind = CopiedWorkspace if lacks_git else ClonedWorkspace
-            yield kind(container, {"PATH": f"{HOME}/.local/bin:{path}"} | environment.variables)
+            folders = [*environment.recipe.bins, f"{HOME}/.local/bin", *provided.bins.values(), path]
+            yield kind(container, {"PATH": ":".join(folders)} | environment.variables)
 
-    async def _cached_setup(self, environment: ProjectEnvironment, report_progress: Progress) -> IO[bytes] | None:
+    async def _cached_setup(
+        self, environment: ProjectEnvironment, provided: Provided, report_progress: Progress
+    ) -> IO[bytes] | None:
         if not environment.recipe.setup or environment.setup_has_failed:
             return None
-        async with _setting_up[environment.key]:
-            if archive := environment.archives.open(environment.key):
+        # What a setup builds is tied to the very releases that it had, and their folders name those.
+        key = digest(environment.key, sorted(provided.volumes))
+        async with _setting_up[key]:
+            if archive := environment.archives.open(key):
                 return archive
             report_progress("Setting up the project")
             try:
-                await self._set_up(environment, environment.recipe.setup)
+                await self._set_up(environment, provided, environment.recipe.setup, key)
             except Problem as problem:
                 await self.require_answer()
                 environment.setup_has_failed = True
                 environment.failures.append(environment.masked(f"The setup failed. {problem}"))
-            return environment.archives.open(environment.key)
+            archive = environment.archives.open(key)
+            if environment.missing_toolchain:
+                environment.archives.forget(key)
+            return archive
 
-    async def _set_up(self, environment: ProjectEnvironment, command: str) -> None:
+    async def _set_up(self, environment: ProjectEnvironment, provided: Provided, command: str, key: str) -> None:
         """Only ever on the base's content: this container holds the setup's secrets, and fills the cache."""
         under_test = environment.under_test
         secrets = environment.setup_secrets
-        async with self._before_setup(environment) as workspace:
+        async with self._before_setup(environment, provided) as workspace:
             await workspace.check_out(under_test.mirror, under_test.base, environment.delta.old.tree)
             env = workspace.env | secrets
             ran = await workspace.executor.run(command, cwd=WORKSPACE, env=env, timeout=environment.command_seconds)
@@ -100,7 +117,7 @@ class ContainerSandbox(Engine):
                 why = refusals.in_words(environment.refused_in_setup) or outbound.advice_on(ran.text)
                 how = "It ran out of time" if ran.ended_by else f"It ended with status {ran.status}"
                 raise Problem(f"{why} {how}:\n{environment.masked(ran.text).strip()[-2000:]}")
-            await environment.archives.save(environment.key, workspace.executor, GIT_DIR, list(secrets.values()))
+            await environment.archives.save(key, workspace.executor, GIT_DIR, list(secrets.values()))
 
 
 async def _finds_git(container: Container) -> bool:
