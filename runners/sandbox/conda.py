@@ -9,11 +9,12 @@ from pathlib import Path
 import httpx2
 import rattler
 from packaging.version import InvalidVersion, Version
-from rattler import RepoDataRecord as Package
 from rattler.exceptions import GatewayError, SolverError
 
 from runners import outbound
 from runners.errors import Problem
+
+Package = rattler.RepoDataRecord
 
 CHANNEL = "https://conda.anaconda.org/conda-forge"
 SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
