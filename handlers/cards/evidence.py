@@ -119,8 +119,6 @@ def _status(report: Report, level: int) -> str:
 
 def _is_at(check: Check, level: int) -> bool:
     """A check is named after its levels, as in "lint (python)", "existing tests" or "lint and test of a.js"."""
-    if check.name == "changed lines":
-        return level == TESTED
     levels = re.split(r" of | in | \(", check.name)[0]
     return NAMES[level] in levels
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from runners import heavy
 from runners.errors import Problem
 from runners.evidence import reading
+from runners.evidence.generic import prose
 from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
 from runners.evidence.planning import profile_of
@@ -35,6 +36,7 @@ async def climb(
     verdicts, notes = await heavy.run_async(reading.verdicts_and_notes, *trees, profile, up_to)
     plan = await profile.plan(under_test.project, delta)
     report = Report(base=under_test.base, tree=under_test.tree, level=0, notes=notes)
+    report.is_only_prose = prose.is_only_prose(delta)
     if report.is_only_prose:
         report.notes.append("Only prose changed.")
     if report.is_only_prose and not any(step.is_configured for step in plan.steps):
@@ -92,7 +94,8 @@ def _cover_what_has_no_parser(parse: Verdict, running: Running) -> None:
 
 async def _note_the_tests(report: Report, running: Running) -> list[Verdict]:
     report.tests = running.tests
-    report.notes += filter(None, [not running.environment.missing_toolchain and running.trials.setup_failure])
+    if running.trials.setup_failure and not running.environment.missing_toolchain:
+        report.notes.append(running.trials.setup_failure)
     if not running.tests_run:
         return []
     report.changed_lines = lines = await running.changed_lines()
@@ -101,7 +104,7 @@ async def _note_the_tests(report: Report, running: Running) -> list[Verdict]:
     has_passed = all(outcome.count("passed") for outcome in running.now.values() if outcome.cases)
     if lines.none_ran and report.is_of_a_change and has_passed:
         detail, lift = "no test runs this change", "add a test that runs it"
-        return [Verdict(TESTED, "not_checked", detail, lift=lift, name="changed lines")]
+        return [Verdict(TESTED, "not_checked", detail, lift=lift, left_out="the changed lines")]
     return []
 
 

@@ -1,7 +1,6 @@
 """Chooses a project's profile, whose plan says what the project's containers need."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from async_lru import alru_cache
 
@@ -23,12 +22,11 @@ async def environment_for(
     context: CheckContext, under_test: TreeUnderTest, tool: CodingTool | None = None
 ) -> ProjectEnvironment:
     """The environment of a coder's containers, whose image has git."""
-    if tool and not under_test.project.image:  # for the coder alone: checks need no agent
-        under_test = replace(under_test, project=under_test.project.model_copy(update={"image": tool.image}))
+    image = under_test.project.image or (tool and tool.image) or ""  # for the coder alone: checks need no agent
     delta, plan = await _planned(under_test)
-    environment = await ProjectEnvironment.resolve(context, under_test, delta, plan)
+    environment = await ProjectEnvironment.resolve(context, under_test, delta, plan, image)
     # Odoo's official image has no git.
-    if plan.image and under_test.project.image and not await context.sandbox.has_git(environment):
+    if plan.image and image and not await context.sandbox.has_git(environment):
         return await ProjectEnvironment.resolve(context, under_test, delta, plan, context.sandbox.limits.image)
     return environment
 
