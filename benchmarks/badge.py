@@ -70,6 +70,9 @@ class Case:
     async def changeset(self) -> TreeUnderTest:
         project = Project(repo=self._address())
         origin = Origin(project, self.options.folder / "mirrors" / "bench" / self.name, {})
+        if self.options.clones:  # a fetch would fail on a partial clone, which lacks some old files
+            await origin.mirror.create()
+            (origin.mirror.folder / "objects/info/alternates").write_text(f"{project.repo}/objects\n")
         await origin.base()
         base = await origin.mirror.text("rev-parse", "--verify", f"{self.commit}^")
         return TreeUnderTest("bench", self.name, project, origin.mirror, base, await origin.mirror.tree_of(self.commit))
