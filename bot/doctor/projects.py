@@ -1,7 +1,6 @@
 """The doctor's look at each project: its repository, the right to push, its checks and its containers."""
 
 import asyncio
-import os
 import tempfile
 from collections.abc import Hashable
 from dataclasses import replace
@@ -95,12 +94,9 @@ class Projects:
     async def _require_room(self, under_test: TreeUnderTest, delta: Delta) -> None:
         oids = [item.oid for item in delta.old.items.values() if item.mode != SUBMODULE]
         sizes = await under_test.mirror.sizes(set(oids))
-        with tempfile.TemporaryFile() as pack:
-            await under_test.mirror.pack(under_test.base, under_test.tree, pack)
-            history = pack.seek(0, os.SEEK_END)
-        needed = max(sum(sizes[oid] for oid in oids), history) / 2**20  # each has a folder of that size
+        needed = sum(sizes[oid] for oid in oids) / 2**20
         if needed > self._services.settings.coders.disk_mb:
-            cause = f"The project's files or its latest commits take {needed:,.0f} MB, which do not fit."
+            cause = f"The project's files take {needed:,.0f} MB, which do not fit."
             raise Problem(cause, "Raise `coders.disk_mb`.")
 
     async def _containers(self, about: str, under_test: TreeUnderTest, plan: Plan, folder: Path) -> None:

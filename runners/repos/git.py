@@ -7,7 +7,7 @@ import re
 import shutil
 import signal
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -71,12 +71,19 @@ async def attempt(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
     into: IO[bytes] | None = None,
+    inherited: Collection[str] | None = None,
 ) -> Ran:
-    """A git that has a timeout depends on another program. It is ended at that deadline, and when this is cancelled."""
+    """A git that has a timeout depends on another program. It is ended at that deadline, and when this is cancelled.
+
+    `inherited` names all that it gets of Aval's own environment.
+    """
     command = ["git", f"--git-dir={folder}", *(part for setting in SETTINGS for part in ("-c", setting)), *arguments]
     usual = LOCAL_ENVIRONMENT if timeout is None else OUTWARD_ENVIRONMENT
     # Inside a git hook, where `aval check` may run, the environment names another repository's index.
     variables = usual | {"GIT_INDEX_FILE": str(folder / "index")} | dict(env or {})
+    if inherited is not None:
+        dropped = os.environ.keys() - {*inherited, *variables}
+        command = ["env", *(part for name in dropped for part in ("-u", name)), *command]
 
     def start() -> Any:
         with tempfile.TemporaryFile() as given:
@@ -106,6 +113,12 @@ async def run(
 def fields(output: bytes) -> list[str]:
     """The parts of `-z` output. Paths that are not UTF-8 survive the round trip."""
     return [os.fsdecode(part) for part in output.split(b"\0")[:-1]]
+
+
+async def settings(folder: Path, source: str) -> dict[str, str]:
+    """What a `--file=` or `--blob=` in the form of git's configuration says. Nothing, if it cannot be read."""
+    ran = await attempt(folder, "config", "-z", "--no-includes", source, "--list")
+    return dict(entry.partition("\n")[::2] for entry in fields(ran.stdout))
 
 
 def quoted(said: str) -> str:

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, KeysView, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from async_lru import alru_cache
 
@@ -22,7 +22,6 @@ from runners import heavy
 from runners.repos import git
 
 FILE, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
-HISTORY = 20
 MAX_PATHS = 1000
 MAX_MERGES_TRIED = 30
 DIFF = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
@@ -235,22 +234,6 @@ class Mirror:
     async def keep(self, branch: str, base: str, tree: str) -> None:
         """Commits work to a branch of the mirror, which also keeps its objects from being collected."""
         await self.text("update-ref", f"refs/heads/{branch}", await self.commit(tree, base, "Work so far"))
-
-    async def pack(self, base: str, tree: str, into: IO[bytes], known: str = "") -> list[str]:
-        """Writes the objects of a shallow clone of `base`, and those of `tree`. Gives the shallow boundary.
-
-        The objects of the `known` tree are left out.
-        """
-        history = await self.text("rev-list", "--parents", f"--max-count={HISTORY}", base) if base else ""
-        parents = {commit: rest for commit, *rest in map(str.split, history.splitlines())}
-        shallow = self.folder / "shallow"  # where the origin's own history is cut off
-        cut = shallow.read_text().split() if shallow.exists() else []
-        boundary = [commit for commit, rest in parents.items() if commit in cut or not parents.keys() >= set(rest)]
-        wanted = [*(f"--shallow {commit}" for commit in boundary), base or tree, tree]
-        if known and await self.has(known):
-            wanted.append(f"^{known}")
-        await git.run(self.folder, "pack-objects", "--revs", "--stdout", "--quiet", stdin=_lines(wanted), into=into)
-        return boundary
 
 
 def hash_of(oid: str) -> str:

@@ -5,6 +5,7 @@ What a failure means is told from git's exit status, its porcelain output and as
 
 import asyncio
 import base64
+import hashlib
 import os
 import re
 import tempfile
@@ -17,6 +18,7 @@ from runners.config.settings import ExtraRepo
 from runners.errors import Problem
 from runners.repos import branches, git, http_status
 from runners.repos.mirror import Mirror, hash_of
+from runners.repos.upstream import TAGS, Upstream, without_login
 
 LOOK_SECONDS = 45
 PUSH_SECONDS = 120
@@ -62,14 +64,17 @@ class Origin:
 
     async def base(self) -> tuple[str, str]:
         """The project's branch and its commit, fetched. The commit is "" if the repository has none yet."""
-        listing = await self._list("HEAD", "refs/heads/*")
+        listing = await self._list("HEAD", "refs/heads/*", "refs/tags/*")
         self.branches = found = _branches_in(listing)
         branch = self.source.branch or _default_branch(listing, found)
         if re.search(r"[\ud800-\udfff]", branch):
             raise Unreadable("The name of the repository's default branch is not in UTF-8.", SET_BRANCH)
         if branch in found:
-            return branch, await self._fetch(branch, found[branch])
+            commit = await self._fetch(branch, found[branch])
+            Upstream(branch, without_login(self.source.repo), await self._fetch_tags(listing)).note_in(self.mirror)
+            return branch, commit
         if await self._has_only_proposals(found):
+            Upstream(branch, without_login(self.source.repo)).note_in(self.mirror)
             return branch, ""
         some = git.quoted(", ".join(sorted(found)[:10]))
         raise Unreadable(f"The repository has no branch `{branch}`. It has: {some}.", SET_BRANCH)
@@ -78,6 +83,12 @@ class Origin:
         """Where a branch is now, fetched; "" if there is no such branch."""
         found = _branches_in(await self._list(f"refs/heads/{branch}"))
         return await self._fetch(branch, found[branch]) if branch in found else ""
+
+    async def fetch_commit(self, commit: str) -> None:
+        """One that need not be on the project's branch. Only after `base`."""
+        async with _fetching[self.mirror.folder]:
+            if not await self.mirror.has(pinned_ref(commit)):
+                await self._read(*FETCH, refs=[pinned(commit)], timeout=FETCH_SECONDS)
 
     async def try_push(self, commit: str, branch: str) -> None:
         """Goes as far as a push does before it sends anything: the address, the login and the right to write."""
@@ -129,6 +140,16 @@ class Origin:
                 return await self.mirror.text("rev-parse", ref)
         return seen
 
+    async def _fetch_tags(self, listing: str) -> str:
+        """Gives a digest of those that the mirror now has. A tag that cannot be fetched hinders no work."""
+        tags = "".join(re.findall(r"^[0-9a-f]+\trefs/tags/.+$", listing, re.MULTILINE))
+        digest = tags and hashlib.sha256(os.fsencode(tags)).hexdigest()
+        if digest == Upstream.of(self.mirror).tags:
+            return digest
+        async with _fetching[self.mirror.folder]:
+            ran = await self._remote(*FETCH, "--prune", refs=[f"+refs/tags/*:{TAGS}/*"], timeout=FETCH_SECONDS)
+        return "incomplete" if ran.status else digest
+
     async def _read(self, *command: str, refs: list[str], timeout: float) -> str:
         ran = await self._remote(*command, refs=refs, timeout=timeout)
         if ran.status:
@@ -163,6 +184,15 @@ class Origin:
             env["AVAL_HEADER"] = f"Authorization: {self._authorization}"
             command = (f"--config-env=http.{self.source.repo}.extraHeader=AVAL_HEADER", *command)
         return await git.attempt(self.mirror.folder, *command, "--", self.source.repo, *refs, env=env, timeout=timeout)
+
+
+def pinned_ref(commit: str) -> str:
+    return f"refs/pinned/{commit}-commit"  # git warns of a name that is an id
+
+
+def pinned(commit: str) -> str:
+    """The refspec that fetches one commit."""
+    return f"+{commit}:{pinned_ref(commit)}"
 
 
 def ssh_command() -> str:

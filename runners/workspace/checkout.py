@@ -59,8 +59,11 @@ class Workspace(Protocol):
     def container(self) -> Container:
         """For what needs more than the verbs below: Odoo, a browser, a device, an external agent."""
 
-    async def check_out(self, mirror: Mirror, base: str, tree: str) -> None:
-        """HEAD is `base` and the files are `tree`, so `git diff` shows the change so far. Only before it is used."""
+    async def check_out(self, mirror: Mirror, base: str, tree: str, as_commit: bool = False) -> None:
+        """The files are `tree`, with the history of `base`. Only before it is used.
+
+        For a coder HEAD is `base`, so `git diff` shows the change so far. For checks it is `tree` as a commit on that.
+        """
 
     def service(self, name: str, service: Service) -> AbstractAsyncContextManager[None]:
         """Runs a service beside it until the block ends. Raises Problem if that does not come up."""

@@ -2,8 +2,7 @@
 
 import io
 import json
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import PurePosixPath
 from typing import Any, Literal
@@ -16,32 +15,21 @@ from runners.remote.channel import far_source
 from runners.remote.client import OUTPUT_CAP
 from runners.remote.result import Result
 from runners.repos import git
-from runners.repos.mirror import Mirror, hash_of
+from runners.repos.mirror import Mirror
 from runners.sandbox import services
 from runners.sandbox.engine import PRIVATE, WORKSPACE, Container
 from runners.sandbox.refusals import Refused
-from runners.workspace.checkout import LITTER, MAX_FILE_BYTES, MAX_KEPT_BYTES, MAX_KEPT_FILES, Change, Collected
+from runners.workspace.checkout import MAX_FILE_BYTES, MAX_KEPT_BYTES, MAX_KEPT_FILES, Change, Collected
+from runners.workspace.cloning import Clone
+from runners.workspace.submodules import Submodule
 
 UNREADABLE = "The coder's files could not be read from its container"
 
+HISTORY_SHARE = 4
+"""The history may fill one part in so many of `coders.disk_mb`, and the submodules' histories another."""
 GIT_DIR = f"{PRIVATE}/git"
-# Aval's git directory is apart from the workspace's, so what a coder does with git cannot hide its changes.
-CLONE = f"""
-set -e
-for dir in {GIT_DIR} .git; do
-  git --git-dir=$dir --work-tree=. init -q --template= && mkdir -p $dir/info
-  git --git-dir=$dir config user.name Aval && git --git-dir=$dir config user.email aval@localhost
-  echo '* -text -eol -filter -ident -working-tree-encoding' > $dir/info/attributes
-  (set -f; printf '%s\\n' {LITTER}) > $dir/info/exclude
-  if [ -n "$BOUNDARY" ]; then echo "$BOUNDARY" > $dir/shallow; else rm -f $dir/shallow; fi
-done
-git --git-dir={GIT_DIR} index-pack --stdin > /dev/null
-git --git-dir={GIT_DIR} --work-tree=. read-tree -u --reset "$TREE"
-echo {GIT_DIR}/objects > .git/objects/info/alternates
-git symbolic-ref HEAD refs/heads/work
-cp {GIT_DIR}/index .git/index
-if [ -n "$BASE" ]; then git reset -q "$BASE"; else git update-ref -d refs/heads/work; fi
-"""
+"""Aval's git directory is apart from the workspace's, so what a coder does with git cannot hide its changes."""
+MODULES = f"{PRIVATE}/modules"
 GIT = f"git --git-dir={GIT_DIR} --work-tree=."
 IGNORE_UNTRACKED = rf"""
 {GIT} ls-files -z --others --directory --no-empty-directory --exclude-standard | tr '\n\0' '?\n' |
@@ -67,7 +55,10 @@ class _Collected(BaseModel):
 
 
 class ClonedWorkspace:
-    def __init__(self, container: Container, env: dict[str, str]) -> None:
+    def __init__(
+        self, container: Container, env: dict[str, str], submodules: Sequence[Submodule] = (), history: str = ""
+    ) -> None:
+        """`history` is the commit whose history it gets when there is no base."""
         self.container = container
         self.executor = container.executor
         self.env = env
@@ -76,27 +67,36 @@ class ClonedWorkspace:
         self.refused_so_far: dict[str, str] = {}
         self.holds_a_setup = False
         """Whether the project's setup has left files here, which are no part of any change."""
+        self._submodules = submodules
+        self._history = history
+        room = container.engine.limits.disk_mb * 2**20 // HISTORY_SHARE
+        self._clone = Clone(self.executor, WORKSPACE, GIT_DIR, room)
+        self._inner_clones = [
+            Clone(self.executor, f"{WORKSPACE}/{submodule.path}", f"{MODULES}/{number}", room // len(submodules))
+            for number, submodule in enumerate(submodules)
+        ]
         self._base = ""
         self._tree = ""
+        self._as_commit = False
 
-    async def check_out(self, mirror: Mirror, base: str, tree: str) -> None:
-        if (base, tree) == (self._base, self._tree):
-            return
-        await self._put(mirror, base, tree)
+    async def check_out(self, mirror: Mirror, base: str, tree: str, as_commit: bool = False) -> None:
+        is_new = (base, tree) != (self._base, self._tree)
+        if is_new:
+            await self._put(mirror, base or self._history, tree)
+        if is_new or as_commit != self._as_commit:
+            await self._show(as_commit)
         self._base = base
         self._tree = tree
+        self._as_commit = as_commit
+
+    async def _show(self, as_commit: bool) -> None:
+        await self._clone.show(as_commit)
 
     async def _put(self, mirror: Mirror, base: str, tree: str) -> None:
-        """Sends only what the clone lacks."""
-        with tempfile.TemporaryFile() as pack:
-            boundary = await mirror.pack(base, tree, pack, known=self._tree)
-            env = {"BASE": base, "TREE": tree, "BOUNDARY": "\n".join(boundary), "GIT_DEFAULT_HASH": hash_of(tree)}
-            result = await self.executor.run(CLONE, cwd=WORKSPACE, env=env, stdin=pack, timeout=900)
-        if not result.ok:
-            raise Problem(
-                f"The repository could not be cloned into the container: {result.text.strip()[-500:]}",
-                "The image needs bash, git and python3, and the repository must fit `coders.disk_mb`.",
-            )
+        await self._clone.put(mirror, base, tree)
+        for submodule, clone in zip(self._submodules, self._inner_clones, strict=True):
+            await clone.put(submodule.mirror, submodule.commit, await submodule.mirror.tree_of(submodule.commit))
+            await clone.show_as_submodule_of(f"{WORKSPACE}/{submodule.parent}")
         if self.holds_a_setup:
             await self.executor.run(IGNORE_UNTRACKED, cwd=WORKSPACE)
 
@@ -122,7 +122,11 @@ class ClonedWorkspace:
                 await self.executor.run(["rm", "-f", "--", path], cwd=WORKSPACE)
             else:
                 await self.write(path, content)
-        await self.executor.run([*GIT.split(), "update-index", "--add", "--remove", "--", *files], cwd=WORKSPACE)
+        await self._note_replaced(list(files))
+
+    async def _note_replaced(self, paths: Sequence[str]) -> None:
+        await self.executor.run([*GIT.split(), "update-index", "--add", "--remove", "--", *paths], cwd=WORKSPACE)
+        await self._clone.show(self._as_commit)
 
     async def bash(self, command: str, timeout: float = 120, cap: int = OUTPUT_CAP) -> Result:
         return await self.executor.run(command, cwd=WORKSPACE, env=self.env, timeout=timeout, cap=cap)

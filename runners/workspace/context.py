@@ -41,6 +41,10 @@ class TreeUnderTest:
     is_fix: bool = False
     retry_failures: bool = False
     """Whether kept failures are run again. Kept passes never are."""
+    is_a_change: bool = True
+    """False for a whole folder, whose badge does not depend on the lines that ran."""
+    history: str = ""
+    """For a whole folder, which has no base: the commit whose history its clone gets."""
 
 
 def quietly(_: str) -> None:

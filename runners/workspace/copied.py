@@ -1,6 +1,6 @@
 """A workspace for an image without git, such as Odoo's official one."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from runners.errors import Problem
 from runners.repos.mirror import Mirror
@@ -24,6 +24,11 @@ class CopiedWorkspace(ClonedWorkspace):
                 f"The repository could not be copied into the container: {result.text.strip()[-500:]}",
                 "It must fit `coders.disk_mb`.",
             )
+        for submodule in self._submodules:
+            await trees.put(self.executor, submodule.mirror.folder, submodule.commit, f"{WORKSPACE}/{submodule.path}")
+
+    async def _show(self, as_commit: bool) -> None:
+        """There is no git to show them to."""
 
     async def rewritten(self) -> list[str]:
         script = f"[ ! -s {SUMS} ] || sha256sum --check --quiet {SUMS} 2> /dev/null"
@@ -31,6 +36,5 @@ class CopiedWorkspace(ClonedWorkspace):
         named = [line.rpartition(": ")[0].removeprefix("./") for line in result.text.splitlines()]
         return [] if result.ok else named or ["(they could not be compared)"]
 
-    async def replace(self, files: Mapping[str, bytes | None]) -> None:
-        await super().replace(files)
+    async def _note_replaced(self, paths: Sequence[str]) -> None:
         await self.executor.run(NOTE_SUMS, cwd=WORKSPACE, timeout=300)

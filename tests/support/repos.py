@@ -18,6 +18,11 @@ def new_key(path, passphrase=""):
     return path
 
 
+def submodule(path, address, commit):
+    """Its files, for `Repo.commit`."""
+    return {".gitmodules": f'[submodule "it"]\npath = {path}\nurl = {address}\n', path: ("160000", commit)}
+
+
 class Repo:
     def __init__(self, path, files=None, branch="main", hash_name="sha1"):
         self.path, self.branch = Path(path), branch

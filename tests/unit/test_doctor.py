@@ -172,8 +172,8 @@ async def test_a_local_origin_must_be_writable_wherever_a_push_writes(tmp_path, 
         await rehearse(origin, base, source, Git())
 
 
-async def test_a_history_that_does_not_fit_a_container_is_found(bot, capsys):
-    bot.repo(NOTES | {"dump": random.Random(1).randbytes(1_200_000)}, "web").commit({"dump": None})
+async def test_files_that_do_not_fit_a_container_are_found(bot, capsys):
+    bot.repo(NOTES | {"dump": random.Random(1).randbytes(1_200_000)}, "web")
     bot.settings["coders"]["disk_mb"] = 1
     services = services_for(config.load(bot.write_settings()), None, bot.env)
     await Projects(Findings(Masker([])), services, 1, runs_setup=False).examine("shop", "web")

@@ -88,9 +88,17 @@ def ignored_folders(git_dir: str, names: list[str]) -> list[str]:
     return [os.fsdecode(name)[2:] for name in output.split(b"\0")[:-1]]
 
 
+def is_written_into(submodule: str) -> bool:
+    """In one that was fetched, a build may leave files."""
+    if not Path(submodule, ".git").exists():
+        return any(Path(submodule).glob("*"))
+    command = ["git", "-C", f"./{submodule}", "diff", "--quiet", "--ignore-submodules=untracked", "HEAD", "--"]
+    return subprocess.run(command, capture_output=True, env=GIT_ENVIRONMENT).returncode == 1
+
+
 def main(git_dir: str, max_files: int, max_file_bytes: int, max_bytes: int) -> None:
     submodules = {line.partition("\t")[2] for line in listed(git_dir, "--stage") if line.startswith("160000")}
-    written_into = [name for name in submodules if any(Path(name).glob("*")) and not Path(name, ".git").exists()]
+    written_into = [name for name in submodules if is_written_into(name)]
     names = {*listed(git_dir, "--modified", "--deleted", "--others", "--exclude-standard"), *written_into}
     ordered = sorted(names, key=lambda name: (name.count("/"), name))[:max_files]
     files: list[dict[str, Any]] = []
