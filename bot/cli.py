@@ -145,6 +145,7 @@ def risk(
 @app.command()
 def check(
     folder: Annotated[Path, typer.Argument(metavar="DIR", exists=True, file_okay=False)],
+    base: Annotated[str | None, typer.Option(metavar="REV", help="Judge the difference from this commit.")] = None,
     profile: Annotated[str | None, typer.Option(metavar="NAME", help="generic or odoo. Detected by default.")] = None,
     image: Annotated[str | None, typer.Option(metavar="NAME", help="The image to check in.")] = None,
     up_to: Annotated[str, typer.Option(metavar="LEVEL", help="The last level to try: 0-5, or a badge's name.")] = "5",
@@ -152,7 +153,7 @@ def check(
     allow_host: Annotated[list[str] | None, typer.Option(metavar="HOST", help="One more for `allow_hosts`.")] = None,
     config: NetworkConfig = None,
 ) -> None:
-    """Run the evidence ladder on a folder, with every file counted as new."""
+    """Run the evidence ladder on a folder. Without --base, every file counts as new."""
     from bot.check import check, with_hosts
     from runners.evidence.report import BADGES
 
@@ -163,7 +164,7 @@ def check(
         raise Problem(f"There is no profile {profile}.", "Use --profile generic or --profile odoo.")
     with _network_of(config) as coders:
         limits = with_hosts(coders, allow_host or [])
-        raise typer.Exit(check(folder, image, levels[up_to.lower()], as_json, profile, limits))
+        raise typer.Exit(check(folder, image, levels[up_to.lower()], as_json, profile, limits, base))
 
 
 @image.command()
