@@ -80,7 +80,8 @@ class ContainerSandbox(Engine):
             lacks_git = environment.recipe.image and not await _finds_git(container)
             kind = CopiedWorkspace if lacks_git else ClonedWorkspace
             folders = [*environment.recipe.bins, f"{HOME}/.local/bin", *provided.bins.values(), path]
-            yield kind(container, {"PATH": ":".join(folders)} | environment.variables)
+            env = {"PATH": ":".join(folders)} | environment.variables
+            yield kind(container, env, environment.submodules.fetched, environment.under_test.history)
 
     async def _cached_setup(
         self, environment: ProjectEnvironment, provided: Provided, report_progress: Progress
@@ -109,7 +110,7 @@ class ContainerSandbox(Engine):
         under_test = environment.under_test
         secrets = environment.setup_secrets
         async with self._before_setup(environment, provided) as workspace:
-            await workspace.check_out(under_test.mirror, under_test.base, environment.delta.old.tree)
+            await workspace.check_out(under_test.mirror, under_test.base, environment.delta.old.tree, as_commit=True)
             env = workspace.env | secrets
             ran = await workspace.executor.run(command, cwd=WORKSPACE, env=env, timeout=environment.command_seconds)
             environment.refused_in_setup = await workspace.refused()

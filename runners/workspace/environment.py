@@ -15,6 +15,7 @@ from runners.repos.origin import Origin
 from runners.sandbox import archives, refusals
 from runners.teams.masking import Masker
 from runners.wording import sendable
+from runners.workspace import submodules
 from runners.workspace.checkout import Workspace
 from runners.workspace.context import CheckContext, Progress, TreeUnderTest
 from runners.workspace.toolchains import Toolchain
@@ -58,6 +59,7 @@ class ProjectEnvironment:
         self.setup_secrets = _without_proxies(_values(self.project.setup_secrets, context.env))
         self.refused_in_setup: refusals.Refused = {}
         self.extras: dict[str, tuple[Origin, str]] = {}
+        self.submodules = submodules.Submodules()
         self.failures: list[str] = []
         self.setup_has_failed = False
         """Then it is not run again for the next workspace."""
@@ -72,7 +74,7 @@ class ProjectEnvironment:
     async def resolve(
         cls, context: CheckContext, under_test: TreeUnderTest, delta: Delta, recipe: Recipe, image: str = ""
     ) -> "ProjectEnvironment":
-        """Looks up the image, and today's commit of each extra repository."""
+        """Looks up the image, today's commit of each extra repository, and the submodules."""
         image = image or under_test.project.image or recipe.image or context.sandbox.limits.image
         environment = cls(context, under_test, delta, recipe, image, await context.sandbox.image_id(image))
         for name, source in under_test.project.extra_repos.items():
@@ -84,6 +86,9 @@ class ProjectEnvironment:
                     environment.extras[name] = origin, commit
             except Problem as problem:
                 environment.failures.append(environment.masked(f"The extra repository `{name}` is missing. {problem}"))
+        extras = [origin for origin, _ in environment.extras.values()]
+        folder = context.data_dir / "mirrors" / under_test.team / f"{under_test.name}.submodules"
+        environment.submodules = await submodules.fetch(delta, under_test.project.repo, extras, folder)
         return environment
 
     @property
@@ -96,7 +101,7 @@ class ProjectEnvironment:
         network = self.sandbox.limits.network, self.sandbox.limits.allow_hosts, self.project.allow_hosts
         setup = self.recipe.setup, self.project.setup_secrets
         tools = [toolchain.bin for toolchain in self.toolchains], self.recipe.bins
-        return digest(who, network, setup, inputs, extras, self.variables, tools)
+        return digest(who, network, setup, inputs, extras, self.submodules.commits, self.variables, tools)
 
     @property
     def toolchains(self) -> Sequence[Toolchain]:
@@ -122,7 +127,7 @@ class ProjectEnvironment:
             if before_the_files:
                 await before_the_files(workspace)
             # After the setup's files, so that the tree's own win.
-            await workspace.check_out(self.under_test.mirror, self.under_test.base, tree)
+            await workspace.check_out(self.under_test.mirror, self.under_test.base, tree, as_commit=True)
             yield workspace
 
     async def start_services(self, stack: AsyncExitStack, workspace: Workspace, report_progress: Progress) -> None:

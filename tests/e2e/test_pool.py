@@ -84,7 +84,7 @@ async def idle_after(engine, bot, moment):
         newer = [each for each in containers(engine, bot) if datetime.fromisoformat(each.attrs["Created"]) > moment]
         [(idle,)] = bot.rows("select idle from heartbeats where worker not like 'delivers:%'")
         ready = newer and newer[0].status == "running" and json.loads(idle)
-        return ready and newer[0].exec_run("test -e /workspace/.git/refs/heads/work").exit_code == 0 and newer[0]
+        return ready and newer[0].exec_run("test -e /workspace/.git/index").exit_code == 0 and newer[0]
 
     return await eventually(look)
 
@@ -115,7 +115,7 @@ async def test_the_idle_container_serves_the_next_task_on_todays_base_with_its_o
     repo.commit({"old.txt": None, "new.txt": "new\n"}, "Second")
     await thread.reply("that one", bash("echo $HOSTNAME *; git log --format=%s; git status -s"), propose())
     await thread.commit()
-    seen = f"{idle.name} draft.txt made.txt new.txt notes.txt\nSecond\nBegin\n?? draft.txt\n"
+    seen = f"{idle.name} draft.txt made.txt new.txt notes.txt\nSecond\nBegin\n A draft.txt\n"
     assert seen in thread.script.results
     assert repo.text("diff", "--name-only", "main", repo.aval_branch()) == "draft.txt"
 

@@ -272,7 +272,7 @@ async def test_an_image_like_the_official_one_works_with_a_postgresql_service(la
     assert "Starting db" in progress and not any("template" in each for each in progress)
 
     async with prepared(lab.context, await lab.under_test(BASE, LIBRARY, image=plain_image)) as workspace:
-        assert (await workspace.bash("git status --short")).text == "?? library/\n"
+        assert (await workspace.bash("git status --short library/__init__.py")).text == " A library/__init__.py\n"
 
 
 async def test_the_command_takes_a_folder_that_is_itself_a_module_and_lints_no_matter_of_style(tmp_path):

@@ -143,7 +143,7 @@ class MemoryWorkspace:
     def service(self, name, service):
         self._sandbox.lacks("a service")
 
-    async def check_out(self, mirror, base, tree):
+    async def check_out(self, mirror, base, tree, as_commit=False):
         items = await mirror.items(tree)
         self._modes = {path: item.mode for path, item in items.items()}
         if set(self._modes.values()) - {FILE, EXECUTABLE}:
