@@ -146,7 +146,7 @@ class PathPolicy:
         if not (base := self._base):
             return None
         if folders_of([change.path]).intersection(base.items.submodules):
-            return "it is inside a submodule, which Aval does not fetch"
+            return "it is inside a submodule, which is another repository"
         return (await _meant_for_lfs([change], base.mirror, base.tree)).get(change.path)
 
     async def screen(self, changes: Sequence[Change], mirror: Mirror, on: str) -> tuple[list[Change], list[Refused]]:

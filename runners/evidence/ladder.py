@@ -36,6 +36,7 @@ async def climb(
     verdicts, notes = await heavy.run_async(reading.verdicts_and_notes, *trees, profile, up_to)
     plan = await profile.plan(under_test.project, delta)
     report = Report(base=under_test.base, tree=under_test.tree, level=0, notes=notes)
+    report.is_of_a_change = under_test.is_a_change
     report.is_only_prose = prose.is_only_prose(delta)
     if report.is_only_prose:
         report.notes.append("Only prose changed.")
@@ -43,6 +44,7 @@ async def climb(
         plan = replace(plan, steps=[], why_no_step="prose needs none")
 
     gaps: list[Gap] = []
+    not_fetched = await _lfs_files(delta)
     if steps := [step for step in plan.steps if step.level <= up_to]:
         report.notes += plan.notes
         try:
@@ -57,12 +59,13 @@ async def climb(
             _cover_what_has_no_parser(verdicts[0], running)
             gaps = await profile.gaps(steps, delta, running.tests_run)
             verdicts += [gap.verdict() for gap in gaps if gap.ends_the_badge]
+            not_fetched += environment.submodules.not_fetched()
             verdicts += await _note_the_tests(report, running)
     verdicts += [_absent(level, up_to, plan) for level in NAMES if all(verdict.level != level for verdict in verdicts)]
 
     _conclude(report, sorted(verdicts, key=lambda verdict: verdict.level))
     report.not_checked += [str(gap) for gap in gaps if not gap.ends_the_badge]
-    report.not_checked += await _not_fetched(delta)
+    report.not_checked += not_fetched
     return await heavy.run(_fit_to_show, report, context.masker)
 
 
@@ -140,9 +143,9 @@ def _conclude(report: Report, verdicts: Sequence[Verdict]) -> None:
         report.notes.append(f"To reach {BADGES[reach]}: {'; '.join(dict.fromkeys(lifts))}.")
 
 
-async def _not_fetched(delta: Delta) -> list[str]:
-    kinds = {"submodules": delta.new.items.submodules, "Git LFS files": await delta.new.lfs_pointers()}
-    return [f"{kind}, which were not fetched ({some(paths, 3)})" for kind, paths in kinds.items() if paths]
+async def _lfs_files(delta: Delta) -> list[str]:
+    paths = await delta.new.lfs_pointers()
+    return [f"Git LFS files, which were not fetched ({some(paths, 3)})"] if paths else []
 
 
 def _fit_to_show(report: Report, masker: Masker) -> Report:

@@ -152,10 +152,8 @@ class Trials:
 
     def _key(self, tree: str, step: Step, settings: Settings | None) -> str:
         installs = [shell.script(other) for other in self.plan.steps if other.level == INSTALLED]
-        services = self.environment.project.services
-        return digest(
-            FORMAT, self.environment.key, services, installs, tree, step.level, shell.script(step), settings or {}
-        )
+        around = self.environment.key, self.environment.project.services, self.environment.under_test.base
+        return digest(FORMAT, around, installs, tree, step.level, shell.script(step), settings or {})
 
     def _key_in(self, trial: Trial, step: Step) -> str:
         key = self._key(trial.tree, step, trial.settings)

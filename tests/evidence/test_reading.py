@@ -7,7 +7,6 @@ import pytest
 
 from bot.check import check
 from runners.evidence.report import Report
-from runners.repos.mirror import SUBMODULE, Item
 from runners.teams.masking import Masker
 
 GOOD_AND_BAD = {
@@ -134,12 +133,10 @@ async def test_javascript_references(lab, change, culprit):
     assert [line.rpartition(": ")[0] for line in found] == ([culprit] if culprit else [])
 
 
-async def test_submodules_and_lfs_files_are_reported_as_not_checked(lab):
-    base = {"vendor/x": Item(SUBMODULE, "1" * 40), "a.bin": "version https://git-lfs.github.com/spec/v1\n"}
+async def test_lfs_files_are_reported_as_not_checked(lab):
+    base = {"a.bin": "version https://git-lfs.github.com/spec/v1\n"}
     last = (await lab.climb(base, {"a.py": ""}, up_to=2)).lines()[-1]
-    assert (
-        "submodules, which were not fetched (vendor/x)" in last and "LFS files, which were not fetched (a.bin)" in last
-    )
+    assert "LFS files, which were not fetched (a.bin)" in last
 
 
 async def test_weakened_tests_are_pointed_out(lab):
