@@ -8,7 +8,7 @@ each of which holds up to the next. `ran` is null where it is not known, so an e
 import json
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
 from pydantic import TypeAdapter, ValidationError
@@ -23,9 +23,10 @@ from runners.workspace.checkout import Workspace
 FOLDER = f"{PRIVATE}/lines"
 PREAMBLE = f"[ ! -f {FOLDER}/variables ] || . {FOLDER}/variables"
 FORGET = f"rm -rf {FOLDER}"
-STARTS = {name: f"{far.command(f'lines_{name}', 'start', FOLDER)} >> {FOLDER}/variables" for name in ["python"]}
-READS = {name: f"{far.command(f'lines_{name}', 'read', FOLDER)} 2> /dev/null" for name in ["python"]}
-PROBES = {"python": ("probe_python.py", "python/sitecustomize.py")}
+NAMES = sorted(set(LANGUAGES.values()))
+STARTS = {name: f"{far.command(f'lines_{name}', 'start', FOLDER)} >> {FOLDER}/variables" for name in NAMES}
+READS = {name: f"{far.command(f'lines_{name}', 'read', FOLDER)} 2> /dev/null" for name in NAMES}
+PROBES = {"python": ("probe_python.py", "python/sitecustomize.py"), "node": ("probe_node.cjs", "node/probe.cjs")}
 """What is loaded into the tests' own processes, and where it is put."""
 VIEWS_CAP = 50_000_000
 
@@ -62,9 +63,9 @@ def hits_of(printed: bytes, sources: Mapping[str, bytes]) -> Hits:
     return {path: lines for path, lines in hits.items() if lines}
 
 
-def _by_language(paths: Iterable[str]) -> dict[str, list[str]]:
-    grouped = {name: [path for path in paths if language_of(path) == name] for name in LANGUAGES.values()}
-    return {name: own for name, own in grouped.items() if own and name in STARTS}
+def _by_language(paths: Sequence[str]) -> dict[str, list[str]]:
+    grouped = {name: [path for path in paths if language_of(path) == name] for name in NAMES}
+    return {name: own for name, own in grouped.items() if own}
 
 
 def _lines(path: str, source: bytes, views: list[View]) -> dict[int, bool]:

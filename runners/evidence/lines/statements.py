@@ -29,6 +29,7 @@ TYPESCRIPT_TYPES = {
     "interface_declaration", "type_alias_declaration", "ambient_declaration", "function_signature", "method_signature",
     "abstract_method_signature", "index_signature", "type_annotation", "type_parameters", "type_arguments",
 }  # fmt: skip
+RUST_MERE_BLOCKS = {"loop_expression", "unsafe_block"}
 RUST_FOR_TESTS = re.compile(r"#!?\[(cfg\((all\()?test\b|(\w+::)*(test|bench)\b)")
 
 
@@ -102,15 +103,15 @@ def _is_idle_node(node: Node) -> bool:
 
 
 def _start_in_node(node: Node) -> Node | None:
-    if node.type in CLAUSES:
+    if node.type in CLAUSES or node.type in grammars.FUNCTIONS:
         return _first_inside(node)
     parent = node.parent
     is_arrows_body = parent and parent.type == "arrow_function" and parent.child_by_field_name("body") == node
     is_statement = node.type.endswith(("_statement", "_declaration")) and parent and parent.type != "export_statement"
     if node.type == "parenthesized_expression" and is_arrows_body:
         return _parts(node)[0]
-    if node.type in ("function_declaration", "generator_function_declaration"):
-        return _first_inside(node)
+    if node.type in ("field_definition", "public_field_definition"):
+        return node.child_by_field_name("value")
     return node if (is_statement or is_arrows_body) and node.type not in BLOCKS else None
 
 
@@ -141,6 +142,10 @@ def _start_in_rust(node: Node) -> Node | None:
     if node.type == "match_arm":
         value = node.child_by_field_name("value")
         return _parts(value)[0] if value and value.type == "block" and _parts(value) else value
+    if node.type == "expression_statement" and _parts(node)[0].type in RUST_MERE_BLOCKS:
+        return _first_inside(_parts(node)[0])
+    if node.type in RUST_MERE_BLOCKS:
+        return _first_inside(node)
     is_closures_body = parent and parent.type == "closure_expression" and parent.child_by_field_name("body") == node
     is_branch = parent and parent.type == "else_clause"
     is_outer_macro = node.type == "macro_invocation" and parent and parent.type in ("source_file", "declaration_list")
