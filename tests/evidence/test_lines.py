@@ -1,10 +1,13 @@
-"""Changed lines, from the diff to the summary. The container's programs run for real, in one of the standard image."""
+"""Changed lines, from what the tools recorded to the summary."""
+
+import json
 
 import pytest
 
 from runners.evidence.lines import changed, meter
 from runners.evidence.lines.hits import merged
 from runners.repos.files import Delta
+from runners.sandbox.far import lines_go, lines_rust
 
 
 async def summary(lab, base, change, hits):
@@ -44,3 +47,54 @@ async def test_a_changed_line_of_which_nothing_is_known_is_not_measured(lab):
 @pytest.mark.parametrize("printed", [b"", b"Traceback", b'{"a.py": 3}', b'{"a.py": [[]]}'])
 def test_a_tool_that_fails_leaves_the_file_out(printed):
     assert meter.hits_of(printed, {"a.py": b"x = 1\n"}) == {}
+
+
+def lines_of(path, source, view):
+    """Those that ran, and those that did not."""
+    hits = meter.hits_of(json.dumps({path: [view]}).encode(), {path: source.encode()}).get(path, {})
+    return [[line for line in hits if hits[line] is ran] for ran in (True, False)]
+
+
+def test_types_are_nothing_to_run():
+    source = """import type { A } from "a";
+export interface P { a: A }
+export type Q = P;
+declare const q: Q;
+export function f(
+  p: P,
+): {
+  a: A;
+} {
+  return p;
+}
+"""
+    assert lines_of("a.ts", source, [(0, 0, True)]) == [[5, 6, 10], []]
+
+
+def test_what_llvm_recorded():
+    source = """pub fn sign(n: i32) -> i32 {
+    let unit = 1;
+    #[cfg(windows)]
+    let unit = 2;
+    match n {
+        0 => 0,
+        _ => unit,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it() {
+        super::sign(1);
+    }
+}
+"""
+    segments = """[
+        [1,1,1,true,true,false], [1,27,0,false,false,false], [2,9,1,true,true,false], [2,13,0,false,false,false],
+        [2,16,1,true,true,false], [2,17,0,false,false,false], [5,11,1,true,true,false], [5,12,0,false,false,false],
+        [6,14,0,true,true,false], [6,15,0,false,false,false], [7,14,1,true,true,false], [7,18,0,false,false,false],
+        [9,1,1,true,true,false], [9,2,0,false,false,false], [14,5,1,true,true,false], [14,12,0,false,false,false],
+        [15,9,1,true,true,false], [15,20,0,false,false,false], [16,5,1,true,true,false], [16,6,0,false,false,false]
+    ]"""
+    assert lines_of("src/lib.rs", source, lines_rust.view_of(json.loads(segments))) == [[1, 2, 5, 7], [6]]

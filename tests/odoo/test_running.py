@@ -24,7 +24,7 @@ from storage.database import Database
 from tests.evidence.conftest import Lab
 from tests.support.bot import world
 from tests.support.model import call, propose, say, together
-from tests.support.odoo import BAD_VIEWS, LIBRARY, MANIFEST, MODEL, TEST, module
+from tests.support.odoo import BAD_VIEWS, LIBRARY, MANIFEST, MODEL, TEST, VIEWS, module
 from tests.support.repos import Repo
 from tests.support.workspaces import prepared
 
@@ -146,6 +146,7 @@ async def test_a_generated_module_is_repaired_from_odoos_error_and_approved(bot,
     assert (bad.badge, check(bad, "install").detail) == ("Linted", said)
     assert "/workspace" not in bad.full()
     assert (sound.badge, check(sound, "install").detail) == ("Tested", "Odoo 19 installed library")
+    assert sound.changed_lines.total == 41 and sound.is_green, sound.full()
     assert lab.engine.started == started, "both results were kept"
 
 
@@ -206,8 +207,19 @@ async def test_a_module_that_odoo_passes_over_is_not_installed(lab):
 
 
 async def test_an_upgrade_is_tested_and_excuses_old_failures(lab, failing_base):
-    report = await lab.climb(failing_base, {"library/models/book.py": MODEL.replace("500", "300")}, checks=NO_LINT)
-    assert report.badge == "Tested (1 already failing on the base)", report.full()
+    change = {
+        "library/__manifest__.py": MANIFEST.replace("19.0.1.0.0", "19.0.1.1.0"),
+        "library/migrations/19.0.1.1.0/post-fill.py": 'def migrate(cr, version):\n    cr.execute("SELECT 1")\n',
+        "library/models/book.py": MODEL.replace("500", "300") + "\n    def lend(self):\n        return self.lent\n",
+        "library/views/book_views.xml": VIEWS.replace("Books<", "All books<").replace(
+            "<odoo>", "<odoo>\n<!-- Books -->"
+        ),
+        "library/static/src/book.js": "export const book = 1;\n",
+    }
+    report = await lab.climb(failing_base, change, checks=NO_LINT)
+    assert report.badge == "Tested (1 of 7 changed lines never ran; 1 already failing on the base)", report.full()
+    assert report.changed_lines.never_ran == ["library/models/book.py:18"]
+    assert report.changed_lines.unmeasured == ["library/static/src/book.js"]
     assert check(report, "install").detail == "Odoo 19 upgraded library from the base's version"
 
 

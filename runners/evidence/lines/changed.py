@@ -1,5 +1,6 @@
 """Joins what was measured with what the change wrote."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from itertools import groupby
@@ -18,10 +19,10 @@ from runners.repos.mirror import EXECUTABLE, FILE, Mirror
 MAX_NAMED = 50
 HUNK = re.compile(rb"(?m)^@@ -\S+ \+(\d+)(?:,(\d+))? @@")
 _NOTHING_TO_RUN = """
-    .* *.md *.markdown *.rst *.adoc *.png *.jpg *.jpeg *.gif *.webp *.ico *.svg *.pdf *.pot *.pyi py.typed *.d.ts
-    *.d.mts *.d.cts **/docs/**/*.txt **/doc/**/*.txt
+    .* *.md *.markdown *.rst *.adoc *.png *.jpg *.jpeg *.gif *.webp *.ico *.svg *.pdf *.po *.pot *.pyi py.typed *.d.ts
+    *.d.mts *.d.cts **/docs/**/*.txt **/doc/**/*.txt **/static/description/
     *.lock *-lock.json *-lock.yaml *.lockb npm-shrinkwrap.json go.sum go.work.sum
-    pyproject.toml setup.py setup.cfg MANIFEST.in Pipfile *requirements*.txt *requirements*.in constraints*.txt
+    pyproject.toml setup.cfg MANIFEST.in Pipfile *requirements*.txt *requirements*.in constraints*.txt
     **/requirements/*.txt **/requirements/*.in package.json pnpm-workspace.yaml go.mod go.work Cargo.toml
     rust-toolchain rust-toolchain.toml rustfmt.toml tox.ini
 """
@@ -41,7 +42,7 @@ def with_behaviour(delta: Delta) -> list[str]:
         path
         for path, old in delta.written.items()
         if not (old in delta.old and delta.old.items[old].oid == delta.new.items[path].oid)
-        and not (is_test_file(path) or PLAIN_PROSE.search(path))
+        and not (is_test_file(path) or PLAIN_PROSE.search(path) or _is_for_setuptools(delta, path))
         and not any(patterns.match_file(path) for patterns in NOTHING_TO_RUN)
     ]
 
@@ -66,6 +67,12 @@ async def summary(mirror: Mirror, base: str, tree: str, hits: Hits) -> ChangedLi
             found.unmeasured.append(path)
     del found.never_ran[MAX_NAMED:]
     return found
+
+
+def _is_for_setuptools(delta: Delta, path: str) -> bool:
+    """In a package, a setup.py is a module like any other."""
+    folder, name = posixpath.split(path)
+    return name == "setup.py" and not (folder and f"{folder}/__init__.py" in delta.new)
 
 
 def _is_a_file(delta: Delta, path: str) -> bool:

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from runners.evidence.odoo import untested
+from runners.evidence.lines import meter
+from runners.evidence.lines.hits import Hits
+from runners.evidence.odoo import loaded, untested
 from runners.evidence.odoo.instance import Instance, Run
+from runners.evidence.odoo.logs import Log
 from runners.evidence.odoo.modules import MANIFEST
 from runners.evidence.odoo.work import Work, graph, needed
 from runners.evidence.outcome import KILLED, LOG_TAIL, Outcome, distinct, lacking, tail
@@ -21,11 +24,15 @@ NOT_HERE = re.compile(r"not available in your system|external dependency is not 
 
 
 class Attempt:
-    def __init__(self, odoo: Instance, work: Work, tree: str, folders: Mapping[str, str]) -> None:
+    def __init__(
+        self, odoo: Instance, work: Work, tree: str, folders: Mapping[str, str], measured: Sequence[str]
+    ) -> None:
         """`folders` are the tree's modules, by name."""
         self.odoo, self.environment, self.work, self.folders = odoo, odoo.environment, work, folders
         self.is_the_change = tree == self.environment.delta.new.tree
         self.names = [name for name in work.names if name in folders]
+        self._measured = [path for path in measured if path.endswith(".py")]
+        self._logs: list[Log] = []
         self._tested: Run | None = None
         self._is_installed = True
         self.base_installs = False
@@ -34,6 +41,8 @@ class Attempt:
     async def install(self, tests_follow: bool) -> Outcome:
         if not self.names:
             return Outcome()
+        if tests_follow:
+            await meter.start(self.odoo.workspace, self._measured)
         outcome = await (self._upgrade() if self.is_the_change and self.work.upgraded else self._install(tests_follow))
         if outcome.ok and self.is_the_change:
             outcome.not_checked = untested.left_out(self.work, self.environment.delta)
@@ -54,6 +63,8 @@ class Attempt:
             paths = self.environment.delta.new.items
             needs = {case.name: lacking(case.text, paths) for case in outcome.failures}
             outcome.lacking = {name: module for name, module in needs.items() if module and module != "odoo"}
+        if self.is_the_change and not outcome.status:
+            outcome.hits = await self._hits()
         if outcome.ok and self.is_the_change and not outcome.count("passed"):
             gaps = [
                 gap for module in self.work.touched if (gap := await untested.gap(module, self.environment.delta, []))
@@ -62,6 +73,17 @@ class Attempt:
             outcome.remedy = "; ".join(gap.lift for gap in gaps)
             outcome.repair = "\n".join(gap.repair for gap in gaps if gap.repair)
         return outcome
+
+    async def _hits(self) -> Hits:
+        """Of the install and the tests together."""
+        ran = await meter.read(self.odoo.workspace, self._measured)
+        return ran | await loaded.hits(self._logs, self.environment.delta)
+
+    async def _run(self, options: Sequence[str], seconds: float = 0) -> Run:
+        run = await self.odoo.run(DATABASE, options, self.folders, seconds=seconds)
+        if run.has_finished:
+            self._logs.append(run.log)
+        return run
 
     async def _install(self, tests_follow: bool) -> Outcome:
         done = f"installed {some(self.names)}"
@@ -91,7 +113,7 @@ class Attempt:
         added = [name for name in self.names if name not in upgraded]
         options = ["-u", ",".join(upgraded), *(["-i", ",".join(added)] if added else [])]
         done = [f"upgraded {some(upgraded)} from the base's version", *([f"installed {some(added)}"] if added else [])]
-        outcome = await self._outcome(await self.odoo.run(DATABASE, options, self.folders), in_words(done))
+        outcome = await self._outcome(await self._run(options), in_words(done))
         if outcome.status:
             outcome.reason = f"upgrading from the base's version: {outcome.reason}"
         return outcome
@@ -99,7 +121,7 @@ class Attempt:
     async def _fresh(self, with_tests: bool, seconds: float = 0) -> Run:
         await self.odoo.database.copy_template(DATABASE)
         tests = ["--test-enable", "--test-tags", ",".join(f"/{name}" for name in self.names)] if with_tests else []
-        return await self.odoo.run(DATABASE, ["-i", ",".join(self.names), *tests], self.folders, seconds=seconds)
+        return await self._run(["-i", ",".join(self.names), *tests], seconds)
 
     async def _outcome(self, run: Run, done: str) -> Outcome:
         masked = self.environment.masked

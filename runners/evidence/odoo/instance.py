@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from runners import heavy
 from runners.errors import Problem
+from runners.evidence.lines import meter
 from runners.evidence.odoo import postgres
 from runners.evidence.odoo.logs import Log
 from runners.evidence.odoo.postgres import FOLDER, TEMPLATE, Postgres
@@ -92,6 +93,8 @@ class Instance:
         command = [self.contents.program, *([f"--addons-path={addons}"] if addons else []), "-c", SETTINGS]
         command += ["-d", database, f"--db-filter=^{database}$", f"--data-dir={FOLDER}/data", "--stop-after-init"]
         command += ["--http-interface=127.0.0.1", "--max-cron-threads=0", "--limit-memory-hard=0", *options]
+        if root == WORKSPACE:
+            command = ["bash", "-c", f'{meter.PREAMBLE}; exec "$@"', "odoo", *command]
         env, seconds = self.workspace.env | self.database.env, seconds or self.environment.command_seconds
         result = await self.executor.run(command, cwd=FOLDER, env=env, timeout=seconds, cap=LOG_CAP)
         return Run(result, await heavy.run(_log_of, result, folders, size=len(result.output)))

@@ -1,10 +1,12 @@
 """Odoo's log: its errors, and the tests that it ran."""
 
+import posixpath
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from runners.evidence.odoo.modules import MANIFEST
 from runners.evidence.results import Case
 from runners.sandbox.engine import EXTRA, WORKSPACE
 
@@ -35,6 +37,15 @@ class Log:
     def has_loaded(self, module: str) -> bool:
         """Odoo says this only of a module that it installs or upgrades."""
         return any(record.text.startswith(f"Loading module {module} (") for record in self.records)
+
+    def loaded_files(self) -> Iterator[str]:
+        """The manifests and data files of the repository's modules. Odoo goes on after demo data that fails."""
+        texts = [record.text for record in self.records if record.logger == "odoo.modules.loading"]
+        for name, folder in self.folders.items():
+            if self.has_loaded(name) and not any(text.startswith(f"Module {name} demo data failed") for text in texts):
+                prefix = f"loading {name}/"
+                files = [MANIFEST, *(text.removeprefix(prefix) for text in texts if text.startswith(prefix))]
+                yield from (posixpath.normpath(f"{folder}/{file}") for file in files)
 
     def warnings(self, module: str) -> list[str]:
         about = re.compile(rf"\b{re.escape(module)}\b")

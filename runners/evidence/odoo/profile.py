@@ -16,7 +16,7 @@ from runners.wording import some
 
 IMAGE = "aval-coder-odoo"
 REQUIREMENTS = "requirements.txt"
-FORMAT = 1
+FORMAT = 2
 """Part of each kept outcome's key. Raise it when Odoo's runs are read differently."""
 
 

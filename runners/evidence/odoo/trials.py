@@ -54,7 +54,7 @@ class OdooTrials(Trials):
                 return
         try:
             odoo = await Instance.start(self.environment, workspace, self.work, self.report_progress)
-            self._attempt = Attempt(odoo, self.work, self._tree, folders)
+            self._attempt = Attempt(odoo, self.work, self._tree, folders, self.measured)
         except Problem as problem:
             self._attempt = problem
 

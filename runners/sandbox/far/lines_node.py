@@ -166,18 +166,19 @@ class Reader:
 
 def read(paths: list[str], folder: Path) -> None:
     reader = Reader(paths, folder)
-    for started in folder.glob("*.started"):
-        files = list(Path(started.read_text()).glob(f"coverage-{started.stem}-*.json"))
-        reader.has_blind_spot |= not any(file.stem.endswith("-0") for file in files)
-        for file in files:
-            try:
-                coverage = json.loads(file.read_bytes())
-            except ValueError:
-                reader.has_blind_spot = True
-                continue
-            for script in coverage["result"]:
-                reader.add(script, coverage.get("source-map-cache", {}).get(script["url"]))
-    rest = [(0, 0, False)] if reader.saw_a_test and not reader.has_blind_spot else []
+    started = {file.stem: Path(file.read_text()) for file in folder.glob("*.started")}
+    files = {file for pid, place in started.items() for file in place.glob(f"coverage-{pid}-*.json")}
+    for file in sorted(files | {*folder.glob("coverage-*.json")}):
+        try:
+            coverage = json.loads(file.read_bytes())
+        except ValueError:
+            continue
+        _, pid, _, thread = file.stem.split("-")
+        if thread == "0":
+            started.pop(pid, None)
+        for script in coverage["result"]:
+            reader.add(script, coverage.get("source-map-cache", {}).get(script["url"]))
+    rest = [(0, 0, False)] if reader.saw_a_test and not (reader.has_blind_spot or started) else []
     print(json.dumps({path: [*views, rest] for path, views in reader.views.items()}))
 
 

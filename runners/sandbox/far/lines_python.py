@@ -10,9 +10,22 @@ import json
 import marshal
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 WIDTH = 256
+HOOK = (
+    "import importlib.util as u, os; probe = {probe!r}; spec = u.spec_from_file_location('aval_probe', probe); "
+    "os.path.exists(probe) and spec.loader.exec_module(u.module_from_spec(spec))\n"
+)
+
+
+def hooks(paths: list[str]) -> set[Path]:
+    """For a command that sets PYTHONPATH anew, as in `PYTHONPATH=. pytest`. They are removed after it."""
+    users = {Path.home() / f".local/lib/python3.{minor}/site-packages" for minor in range(8, 16)}
+    venvs = {folder / name for path in paths for folder in Path(path).parents for name in (".venv", "venv")}
+    sites = users | {site for venv in venvs for site in venv.glob("lib/python*/site-packages")}
+    return {site / "aval_probe.pth" for site in sites}
 
 
 def start(paths: list[str], folder: Path) -> None:
@@ -25,10 +38,17 @@ def start(paths: list[str], folder: Path) -> None:
     (folder / "layout").write_bytes(marshal.dumps((str(Path.cwd()), WIDTH, files), 4))
     with (folder / "marks").open("wb") as marks:
         marks.truncate(size)
+    for hook in hooks(paths):
+        with suppress(OSError):
+            hook.parent.mkdir(parents=True, exist_ok=True)
+            hook.write_text(HOOK.format(probe=f"{folder}/sitecustomize.py"))
     print(f"export PYTHONPATH={folder}${{PYTHONPATH:+:$PYTHONPATH}}")
 
 
 def read(paths: list[str], folder: Path) -> None:
+    for hook in hooks(paths):
+        with suppress(OSError):
+            hook.unlink()
     _, _, files = marshal.loads((folder / "layout").read_bytes())
     marks = (folder / "marks").read_bytes()
     works, has_blind_spot = marks[:2]

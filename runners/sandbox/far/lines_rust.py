@@ -63,8 +63,11 @@ def view_of(segments: list[Any]) -> list[tuple[int, int, bool | None]]:
 def read(paths: list[str], folder: Path) -> None:
     output(tool("llvm-profdata"), "merge", "--failure-mode=all", *folder.glob("*.profraw"), "-o", folder / "merged")
     patterns = map(Path, set(built(folder).read_text().splitlines()))
-    files = (file for pattern in patterns for file in pattern.parent.glob(pattern.name))
-    objects = [f"--object={file}" for file in files if file.suffix in ("", ".so", ".rlib")]
+    files = [file for pattern in patterns for file in pattern.parent.glob(pattern.name)]
+    for library in (file for file in files if file.suffix == ".rlib"):  # doctests link these, and llvm-cov reads none
+        subprocess.run([tool("llvm-ar") or "ar", "x", str(library)], cwd=folder, check=True)
+    programs = [file for file in files if file.suffix in ("", ".so")]
+    objects = [f"--object={file}" for file in (*programs, *folder.glob("*.o"))]
     options = ["--skip-functions", "--skip-expansions", f"--instr-profile={folder}/merged"]
     export = json.loads(output(tool("llvm-cov"), "export", *options, *objects))
     views = {}

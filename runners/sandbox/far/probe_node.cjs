@@ -2,8 +2,8 @@
 const { readFileSync, writeFileSync } = require("fs");
 const vm = require("vm");
 
-// A process that is killed writes no coverage, and c8 has it written elsewhere.
-if (require("worker_threads").isMainThread) {
+// A process that is killed writes no coverage, and c8 has it written elsewhere. `node --test` only starts others.
+if (require("worker_threads").isMainThread && !process.execArgv.includes("--test")) {
   try {
     writeFileSync(`${__dirname}/${process.pid}.started`, process.env.NODE_V8_COVERAGE || "");
   } catch {} // Node's permission model forbids it
