@@ -30,13 +30,18 @@ async def test_only_changed_code_counts(lab):
 async def test_what_has_nothing_to_run_and_what_is_not_measured(lab):
     base = {"old.py": "x = 1\n", "noted.py": "y = 1\n", "gone.py": "z = 3\n", "cut.sql": "a;\nb;\n"}
     idle = ["README.md", "LICENSE", "uv.lock", "setup.py", ".github/ci.yml", "ruff.toml", "tests/data.json", "a.d.ts"]
-    unmeasured = ["Dockerfile", "a.html", "cut.sql", "history.py", "mail.txt", "run.sh"]
+    unmeasured = ["Dockerfile", "a.html", "history.py", "mail.txt", "run.sh", "shop/setup.py"]
     change = {"old.py": None, "new.py": "x = 1\n", "noted.py": "# why\ny = 1\n", "gone.py": None}
     change |= {path: f"name = '{path}'\n" for path in idle + unmeasured} | {"cut.sql": "a;\n"}
+    base["shop/__init__.py"] = ""
     found = await summary(lab, base, change, {})
     assert (found.total, found.unmeasured) == (0, unmeasured)
     tree = await lab.under_test(base, change)
-    assert changed.measurable(await Delta.between(tree.mirror, tree.base, tree.tree)) == ["history.py", "noted.py"]
+    assert changed.measurable(await Delta.between(tree.mirror, tree.base, tree.tree)) == [
+        "history.py",
+        "noted.py",
+        "shop/setup.py",
+    ]
 
 
 async def test_a_changed_line_of_which_nothing_is_known_is_not_measured(lab):
@@ -98,3 +103,39 @@ mod tests {
         [15,9,1,true,true,false], [15,20,0,false,false,false], [16,5,1,true,true,false], [16,6,0,false,false,false]
     ]"""
     assert lines_of("src/lib.rs", source, lines_rust.view_of(json.loads(segments))) == [[1, 2, 5, 7], [6]]
+
+
+def test_what_go_recorded_for_two_packages_tests():
+    source = """package calc
+
+var unit = one()
+
+func one() int { return 1 }
+
+func Sign(n int) int {
+\tswitch {
+\tcase n < 0:
+\t\treturn -unit
+\t}
+\tif n == 0 { return 0 }
+\treturn max(unit,
+\t\t0)
+}
+"""
+    profile = """mode: set
+example.com/shop/calc/calc.go:5.16,5.28 1 1
+example.com/shop/calc/calc.go:7.22,8.9 1 1
+example.com/shop/calc/calc.go:9.13,10.15 1 0
+example.com/shop/calc/calc.go:12.2,12.12 1 1
+example.com/shop/calc/calc.go:12.12,12.24 1 0
+example.com/shop/calc/calc.go:13.2,14.5 1 1
+example.com/shop/calc/calc.go:5.16,5.28 1 0
+example.com/shop/calc/calc.go:7.22,8.9 1 0
+example.com/shop/calc/calc.go:9.13,10.15 1 0
+example.com/shop/calc/calc.go:12.2,12.12 1 0
+example.com/shop/calc/calc.go:12.12,12.24 1 0
+example.com/shop/calc/calc.go:13.2,14.5 1 0
+"""
+    view = lines_go.view_of("example.com/shop/calc/calc.go", profile)
+    assert lines_of("calc/calc.go", source, view) == [[3, 5, 7, 8, 13, 14], [9, 10, 12]]
+    assert lines_of("calc/other.go", source, lines_go.view_of("example.com/shop/calc/other.go", profile)) == [[], []]

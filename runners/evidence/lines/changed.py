@@ -38,10 +38,11 @@ def measurable(delta: Delta) -> list[str]:
 
 def with_behaviour(delta: Delta) -> list[str]:
     """The files with new content that a test could run or use."""
+    only_cut = {each.path for each in delta.differences if each.removed and not each.added}
     return [
         path
         for path, old in delta.written.items()
-        if not (old in delta.old and delta.old.items[old].oid == delta.new.items[path].oid)
+        if not (path in only_cut or (old in delta.old and delta.old.items[old].oid == delta.new.items[path].oid))
         and not (is_test_file(path) or PLAIN_PROSE.search(path) or _is_for_setuptools(delta, path))
         and not any(patterns.match_file(path) for patterns in NOTHING_TO_RUN)
     ]

@@ -52,7 +52,7 @@ def view_of(name: str, profiles: str) -> list[tuple[int, int, bool | None]]:
             key = tuple(map(int, span))
             blocks[key] = blocks.get(key, False) or count != "0"
     outside = any(blocks.values()) or None
-    marks = {(0, 0): outside}
+    marks: dict[tuple[int, int], bool | None] = {(0, 0): outside}
     for (line, column, last_line, last_column), ran in sorted(blocks.items()):
         marks[last_line, last_column - 1] = outside
         marks[line, column - 1] = ran

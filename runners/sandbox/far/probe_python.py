@@ -103,7 +103,7 @@ def compile_with_probes(
     try:
         tree = plain_compile(source, filename, mode, flags | ONLY_AST, True) if is_text else copy.deepcopy(source)
         return plain_compile(with_probes(tree, start, lines), filename, mode, flags, True, *more, **named)
-    except (SyntaxError, RecursionError, ValueError):
+    except Exception:  # then it runs as it is, and is not measured
         return code
 
 
@@ -167,7 +167,7 @@ def run_the_next_sitecustomize() -> None:
 
 if not hasattr(builtins, MARKS):
     vars(builtins).update({MARKS: marks, "compile": compile_with_probes})
-    SourceFileLoader.get_code = CodeGetter()  # type: ignore[method-assign]
+    SourceFileLoader.get_code = CodeGetter()  # type: ignore[method-assign, assignment]
     sys.addaudithook(watch)
 if __name__ == "sitecustomize":
     run_the_next_sitecustomize()
