@@ -30,11 +30,13 @@ PYTHON = {
     "calc.py": CALC,
     "unused.py": "x = 1\n",
     "test_calc.py": """\
-        import os, sys, unittest
+        import sys, unittest.mock
         import calc
         class Test(unittest.TestCase):
             def test_it(self):
                 assert calc.sign(1) == 1 and calc.sign.__doc__ == "Says." and sys.gettrace() is None
+                with unittest.mock.patch("sys._getframe", None), unittest.mock.patch("builtins.open", None):
+                    exec(compile("pass", calc.__file__ + "x/calc.py", "exec"))
     """,
     "own/sitecustomize.py": "print('own start')\n",
     "forks.py": "import calc, os\nos.wait() if os.fork() else (calc.sign(-1), os._exit(0))\n",

@@ -5,7 +5,8 @@ file. No other code is slowed, the one trace function stays free for the project
 when a process forks or is killed. lines_python.py lays that file out, and reads it.
 """
 
-# ruff: noqa: PTH119, PTH120, PTH123
+# ruff: noqa: PTH119, PTH120
+# Functions are imported by name, since tests replace those in `sys`, `os` and `builtins`.
 # Every process pays for each import, so there is no pathlib, and no `ast` until it is needed.
 import __future__
 
@@ -15,6 +16,9 @@ import mmap
 import os
 import sys
 from importlib.machinery import PathFinder, SourceFileLoader
+from io import FileIO
+from os.path import basename, realpath
+from sys import _getframe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,20 +31,20 @@ TOOLS = ("setup.py", "noxfile.py", "toxfile.py", "tasks.py", "sitecustomize.py")
 FUTURES = sum(getattr(__future__, name).compiler_flag for name in __future__.all_feature_names[1:])
 ONLY_AST = 0x400
 
-with open(f"{HERE}/layout", "rb") as layout:
-    ROOT, WIDTH, FILES = marshal.load(layout)
-with open(f"{HERE}/marks", "r+b") as shared:
+with FileIO(f"{HERE}/layout") as layout:
+    ROOT, WIDTH, FILES = marshal.loads(layout.readall())
+with FileIO(f"{HERE}/marks", "r+") as shared:
     marks = mmap.mmap(shared.fileno(), 0)
-NAMES = {os.path.basename(path) for path in FILES}
+NAMES = {basename(path) for path in FILES}
 plain_compile, plain_get_code = compile, SourceFileLoader.get_code
 
 
 def changed_file(filename: object) -> "str | None":
     """The changed file that this is, or of which it is an installed copy."""
     name = os.fsdecode(filename) if isinstance(filename, (str, bytes, os.PathLike)) else ""
-    if os.path.basename(name) not in NAMES:
+    if basename(name) not in NAMES:
         return None
-    real = os.path.realpath(name)
+    real = realpath(name)
     installed = real.partition("-packages/")[2]
     found = [path for path in FILES if path == real or (installed and path.endswith(f"/{installed}"))]
     return found[0] if len(found) == 1 else None
@@ -48,8 +52,8 @@ def changed_file(filename: object) -> "str | None":
 
 def content_of(filename: str) -> bytes:
     try:
-        with open(filename, "rb") as file:
-            return file.read()
+        with FileIO(filename) as file:
+            return file.readall()
     except OSError:
         return b""
 
@@ -73,9 +77,13 @@ def with_probes(tree: "Any", start: int, lines: int) -> "Any":
         is_constant = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
         may_be_docstring = is_constant and isinstance(owner, (ast.Module, ast.ClassDef, *functions))
         is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
-        return not (may_be_docstring or is_future) and 0 < statement.lineno <= lines
+        is_only_a_type = isinstance(statement, ast.AnnAssign) and not statement.value and statement in local
+        # These leave no bytecode. With a probe, the project's own coverage would count them.
+        is_idle = is_only_a_type or isinstance(statement, (ast.Global, ast.Nonlocal))
+        return not (may_be_docstring or is_future or is_idle) and 0 < statement.lineno <= lines
 
     functions = (ast.FunctionDef, ast.AsyncFunctionDef)
+    local = {inner for node in ast.walk(tree) if isinstance(node, functions) for inner in ast.walk(node)}
     for node in list(ast.walk(tree)):
         for field, block in ast.iter_fields(node):
             if isinstance(block, list) and block and isinstance(block[0], ast.stmt):
@@ -88,7 +96,7 @@ def compile_with_probes(
     source: "Any", filename: "Any", mode: str, flags: int = 0, dont_inherit: bool = False, *more: "Any", **named: "Any"
 ) -> "Any":
     if not dont_inherit:
-        flags |= sys._getframe(1).f_code.co_flags & FUTURES
+        flags |= _getframe(1).f_code.co_flags & FUTURES
     code = plain_compile(source, filename, mode, flags, True, *more, **named)
     if mode != "exec" or flags & ONLY_AST or not (path := changed_file(filename)):
         return code
@@ -122,9 +130,9 @@ class CodeGetter:
 def note_execution(code: "Any") -> None:
     name = getattr(code, "co_filename", "")
     is_the_projects = name.endswith(".py") and "-packages/" not in name and name.startswith(f"{ROOT}/")
-    if is_the_projects and os.path.basename(name) not in TOOLS:
+    if is_the_projects and basename(name) not in TOOLS:
         marks[WORKS] = 1
-    if os.path.basename(name) in NAMES and MARKS not in code.co_names:
+    if basename(name) in NAMES and MARKS not in code.co_names:
         path, content = changed_file(name), content_of(name)
         for each, (start, _, known) in FILES.items():
             if each == path or content == known:
