@@ -110,7 +110,7 @@ async def test_python_is_measured_however_it_starts(lab):
     async with prepared(lab.context, await lab.under_test({"README.md": ""}, PYTHON)) as workspace:
         for command in (
             "python3 -W error -m pytest -q",
-            "python3 -m compileall -q . && python3 -m venv --without-pip .venv && PYTHONPATH=. python3 -m unittest",
+            "python3 -m compileall -q . && PYTHONPATH=. python3 -m unittest && python3 -m venv --without-pip .venv",
             "PYTHONPATH=. .venv/bin/python -m unittest",
         ):
             assert (await measure(workspace, command, paths))[0] == tested, command
