@@ -152,7 +152,7 @@ class Trials:
 
     def _key(self, tree: str, step: Step, settings: Settings | None) -> str:
         installs = [shell.script(other) for other in self.plan.steps if other.level == INSTALLED]
-        around = self.environment.key, self.environment.project.services, self.environment.under_test.base
+        around = self.environment.key, self.environment.project.services
         return digest(FORMAT, around, installs, tree, step.level, shell.script(step), settings or {})
 
     def _key_in(self, trial: Trial, step: Step) -> str:
