@@ -32,7 +32,7 @@ NO_MODULE = re.compile(
     r"|(?:Cannot find (?:module|package)|ESLint couldn't find the (?:config|plugin)) ['\"](@?\w[\w@./-]*)['\"]"
 )
 NOTE = re.compile(r"^Aval: (.{1,200})$", re.MULTILINE)
-STOPPED_EARLY = re.compile(r"stopping after \d+ failure|^Bail out!|Interrupted: ", re.MULTILINE)
+STOPPED_EARLY = re.compile(r"stopping after \d+ failure|^Bail out!|Interrupted: |^INTERNALERROR>", re.MULTILINE)
 
 
 class Outcome(BaseModel):

@@ -18,6 +18,11 @@ from runners.wording import some
 from runners.workspace.toolchains import Toolchain
 
 PROJECTS_BY_DEFAULT = 3
+# These fill the compiler's cache with what linting and testing need too. No test runs.
+WARM_UPS = {
+    "Go": " && { go vet ./...; go test -exec=true -cover ./...; true; }",
+    "Rust": " && { cargo clippy --all-targets; true; }",
+}
 _DEPENDENCY_FILES = """
     pyproject.toml setup.py setup.cfg *requirements*.txt requirements/ constraints*.txt Pipfile *.lock
     package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml pnpm-workspace.yaml .npmrc .yarnrc*
@@ -96,7 +101,8 @@ def _venv(folder: str) -> str:
 async def _setup(base: Files, touched: list[str]) -> str | None:
     installs = [step for step in await nesting.steps_for(base, base, touched) if step.level == INSTALLED]
     entered = [entering(step, installs, await _toolchain(step, installs, base, base)) for step in installs]
-    return " && ".join(f"({shell.script(step)})" for step in entered) or None
+    warmed = [replace(step, command=step.command + WARM_UPS.get(step.toolchain, "")) for step in entered]
+    return " && ".join(f"({shell.script(step)})" for step in warmed) or None
 
 
 def setup_files(project: Project, delta: Delta) -> list[str]:

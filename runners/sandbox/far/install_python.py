@@ -7,6 +7,7 @@ A project with a lock file, or one that is kept apart, gets a .venv. Any other g
 from __future__ import annotations
 
 import configparser
+import hashlib
 import importlib
 import os
 import re
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 VENV = Path(".venv").absolute()
+OWN = Path.home() / ".aval"
 INSTALL = ["install", "--quiet", "--no-warn-script-location"]
 LOCKS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm", "Pipfile.lock": "pipenv"}
 FOR_TESTS = ("test", "tests", "testing")
@@ -183,6 +185,13 @@ def is_installed(requirement: str) -> bool:
     return not wanted.extras and not wanted.url and version in wanted.specifier
 
 
+def digest_of(wanted: list[str]) -> str:
+    """Covers each file of the repository that may say what to install."""
+    patterns = [f":(top)*{suffix}" for suffix in ("pyproject.toml", "setup.py", "setup.cfg", ".txt", ".in", ".pip")]
+    listing = subprocess.run(["git", "ls-files", "--stage", *patterns], capture_output=True).stdout
+    return hashlib.sha256(repr((Path.cwd(), wanted, listing or os.urandom(16))).encode()).hexdigest()
+
+
 def with_pip(project: Project, python: str) -> int:
     """Without build isolation if possible: that is quicker, and needs no network."""
 
@@ -193,11 +202,19 @@ def with_pip(project: Project, python: str) -> int:
             return 0
         return subprocess.call(command)
 
-    if not project.is_package:
-        return install(*project.requirements())
     extras = f"[{','.join(project.extras)}]" if project.extras else ""
-    status = install(*table(project.pyproject, "build-system").get("requires", ["setuptools", "wheel"]))
-    return status or install(*project.requirements(), f"--editable=.{extras}")
+    package = [f"--editable=.{extras}"] if project.is_package else []
+    wanted = [*project.requirements(), *package]
+    # Resolving takes pip seconds, even when there is nothing to do. The repository's own packages are built anyway.
+    resolved = OWN / f"resolved-{digest_of(wanted)}"
+    if resolved.exists():
+        own = [each for each in wanted if each.startswith("--editable=.")]
+        return install("--no-deps", *own) if own else 0
+    backend = table(project.pyproject, "build-system").get("requires", ["setuptools", "wheel"]) if package else []
+    if not (status := install(*backend) or install(*wanted)):
+        OWN.mkdir(exist_ok=True)
+        resolved.touch()
+    return status
 
 
 def with_manager(project: Project, program: str, checks_lock: bool) -> int:
@@ -215,8 +232,12 @@ def with_manager(project: Project, program: str, checks_lock: bool) -> int:
         options = ["install", "--check"] if checks_lock else ["sync"]
     else:
         options = ["install", "--dev", "--deploy"] if checks_lock else ["sync", "--dev"]
+    is_new = not VENV.exists()
     make_venv(VENV)
-    return subprocess.call([program, *options], env={**os.environ, **MANAGER_SETTINGS})
+    status = subprocess.call([program, *options], env={**os.environ, **MANAGER_SETTINGS})
+    if is_new:  # or each run of the tests would compile what it imports
+        subprocess.run([sys.executable, "-m", "compileall", "-qq", "-j2", "-x", "/tests?/", VENV / "lib"])
+    return status
 
 
 def make_venv(folder: Path, sees_the_system: bool = False) -> None:
@@ -232,7 +253,7 @@ def add(python: str | Path, requirement: str) -> None:
 
 def obtain(manager: str) -> str | None:
     """The image's, or else one in an environment of its own."""
-    home = Path.home() / ".aval" / f"{manager}-{sys.version_info[1]}"
+    home = OWN / f"{manager}-{sys.version_info[1]}"
     places = f"{os.environ['PATH']}:{home}/bin"
     if not shutil.which(manager, path=places):
         make_venv(home)

@@ -53,7 +53,8 @@ def made(git_dir: str, home: str) -> Iterator[Path]:
 def main(archive: str, git_dir: str, home: str) -> None:
     secrets = json.loads(os.environ["AVAL_SECRETS"])
     needles = {spelling for secret in secrets for spelling in spellings(secret) if len(spelling) >= 6}
-    with tarfile.open(archive, "w") as tar:
+    vars(tarfile).update(pwd=None, grp=None)  # looking up each file's owner took most of the time
+    with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
         for path in made(git_dir, home):
             has_content = path.is_symlink() or path.is_file()
             if (has_content and not (needles and holds(path, needles))) or (not has_content and path.is_dir()):
