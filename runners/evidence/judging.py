@@ -16,6 +16,8 @@ from runners.wording import counted, some
 
 SHOWN_FAILURES, SHOWN_FINDINGS = 8, 100
 WRITE_JUNIT = "have the test command write JUnit XML into $AVAL_REPORTS"
+TROUBLE = re.compile(r"(?i)error|fatal|fail|panic|exception|×|\S:\d+[:,]")
+VARYING = re.compile(r"(/tmp|/home/aval)/\S+|\b[\da-f]{7,}\b|\d+")
 FAIL_FAST = re.compile(r"--bail\b|--failfast|(?<!no)-fail-fast|\bmocha\b.* -b\b|\bunittest\b.* -f\b")
 PREPARATION = re.compile(r"\s*(cd|export|source|set|\.) |\s*$")
 RUNS_TESTS = re.compile(r"(?!.*\b(install|build)\b).*(test|spec|check|\b(jest|mocha|ava|tape?|tox|nox)\b)")
@@ -186,7 +188,7 @@ def _only_want_a_network(new: Sequence[Case], base: Outcome | None) -> bool:
 def _cause(output: str) -> str:
     """The line that is likeliest to say what went wrong."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    errors = [line for line in lines if re.match(r"(?i)(error|fatal)\b(?!: subprocess-)|[\w.]+Error: |×", line)]
+    errors = [line for line in lines if re.search(r"(?i)(error|fatal)\]?: (?!subprocess-|usage:)|^×", line)]
     return (errors[:1] or lines[-1:] or [""])[0][:200]
 
 
@@ -232,8 +234,9 @@ def _timed_out(step: Step, now: Outcome, base: Outcome | None) -> Verdict:
 
 
 def _errors(outcome: Outcome) -> set[str]:
-    """The lines of the output, without what differs from run to run."""
-    return {re.sub(r"/tmp/\S+|\b[\da-f]{7,}\b|\d+", "", line).strip() for line in outcome.output.splitlines()}
+    """The lines that tell of trouble, or else all, without what differs from run to run."""
+    lines = outcome.output.splitlines()
+    return {VARYING.sub("", line).strip() for line in list(filter(TROUBLE.search, lines)) or lines}
 
 
 def _parts_that_stop_others(step: Step) -> list[str]:

@@ -69,7 +69,7 @@ async def check(delta: Delta, rules: Rules = GENERIC) -> Verdict:
     parsed = [path for path, reading in readings.items() if reading == Reading()]
     unread = defaultdict(list)
     for path, reading in readings.items():
-        if reading.unread:
+        if reading.unread and not is_prose(path):
             unread[reading.unread].append(path)
     not_checked = [f"the syntax of {some(paths, 3)} ({why})" for why, paths in unread.items()]
 

@@ -27,6 +27,14 @@ FOR_TESTS = ("test", "tests", "testing")
 FOR_DEVELOPMENT = ("dev", "develop", "development")
 REQUIREMENTS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt")
 NOT_SOURCE = r"(^|/)(\.[^/.]|node_modules/|venv/|tests?/|docs?/|fixtures/|templates?/|examples?/)"
+PYTEST_PLUGINS = {
+    "asyncio": r"asyncio[-_]mode",
+    "benchmark": r"--benchmark",
+    "cov": r"--cov\b",
+    "django": r"DJANGO_SETTINGS_MODULE|--ds\b",
+    "timeout": r"--timeout|\btimeout'? ?[=:]",
+    "xdist": r"--dist\b|--numprocesses|\B-n ?(auto|\d)",
+}
 MANAGER_SETTINGS = {
     "VIRTUAL_ENV": str(VENV),
     "UV_LINK_MODE": "copy",
@@ -124,11 +132,19 @@ class Project:
         for sources in (table(self.tool, "uv.sources"), table(self.tool, "poetry.dependencies")):
             yield from (f"./{each['path']}" for each in sources.values() if isinstance(each, dict) and "path" in each)
 
+    def pytest_plugins(self) -> list[str]:
+        """pytest does not start without those that its settings use, and many projects declare them only in CI."""
+        files = "".join(text(name) for name in ("pytest.ini", "tox.ini", "setup.cfg"))
+        sections = re.findall(r"(?ms)^\[(?:tool:)?pytest\](.*?)(?:^\[|\Z)", files)
+        settings = " ".join([*sections, str(table(self.tool, "pytest"))])
+        return [f"pytest-{name}" for name, sign in PYTEST_PLUGINS.items() if re.search(sign, settings)]
+
     def requirements(self) -> Iterator[str]:
         """Besides those of its package."""
         poetry = table(self.tool, "poetry")
         yield from (f"--editable={folder}" if Path(folder).is_dir() else folder for folder in self.neighbours())
         yield from requirement_files()
+        yield from self.pytest_plugins()
         yield from (re.sub(r"^(-[rce])\s+", r"\1", line) for line in self.from_tox("deps"))
         yield from self.hatch.get("dependencies", []) + self.hatch.get("extra-dependencies", [])
         yield from table(self.tool, "uv.dev-dependencies")
@@ -257,7 +273,7 @@ def obtain(manager: str) -> str | None:
     places = f"{os.environ['PATH']}:{home}/bin"
     if not shutil.which(manager, path=places):
         make_venv(home)
-        add(home / "bin/python", manager)
+        add(home / "bin/python", "pdm[locked]" if manager == "pdm" else manager)
     return shutil.which(manager, path=places)
 
 
