@@ -5,7 +5,7 @@ import re
 
 from runners.evidence import shell
 from runners.evidence.generic.detection import entering
-from runners.evidence.generic.toolchains import RUFF_RULES
+from runners.evidence.generic.toolchains import DEFAULT_LINT
 from runners.evidence.profile import Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
 from runners.sandbox import far
@@ -42,7 +42,7 @@ def edit_notes(old="two", new="TWO"):
 def provide_for_calc(sandbox):
     """Has an in-memory sandbox answer PROJECT's checks. Only `test_add` can fail, and does unless calc.py adds."""
     install = _as_run(INSTALLED, far.command("install_python", "pytest", "ruff"))
-    lint = _as_run(LINTED, f"ruff check --isolated --target-version py314 --select {RUFF_RULES} .")
+    lint = _as_run(LINTED, DEFAULT_LINT)
     sandbox.allow(f"({install})", install, lint)
     sandbox.on(PYTEST, _pytest)
 

@@ -25,8 +25,9 @@ BUNDLED = r"\.(vue|svelte|astro|scss|sass|less|coffee|elm|[cm]?[jt]sx?)$"
 PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 UNITTEST_FILE = re.compile(r"(^|/)test[^/]*\.py$")
 JS_FILE = re.compile(r"\.([cm]?[jt]s|[jt]sx)$")
-# Ruff's own defaults change between releases, and include matters of taste.
-RUFF_RULES = "E4,E7,E9,F"
+# The image's ruff, since a project's may be too old. Its own defaults change, and include matters of taste.
+DEFAULT_LINT = "PATH=/usr/local/bin:$PATH ruff check --isolated --target-version py314 --select E4,E7,E9,F ."
+DJANGO_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE["'\]]* *[=,] *["']?([\w.]+)""")
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm",
     "yarn.lock": "yarn",
@@ -80,25 +81,27 @@ async def _python(files: Files, changed: Files, is_nested: bool) -> list[Step]:
     elif ".flake8" in files or "[flake8]" in settings:
         lint = "flake8" if "venv" in settings + await files.text(".flake8") else "flake8 --extend-exclude=.venv"
     else:
-        lint = f"ruff check --isolated --target-version py314 --select {RUFF_RULES} ."
+        lint = DEFAULT_LINT
 
     options = ["--apart"] if is_nested else []
     if any(files.items.get(name) != changed.items.get(name) for name in ("pyproject.toml", "Pipfile", *PYTHON_LOCKS)):
         options.append("--check-lock")
-    install = far.command("install_python", *options, "pytest", lint.split()[0])
+    linter = "flake8" if lint.startswith("flake8") else "ruff"
+    install = far.command("install_python", *options, "pytest", linter)
     label = next((label for lock, label in PYTHON_LOCKS.items() if lock in files), "pip install")
     return [
-        Step(LINTED, lint, lint.split()[0], "Python"),
+        Step(LINTED, lint, linter, "Python"),
         Step(INSTALLED, install, label, "Python", builds=rf"{NATIVE}|\.pyx$"),
-        _python_tests(files, settings),
+        await _python_tests(files, settings),
     ]
 
 
-def _python_tests(files: Files, settings: str) -> Step:
+async def _python_tests(files: Files, settings: str) -> Step:
     has_settings = "pytest.ini" in files or "conftest.py" in files or "pytest" in settings
     has_src = "src" in files.folders and "src/__init__.py" not in files
     python = "PYTHONPATH=src${PYTHONPATH:+:$PYTHONPATH} python3" if has_src else "python3"
-    if django := re.search(r"(?m)^\s*(?:set_?env\s*=)?\s*DJANGO_SETTINGS_MODULE ?= ?([\w.]+)$", settings):
+    runtests = await files.text("runtests.py")
+    if django := DJANGO_SETTINGS.search(settings + runtests):
         python = f"DJANGO_SETTINGS_MODULE={django[1]} {python}"
     manage = min((path for path in files.items if re.fullmatch(r"(\w+/)?manage\.py", path)), key=len, default="")
     if manage and not has_settings:
@@ -108,6 +111,8 @@ def _python_tests(files: Files, settings: str) -> Step:
         )
     if django and not has_settings:
         return Step(TESTED, f"{python} -m django test --noinput -v 2", "`django test`", "Python")
+    if "django" in runtests and not has_settings:
+        return Step(TESTED, f"{python} runtests.py", "`runtests.py`", "Python", script="runtests.py")
     is_unittest = not has_settings and any(_is_unittest_only(path) for path in files.items)
     options = " -o 'python_files=test*.py *_test.py'" if is_unittest else ""
     return Step(TESTED, f"{python} -m pytest -q{options}", "pytest", "Python")
