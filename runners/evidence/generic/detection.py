@@ -21,7 +21,7 @@ PROJECTS_BY_DEFAULT = 3
 # These fill the compiler's cache with what linting and testing need too. No test runs.
 WARM_UPS = {
     "Go": " && { go vet ./...; go test -exec=true -cover ./...; true; }",
-    "Rust": " && { cargo clippy --all-targets; true; }",
+    "Rust": " && { cargo clippy --tests; cargo test --no-run; true; }",
 }
 _DEPENDENCY_FILES = """
     pyproject.toml setup.py setup.cfg *requirements*.txt requirements/ constraints*.txt Pipfile *.lock

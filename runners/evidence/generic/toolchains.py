@@ -196,9 +196,9 @@ def _compiled(files: Files) -> list[Step]:
         commands["Go"] = ("go vet ./...", "go build -o /dev/null ./...", "go test ./...")
     if "Cargo.toml" in files:
         locked = " --locked" if "Cargo.lock" in files else ""
-        commands["Rust"] = (
-            f"cargo clippy --all-targets{locked}",
-            f"cargo build --all-targets{locked}",
+        commands["Rust"] = (  # not all targets: benchmarks often need a nightly compiler
+            f"cargo clippy --tests{locked}",
+            f"cargo build{locked}",
             f'cargo test --no-fail-fast{locked} -- "$@"',
         )
     for kind in (r"[^/]*\.slnx?", r"[^/]*\.[cf]sproj", r".*\.slnx?", r".*Tests?\.[cf]sproj", r".*\.[cf]sproj"):

@@ -13,15 +13,16 @@ from pathlib import Path
 
 # GOFLAGS would also reach the programs that tests build, alter a project's own figures, and keep only the last profile.
 GO = r"""#!/bin/bash
-[ "$1" = test ] || exec {go} "$@"
+go=$(PATH=${{PATH//"{folder}/bin:"/}} type -P go)
+[ "$1" = test ] || exec "$go" "$@"
 if [[ " $* $GOFLAGS " =~ \ --?(cover[a-z]*|fuzz|c|C)[\ =] ]]; then
-    {go} "$@"
+    "$go" "$@"
     status=$?
     own=$(mktemp {folder}/XXXXXX.own)
     [[ " $* " =~ -coverprofile[\ =]([^ ]+) ]] && cp "${{BASH_REMATCH[1]}}" "$own" 2> /dev/null
     exit $status
 fi
-exec {go} test -coverprofile="$(mktemp {folder}/XXXXXX.profile)" -coverpkg={packages} "${{@:2}}"
+exec "$go" test -coverprofile="$(mktemp {folder}/XXXXXX.profile)" -coverpkg={packages} "${{@:2}}"
 """
 BLOCK = re.compile(r"(?m)^(.+):(\d+)\.(\d+),(\d+)\.(\d+) \d+ (\d+)$")
 BUILDS_A_PROGRAM = r'exec\.Command(Context)?\(.*("(build|run|install)"|os\.Args\[0\])'
@@ -37,11 +38,12 @@ def import_path(path: str) -> str | None:
 
 def start(paths: list[str], folder: Path) -> None:
     packages = ",".join(sorted({posixpath.dirname(name) for name in map(import_path, paths) if name}))
-    if packages and (go := shutil.which("go")):
+    if packages and shutil.which("go"):
         (folder / "bin").mkdir(parents=True)
-        (folder / "bin/go").write_text(GO.format(go=shlex.quote(go), folder=folder, packages=shlex.quote(packages)))
+        (folder / "bin/go").write_text(GO.format(folder=folder, packages=shlex.quote(packages)))
         (folder / "bin/go").chmod(0o755)
         print(f"export PATH={folder}/bin:$PATH")
+        print(f'go() {{ {folder}/bin/go "$@"; }}')  # a project's own toolchain may yet go first on PATH
 
 
 def view_of(name: str, profiles: str) -> list[tuple[int, int, bool | None]]:
