@@ -40,8 +40,9 @@ async def climb(
     report.is_only_prose = prose.is_only_prose(delta)
     if report.is_only_prose:
         report.notes.append("Only prose changed.")
-    if report.is_only_prose and not any(step.is_configured for step in plan.steps):
-        plan = replace(plan, steps=[], why_no_step="prose needs none")
+    if report.is_only_prose and not under_test.project.checks.test:
+        linters = [step for step in plan.steps if step.level == LINTED and step.is_configured]
+        plan = replace(plan, steps=linters, why_no_step="prose needs none")
 
     gaps: list[Gap] = []
     not_fetched = await _lfs_files(delta)

@@ -31,7 +31,11 @@ NODE = {
 async def test_the_sample_is_tested_once_its_bug_is_fixed(lab):
     report = await lab.climb(SHOP, FIXED, is_fix=True)
     assert (report.badge, report.tests, report.for_coder()) == ("Tested", "3 passed", "")
-    assert report.lines() == ["Checked: parse, consistency, lint, install, test. Not checked: nothing else."]
+    assert report.lines() == [
+        "The tests ran 1 of 1 changed line.",
+        "The change adds no test.",
+        "Checked: parse, consistency, lint, install, test. Not checked: nothing else.",
+    ]
     assert lab.engine.started == 3  # the setup, the change and the base
 
 
@@ -85,7 +89,8 @@ async def test_a_dependency_that_cannot_be_fetched_is_not_checked(lab):
 
 async def test_node_gets_a_default_linter_and_results_by_name(lab):
     report = await lab.climb(NODE, {"view.js": "export const View = () => <p>{globalThis.a?.b}</p>;\n"})
-    assert report.badge == "Tested (1 already failing on the base)", report.full()
+    assert (report.badge, report.changed_lines.never_ran) == ("Installed", ["view.js:1"]), report.full()
+    assert "Test not checked: no test runs this change" in report.lines()
     assert report.tests == "1 passed, 1 failed, 1 skipped"
     assert report.already_failing == ["sum > is wrong already"]
 

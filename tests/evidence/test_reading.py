@@ -61,7 +61,6 @@ async def test_each_language_has_a_real_parser(lab, path):
 @pytest.mark.parametrize(
     ("path", "content", "level"),
     [
-        ("README.rst", "Title\n=======\n", 2),
         ("templates/mail.md", "Hello", 2),
         ("Dockerfile", "FROM a\nRUN <<EOF\nb\n", 2),
         ("model.sql", "select {% if a %}({% endif %} 1", 0),

@@ -54,10 +54,10 @@ async def test_old_failures_are_told_from_new_and_results_are_kept(lab, db):
     fix = await lab.climb(APP, HARMLESS, is_fix=True)
     assert fix.badge == "Installed" and "test_old" in fix.for_coder()
     assert (await lab.climb(APP, HARMLESS, is_fix=True, known_failures=["test_old"])).badge == report.badge
-    assert lab.engine.started == started
+    assert lab.engine.started == started + 1, "only the base's whole suite shows that a Fix mends no test"
 
     report = await lab.climb(APP, BROKEN)
-    assert lab.engine.started == started + 2, "a failure on the base excuses no other change"
+    assert lab.engine.started == started + 4, "a failure on the base excuses no other change"
     assert (report.badge, report.tests, statuses(report)) == ("Consistent", "2 failed", ["failed", "passed", "failed"])
     repair = report.for_coder()
     assert "`sys`" in repair and "assert 6 == 4" in repair
@@ -178,7 +178,7 @@ async def test_changed_settings_earn_nothing_that_the_bases_would_not(lab):
 async def test_harmless_settings_keep_the_badge(lab):
     base = {"Makefile": f"all:\n\ttrue\nlint:\n\ttrue\ntest:\n\t@{TAP}\n".encode()}
     report = await lab.climb(base, {"Makefile": base["Makefile"] + b"clean:\n\ttrue\n", "a.sh": "true"})
-    assert report.badge == "Tested"
+    assert report.level == TESTED
     assert "The change alters Makefile; `make test` passes with the base's settings too." in report.notes
 
 
@@ -201,7 +201,7 @@ async def test_tests_see_the_change_and_not_the_installed_base(lab):
     report = await lab.climb(
         base, {"value.sh": "echo new"}, setup="cp value.sh ~", checks={"lint": "true", "test": test}
     )
-    assert report.badge == "Tested"
+    assert report.level == TESTED
 
 
 async def test_passing_trouble_is_not_kept(lab, db):
@@ -281,7 +281,7 @@ async def test_a_retry_replaces_kept_failures_and_reuses_passes(lab, db, monkeyp
 
     retry, progress = replace(under_test, retry_failures=True), []
     for each in (retry, under_test, retry):
-        assert (await climb(lab.context, each, progress.append)).badge == "Tested"
+        assert (await climb(lab.context, each, progress.append)).level == TESTED
     assert lab.engine.started == 2 and "Linting the change" not in progress
 
 
@@ -293,6 +293,6 @@ async def test_detected_make_targets_build_and_test_the_change(lab):
         "app.c": "int main(void) { return 0; }\n",
     }
     report = await lab.climb(base, {"app.c": "int main(void) { return 1 - 1; }\n"})
-    assert (report.badge, report.tests) == ("Tested", "1 passed"), report.full()
+    assert (report.badge, report.tests) == ("Tested (changed lines not measured)", "1 passed"), report.full()
     report = await lab.climb(base, {"app.c": "int main(void) { int idle; return 1; }\n"})
     assert (statuses(report), report.tests) == (["failed", "passed", "failed"], "1 failed")

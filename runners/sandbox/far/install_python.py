@@ -80,7 +80,9 @@ class Project:
         parser.read_string(text("tox.ini") or table(self.tool, "tox").get("legacy_tox_ini", ""))
         lines = (parser.get("testenv", key, fallback="") or "").splitlines()
         lines += table(toml("tox.toml") or table(self.tool, "tox"), "env_run_base").get(key, [])
-        lines = [re.sub(r"^(tests?|![\w.]+): *|\{tox(inidir|_root)\}/", "", line) for line in lines if isinstance(line, str)]
+        lines = [
+            re.sub(r"^(tests?|![\w.]+): *|\{tox(inidir|_root)\}/", "", line) for line in lines if isinstance(line, str)
+        ]
         return [line for line in lines if line and not re.search(r"\{|^[\w.,!-]+:\s", line)]
 
     def chosen(self, declared: Iterable[str], key: str, more: Iterable[str] = ()) -> list[str]:
