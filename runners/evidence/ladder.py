@@ -12,9 +12,10 @@ from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
 from runners.evidence.planning import profile_of
 from runners.evidence.profile import NAMES, Gap, Plan, Verdict
-from runners.evidence.report import BADGES, LINTED, TESTED, Report
+from runners.evidence.report import BADGES, INSTALLED, LINTED, TESTED, Report
 from runners.evidence.running import Running
 from runners.evidence.trials import Trials
+from runners.evidence.weakening import is_test_file
 from runners.repos.files import Delta
 from runners.teams.masking import Masker
 from runners.wording import sendable, some
@@ -61,7 +62,9 @@ async def climb(
             gaps = await profile.gaps(steps, delta, running.tests_run)
             verdicts += [gap.verdict() for gap in gaps if gap.ends_the_badge]
             not_fetched += environment.submodules.not_fetched()
-            verdicts += await _note_the_tests(report, running)
+            verdicts += await _note_the_changed_lines(report, running)
+            report.tests = running.tests
+            report.notes += _setup_failures(running)
     verdicts += [_absent(level, up_to, plan) for level in NAMES if all(verdict.level != level for verdict in verdicts)]
 
     _conclude(report, sorted(verdicts, key=lambda verdict: verdict.level))
@@ -96,20 +99,29 @@ def _cover_what_has_no_parser(parse: Verdict, running: Running) -> None:
         parse.detail += ", so that is left to the project's own commands"
 
 
-async def _note_the_tests(report: Report, running: Running) -> list[Verdict]:
-    report.tests = running.tests
-    if running.trials.setup_failure and not running.environment.missing_toolchain:
-        report.notes.append(running.trials.setup_failure)
+def _setup_failures(running: Running) -> list[str]:
+    """Unless a check tells of the same."""
+    environment = running.environment
+    fails_to_install = any(step.level == INSTALLED and not now.ok for step, now in running.now.items())
+    is_the_same = fails_to_install and environment.setup_has_failed and not environment.project.checks.install
+    is_told = environment.missing_toolchain or (is_the_same and len(environment.failures) == 1)
+    return [running.trials.setup_failure] if running.trials.setup_failure and not is_told else []
+
+
+async def _note_the_changed_lines(report: Report, running: Running) -> list[Verdict]:
     if not running.tests_run:
         return []
     report.changed_lines = lines = await running.changed_lines()
-    if running.adds_no_test and (lines.total or lines.unmeasured):
+    added = running.delta.written.keys() - running.delta.old.items.keys()
+    if running.adds_no_test and any(map(is_test_file, added)):
+        report.notes.append("The change adds no test that ran.")
+    elif running.adds_no_test and (lines.total or lines.unmeasured):
         report.notes.append("The change adds no test.")
     has_passed = all(outcome.count("passed") for outcome in running.now.values() if outcome.cases)
-    if lines.none_ran and report.is_of_a_change and has_passed:
-        detail, lift = "no test runs this change", "add a test that runs it"
-        return [Verdict(TESTED, "not_checked", detail, lift=lift, left_out="the changed lines")]
-    return []
+    if not (lines.none_ran and report.is_of_a_change and has_passed):
+        return []
+    lift = "add a test that runs it"
+    return [Verdict(TESTED, "not_checked", "no test runs this change", lift=lift, left_out="the changed lines")]
 
 
 def _trials(environment: ProjectEnvironment, plan: Plan, report_progress: Progress, up_to: int) -> Trials:

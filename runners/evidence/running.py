@@ -8,13 +8,20 @@ from runners import heavy
 from runners.evidence import reading, weakening
 from runners.evidence.judging import Judge, found_no_test, tally
 from runners.evidence.lines import changed, hits
+from runners.evidence.outcome import Outcome
 from runners.evidence.profile import NAMES, Step, Verdict
 from runners.evidence.report import INSTALLED, TESTED, ChangedLines
-from runners.evidence.selection import Selection
+from runners.evidence.results import Case
+from runners.evidence.selection import ALL, Selection
 from runners.evidence.trials import Outcomes, Trial, Trials
 from runners.wording import some
 
 Verdicts = dict[Step, Verdict]
+
+
+def _spares(now: Outcome) -> bool:
+    """Whether the base need not run what passed. Not if the run may have failed as a whole, say for low coverage."""
+    return now.is_pytests and not now.timed_out and (now.ok or (bool(now.failures) and now.failed_parts <= 1))
 
 
 class Running:
@@ -45,13 +52,13 @@ class Running:
 
     async def verdicts(self) -> list[Verdict]:
         self.now = await self.trials.run(Trial(self.delta.new.tree, "the change", is_measured=True), self.steps)
-        if self.tests_run:  # then a project that has no tests counts only by its lines
-            self.now = {step: now for step, now in self.now.items() if step.level < TESTED or not found_no_test(now)}
+        tested = [step for step, now in self.now.items() if step.level == TESTED and not now.obstacle]
         # Any edit can lose tests, since cases may be generated from the source. Only the base's list shows that.
-        self.base = await self._on_the_base(self.now, also=[step for step, now in self.now.items() if now.cases])
+        self.base = await self._on_the_base(self.now, also=tested if self.tests_run else [])
+        self._drop_projects_without_tests(tested)
         new_tests, has_mended = await self._try_new_tests()
         await self._settle_old_failures(has_mended)
-        flaky = await self._run_again()
+        flaky = await self._flaky()
         verdicts = {
             step: self.judge.verdict(step, now, self.base.get(step), flaky.get(step, ()))
             for step, now in self.now.items()
@@ -59,6 +66,9 @@ class Running:
         await self._with_the_bases_settings(verdicts)
         for step, note in new_tests.items():
             verdicts[step].notes.append(note)
+        for step in self._compared():
+            if skipped := weakening.newly_skipped(self.now[step], self.base[step], self.judge.name_now):
+                verdicts[step].notes.append(f"New tests that were skipped: {some(skipped, 3)}.")
         lost = await self._lost_tests(verdicts)
         return self._annotated(verdicts) + lost
 
@@ -68,7 +78,7 @@ class Running:
         self.now = await self.trials.run(Trial(self.delta.new.tree, "the change", selections=selections), self.steps)
         return [self.judge.verdict(step, now, None) for step, now in self.now.items()]
 
-    async def _on_the_base(self, outcomes: Outcomes, also: Sequence[Step] = ()) -> Outcomes:
+    async def _on_the_base(self, outcomes: Outcomes, also: Sequence[Step] = (), may_spare: bool = True) -> Outcomes:
         """A test that passed with the change is only listed, where the runner can do that."""
         if not self.delta.old.items or self.plan.is_all_new:
             return {}
@@ -76,11 +86,17 @@ class Running:
         selections = {
             step: Selection(spared=tuple(now.names("passed")))
             for step, now in outcomes.items()
-            # A run may also fail as a whole, say for low coverage. Only a whole run tells if the base's does.
-            if now.is_pytests and not now.timed_out and (now.ok or (now.failures and now.failed_parts <= 1))
+            if may_spare and _spares(now)
         }
         on_the_base = [step for step in steps if step.folder in self.delta.old.folders]
         return await self.trials.run(Trial(self.delta.old.tree, "the base", selections=selections), on_the_base)
+
+    def _drop_projects_without_tests(self, tested: Sequence[Step]) -> None:
+        """If another project's tests ran, such a one counts only by its lines."""
+        for step in tested if self.tests_run else ():
+            if found_no_test(self.now[step]) and not (step in self.base and self.base[step].cases):
+                del self.now[step]
+                self.base.pop(step, None)
 
     def _compared(self) -> list[Step]:
         return [
@@ -106,16 +122,24 @@ class Running:
         return notes, any(weakening.fails_on_the_base(names, tried[step]) for step, names in added.items())
 
     async def _settle_old_failures(self, has_mended: bool) -> None:
-        """The base's whole suite runs if a test may fail there only for being run alone, or a Fix needs its proof."""
-        needs_proof = self.judge.is_fix and not has_mended and any(now.failures for now in self.now.values())
+        """A test may fail on the base only for being run alone. So it is excused if it fails in a whole run too."""
         steps = [
             step
             for step in self._compared()
-            if needs_proof or self.judge.failing_otherwise(self.now[step], self.base[step])
+            if _spares(self.now[step]) and set(self.base[step].names("failed")) & self._failing_as_on_the_base(step)
         ]
-        self.base |= await self.trials.run(Trial(self.delta.old.tree, "the base"), steps)
-        if has_mended or any(self.judge.has_mended(self.now[step], self.base[step]) for step in steps):
+        trial = Trial(self.delta.old.tree, "the base", selections=dict.fromkeys(steps, ALL), keeps_failures=True)
+        for step, whole in (await self.trials.run(trial, steps)).items():
+            passes_today = self._failing_as_on_the_base(step) & set(self.base[step].names("passed"))
+            cases = [Case(case.name, "passed") if case.name in passes_today else case for case in whole.cases]
+            self.base[step] = whole.model_copy(update={"cases": cases})
+        if has_mended or any(self.judge.has_mended(self.now[step], self.base[step]) for step in self._compared()):
             self.judge = replace(self.judge, is_fix=False)
+
+    def _failing_as_on_the_base(self, step: Step) -> set[str]:
+        """The tests that fail with the change, by the names that they have there."""
+        failing = set(self.now[step].names("failed"))
+        return {case.name for case in self.base[step].cases if self.judge.name_now(case.name) in failing}
 
     def _new_failures(self) -> dict[Step, list[str]]:
         return {
@@ -124,14 +148,18 @@ class Running:
             if not (now.obstacle or now.timed_out)
         }
 
-    async def _run_again(self) -> dict[Step, list[str]]:
-        """Gives the new failures that then pass."""
+    async def _flaky(self) -> dict[Step, list[str]]:
+        """Alone, a test also passes if the change has another one disturb it. Only a whole run tells these apart."""
         failed = {step: names for step, names in self._new_failures().items() if names and all(names)}
-        selections = {step: Selection(only=tuple(names)) for step, names in failed.items()}
-        again = await self.trials.run(
-            Trial(self.delta.new.tree, "the failures again", selections=selections), [*failed]
-        )
-        return {step: sorted(set(names) & set(again[step].names("passed"))) for step, names in failed.items()}
+        again = await self._run_again({step: Selection(only=tuple(names)) for step, names in failed.items()})
+        passed = {step: set(names) & set(again[step].names("passed")) for step, names in failed.items()}
+        in_part = [step for step in failed if passed[step] and len(again[step].cases) < len(self.now[step].cases)]
+        again |= await self._run_again(dict.fromkeys(in_part, ALL))
+        return {step: sorted(names & set(again[step].names("passed"))) for step, names in passed.items()}
+
+    async def _run_again(self, selections: dict[Step, Selection]) -> Outcomes:
+        trial = Trial(self.delta.new.tree, "the failures again", selections=selections)
+        return await self.trials.run(trial, list(selections))
 
     async def _with_the_bases_settings(self, verdicts: Verdicts) -> None:
         """A change that alters a tool's settings earns the level only if it passes with the base's too."""
@@ -139,7 +167,7 @@ class Running:
         steps = [step for step, verdict in verdicts.items() if verdict.status == "passed" and altered.get(step.level)]
         settings = {path: content for step in steps for path, content in altered[step.level].items()}
         tried = await self.trials.run(Trial(self.delta.new.tree, "with the base's settings", settings), steps)
-        base = await self._on_the_base(tried)
+        base = await self._on_the_base(tried, may_spare=False)
         for step in steps:
             files = some(altered[step.level], 3)
             verdict = self.judge.verdict(step, tried[step], base.get(step))

@@ -24,14 +24,12 @@ class Selection:
     """Tests that pytest lists, as passed, and does not run."""
 
     async def ask_for(self, step: Step, workspace: Workspace) -> None:
-        """Puts there what PREAMBLE needs. As an entry point, the plugin is missed without an error."""
+        """Puts there what PREAMBLE needs."""
         selection = {"only": self.only, "spared": self.spared, "root": WORKSPACE, "reason": SPARED}
         files = {
             f"{FOLDER}/env": "\n".join(self._variables(step)),
             f"{FOLDER}/selection.json": json.dumps(selection),
-            f"{FOLDER}/aval_selection.py": far.source("select_tests"),
-            f"{FOLDER}/aval_selection-1.dist-info/METADATA": "Name: aval-selection\nVersion: 1\n",
-            f"{FOLDER}/aval_selection-1.dist-info/entry_points.txt": "[pytest11]\naval_selection = aval_selection\n",
+            **far.pytest_plugin("select_tests", FOLDER),
         }
         for path, text in files.items():
             await workspace.write(path, text.encode())

@@ -62,6 +62,8 @@ class Trial:
     """Files that replace the tree's own once it is installed."""
     selections: Mapping[Step, Selection] = field(default_factory=dict)
     is_measured: bool = False
+    keeps_failures: bool = False
+    """For as long as passes. Only for a trial whose failures excuse nothing by themselves."""
 
 
 class Trials:
@@ -84,7 +86,8 @@ class Trials:
             fresh = await self._try(trial, self._in_order(unknown, bool(trial.settings)))
             may_keep = all(outcome.will_recur for step, outcome in fresh.items() if step.level == INSTALLED)
             for step, outcome in fresh.items():
-                await self._remember(keys[step], outcome, keep=may_keep or (step.level == LINTED and outcome.ok))
+                keep = may_keep or (step.level == LINTED and outcome.ok)
+                await self._remember(keys[step], outcome, keep, trial.keeps_failures and step.level == TESTED)
             outcomes |= {step: fresh[step] for step in unknown}
         return outcomes
 
@@ -158,7 +161,7 @@ class Trials:
     def _key_in(self, trial: Trial, step: Step) -> str:
         key = self._key(trial.tree, step, trial.settings)
         if step.level == TESTED and (self.measured or step in trial.selections):
-            return digest(key, self.measured, trial.selections.get(step))
+            return digest(key, self.measured, trial.selections.get(step), trial.keeps_failures)
         return key
 
     def _key_of_failure(self, key: str) -> str:
@@ -175,11 +178,11 @@ class Trials:
                 self._known[key] = Outcome.model_validate(result)
         return self._known.get(key)
 
-    async def _remember(self, key: str, outcome: Outcome, keep: bool) -> None:
+    async def _remember(self, key: str, outcome: Outcome, keep: bool, even_a_failure: bool) -> None:
         self._known[key] = outcome
         if keep and outcome.will_recur and (db := self.environment.context.db):
             async with db.write() as session:
-                stored_key = key if outcome.ok else self._key_of_failure(key)
+                stored_key = key if outcome.ok or even_a_failure else self._key_of_failure(key)
                 await evidence.keep(session, stored_key, outcome.model_dump(mode="json"))
 
 

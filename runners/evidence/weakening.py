@@ -75,6 +75,12 @@ def new_tests(now: Outcome, base: Outcome, name_now: Callable[[str], str]) -> li
     ]
 
 
+def newly_skipped(now: Outcome, base: Outcome, name_now: Callable[[str], str]) -> list[str]:
+    """The skipped tests that the base does not have."""
+    before = {name_now(case.name) for case in base.cases}
+    return [name for name in now.names("skipped") if name not in before]
+
+
 def on_the_base(names: Sequence[str], tried: Outcome, base: Outcome) -> str:
     """A note on how the new tests fare when they are put beside the base's code."""
     which = counted(len(names), "new test")

@@ -26,6 +26,7 @@ PACKAGES = {"Python": "python", "Node": "nodejs", "Go": "go", "Rust": "rust"}
 ASK_VERSION = {"Python": "python3 -V", "Node": "node -v", "Go": "go version", "Rust": "rustc -V"}
 ASK_IMAGE = ASK_VERSION | {"machine": "uname -m", "glibc": "getconf GNU_LIBC_VERSION"}
 VARIABLES = {"Go": {"GOTOOLCHAIN": "local"}}
+AS_IN_THE_IMAGE = ("pip", "setuptools", "wheel", "pytest", "flake8")
 ATTEMPTS = 5
 UNPACK_SECONDS = 900
 OWN_IMAGE = "name an `image` that has it in aval.toml"
@@ -175,7 +176,7 @@ def _specs(language: str, version: Version) -> list[str]:
     spec = f"{PACKAGES[language]} =={version}"
     if language == "Python":  # the build of a free-threaded one ends in a t
         build = f"*_cp{version.major}{version.minor}" if version >= Version("3.13") else "*_cpython"
-        return [f"{spec} {build}", "pip"]
+        return [f"{spec} {build}", *AS_IN_THE_IMAGE]
     return [spec, "_go_select * cgo"] if language == "Go" else [spec]
 
 

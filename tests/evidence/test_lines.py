@@ -29,8 +29,10 @@ async def test_only_changed_code_counts(lab):
 
 async def test_what_has_nothing_to_run_and_what_is_not_measured(lab):
     base = {"old.py": "x = 1\n", "noted.py": "y = 1\n", "gone.py": "z = 3\n", "cut.sql": "a;\nb;\n"}
-    idle = ["README.md", "LICENSE", "uv.lock", "setup.py", ".github/ci.yml", "ruff.toml", "tests/data.json", "a.d.ts"]
-    unmeasured = ["Dockerfile", "a.html", "history.py", "mail.txt", "run.sh", "shop/setup.py"]
+    idle = ["README.md", "LICENSE", "uv.lock", "setup.py", ".gitignore", "ruff.toml", "tests/data.json", "a.d.ts"]
+    unmeasured = [".github/ci.yml", "Dockerfile", "a.html", "api/prompts/a.md", "api/specs/load.py", "history.py"]
+    unmeasured += ["mail.txt", "run.sh", "shop/setup.py"]
+    idle += ["spec/a_spec.js", "spec/helper.js"]
     change = {"old.py": None, "new.py": "x = 1\n", "noted.py": "# why\ny = 1\n", "gone.py": None}
     change |= {path: f"name = '{path}'\n" for path in idle + unmeasured} | {"cut.sql": "a;\n"}
     base["shop/__init__.py"] = ""
@@ -38,6 +40,7 @@ async def test_what_has_nothing_to_run_and_what_is_not_measured(lab):
     assert (found.total, found.unmeasured) == (0, unmeasured)
     tree = await lab.under_test(base, change)
     assert changed.measurable(await Delta.between(tree.mirror, tree.base, tree.tree)) == [
+        "api/specs/load.py",
         "history.py",
         "noted.py",
         "shop/setup.py",

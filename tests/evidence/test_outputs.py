@@ -136,6 +136,11 @@ def test_an_old_failure_with_a_new_error_is_told_apart():
     assert (verdict.status, verdict.failing_otherwise) == ("passed", ["a"])
 
 
+def test_a_flaky_test_keeps_the_level():
+    verdict = Judge({}, False, []).verdict(Step(TESTED, "run"), failing(a="boom"), tap("ok 1 a", status=0), flaky=["a"])
+    assert (verdict.status, verdict.flaky, verdict.repair) == ("passed", ["a"], "")
+
+
 def test_alike_failures_share_one_traceback():
     crash = "E   KeyError: 'x'\n\nb.py:3: KeyError"
     now = failing(a=f"def a():\n{crash}", b=f"def b():\n{crash}", c="E   assert 1 == 2")

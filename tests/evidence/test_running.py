@@ -11,6 +11,7 @@ from runners.config.settings import Coders
 from runners.errors import Problem
 from runners.evidence import trials
 from runners.evidence.ladder import climb, try_tests
+from runners.evidence.lines import meter
 from runners.evidence.report import TESTED
 from runners.evidence.trials import PREAMBLES
 from runners.workspace.containers import ContainerSandbox
@@ -54,10 +55,10 @@ async def test_old_failures_are_told_from_new_and_results_are_kept(lab, db):
     fix = await lab.climb(APP, HARMLESS, is_fix=True)
     assert fix.badge == "Installed" and "test_old" in fix.for_coder()
     assert (await lab.climb(APP, HARMLESS, is_fix=True, known_failures=["test_old"])).badge == report.badge
-    assert lab.engine.started == started + 1, "only the base's whole suite shows that a Fix mends no test"
+    assert lab.engine.started == started
 
     report = await lab.climb(APP, BROKEN)
-    assert lab.engine.started == started + 4, "a failure on the base excuses no other change"
+    assert lab.engine.started == started + 5, "a failure on the base excuses no other change"
     assert (report.badge, report.tests, statuses(report)) == ("Consistent", "2 failed", ["failed", "passed", "failed"])
     repair = report.for_coder()
     assert "`sys`" in repair and "assert 6 == 4" in repair
@@ -106,41 +107,44 @@ async def test_cases_that_are_generated_from_the_source_may_not_dwindle(lab, db)
     assert report.badge == "Tested"
 
 
-async def test_a_failure_that_passes_when_it_is_run_again_is_named_as_flaky(lab):
-    tests = """
-        import app
-        RAN = []
-        def test_first():
-            RAN.append("first")
-        def test_second():
-            assert app.ALONE is None or not RAN
-        def test_old():
-            assert False
-    """
-    base = {"app.py": "ALONE = None\n", "test_app.py": tests}
-    progress = []
-    under_test = await lab.under_test(base, {"app.py": "ALONE = True\n"}, checks=ONLY_TESTS)
-    report = await climb(lab.context, under_test, progress.append)
-    assert (report.badge, report.is_green) == ("Tested (1 flaky; 1 already failing on the base)", False), report.full()
-    assert (report.flaky, report.for_coder()) == (["test_app.py::test_second"], "")
-    assert [each for each in progress if "Testing" in each] == [
-        "Testing the change", "Testing the base", "Testing the failures again",
-    ]  # fmt: skip
+IN_ORDER = {
+    "app.py": "USERS = {}\ndef create(name):\n    USERS[name] = 1\n",
+    "test_app.py": "import app\ndef test_create():\n    app.create('a')\ndef test_get():\n    assert app.USERS['a']\n",
+}
 
 
-async def test_a_test_that_fails_only_alone_on_the_base_excuses_nothing(lab):
-    tests = """
-        import app
-        STATE = {}
-        def test_first():
-            STATE["rate"] = 2
-        def test_second():
-            assert STATE["rate"] == app.RATE
-    """
+async def test_a_test_that_fails_on_the_base_only_when_alone_excuses_nothing(lab):
     report = await lab.climb(
-        {"app.py": "RATE = 2\n", "test_app.py": tests}, {"app.py": "RATE = 3\n"}, checks=ONLY_TESTS
+        IN_ORDER, {"app.py": IN_ORDER["app.py"].replace("[name]", "[name * 2]")}, checks=ONLY_TESTS
     )
-    assert (report.badge, report.checks[4].detail) == ("Installed", "1 new failure: test_app.py::test_second")
+    assert (report.badge, report.checks[4].detail) == ("Installed", "1 new failure: test_app.py::test_get")
+
+
+async def test_a_failure_is_flaky_only_if_it_passes_in_another_whole_run(lab):
+    """`test_shaky` fails only in the first run, which alone is measured. `test_disturbed` passes only alone."""
+    tests = f"""
+        import os, app
+        def test_first():
+            app.use()
+        def test_disturbed():
+            assert not app.USED
+        def test_shaky():
+            assert not os.path.exists("{meter.FOLDER}")
+    """
+    base = {"app.py": "USED = []\ndef use():\n    pass\n", "test_app.py": tests}
+    report = await lab.climb(base, {"app.py": base["app.py"].replace("pass", "USED.append(1)")}, checks=ONLY_TESTS)
+    assert report.checks[4].detail == "1 new failure: test_app.py::test_disturbed", report.full()
+    assert report.flaky == ["test_app.py::test_shaky"]
+
+
+async def test_a_line_counts_neither_for_an_expected_failure_nor_for_a_lambda_that_is_not_called(lab):
+    app = "def crash():\n    return 1 / 0\nIDLE = lambda: 1 / 0\nONE = lambda: 1\n"
+    tests = (
+        "import app, pytest\n@pytest.mark.xfail\ndef test_a():\n    app.crash()\ndef test_b():\n    assert app.ONE()\n"
+    )
+    report = await lab.climb({}, {"app.py": app, "test_app.py": tests}, checks=ONLY_TESTS)
+    assert report.changed_lines.never_ran == ["app.py:2-3"], report.full()
+    assert (report.badge, report.is_green) == ("Tested (2 of 4 changed lines never ran)", False)
 
 
 async def test_a_fix_excuses_old_failures_once_it_mends_a_test(lab):

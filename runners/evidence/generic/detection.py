@@ -35,9 +35,8 @@ DEPENDENCY_FILES = GitIgnoreSpec.from_lines(_DEPENDENCY_FILES.split())
 async def plan(project: Project, delta: Delta) -> Plan:
     touched = await _touched(delta)
     from_base = await nesting.steps_for(delta.old, delta.new, touched)
-    declaring = delta.old if from_base else delta.new
     detected = from_base or await nesting.steps_for(delta.new, delta.new, touched)
-    wanted = {step: await _toolchain(step, detected, declaring, delta.new) for step in detected}
+    wanted = {step: await _toolchain(step, detected, delta.new) for step in detected}
     given = {
         LINTED: project.checks.lint,
         INSTALLED: project.checks.install or project.setup,
@@ -50,9 +49,12 @@ async def plan(project: Project, delta: Delta) -> Plan:
         notes.append("The base holds no project that Aval knows, so the commands were detected from the change.")
     elif new := {step.folder for step in steps} - delta.old.folders:
         notes.append(f"The commands for {some(sorted(new))} were detected from the change, which adds that project.")
+    for step, toolchain in wanted.items():
+        if toolchain and from_base and toolchain != await _toolchain(step, detected, delta.old):
+            notes.append(f"The change alters the version of {toolchain.language}, so the checks use its own.")
     steps += [await _configured(level, command, delta) for level, command in given.items() if command]
 
-    setup = project.setup or project.checks.install or await _setup(delta.old, touched)
+    setup = project.setup or project.checks.install or await _setup(delta, touched)
     return Plan(
         steps=sorted(steps, key=lambda step: step.level),
         setup=setup if delta.old.items else None,
@@ -78,11 +80,11 @@ async def _touched(delta: Delta) -> list[str]:
     return sorted(projects.values(), key=lambda path: path.count("/"))[:PROJECTS_BY_DEFAULT] or delta.touched
 
 
-async def _toolchain(step: Step, steps: list[Step], files: Files, changed: Files) -> Toolchain | None:
+async def _toolchain(step: Step, steps: list[Step], files: Files) -> Toolchain | None:
+    """The base's, unless the change is what alters it: a run under the old version would show nothing."""
     if step.toolchain not in versions.MANIFESTS:
         return None
-    folder = nesting.installed_in(step, steps)
-    return await versions.declared(files if folder in files.folders else changed, folder, step.toolchain)
+    return await versions.declared(files, nesting.installed_in(step, steps), step.toolchain)
 
 
 def entering(step: Step, steps: list[Step], toolchain: Toolchain | None) -> Step:
@@ -98,9 +100,9 @@ def _venv(folder: str) -> str:
     return posixpath.join(WORKSPACE, folder, ".venv/bin")
 
 
-async def _setup(base: Files, touched: list[str]) -> str | None:
-    installs = [step for step in await nesting.steps_for(base, base, touched) if step.level == INSTALLED]
-    entered = [entering(step, installs, await _toolchain(step, installs, base, base)) for step in installs]
+async def _setup(delta: Delta, touched: list[str]) -> str | None:
+    installs = [step for step in await nesting.steps_for(delta.old, delta.old, touched) if step.level == INSTALLED]
+    entered = [entering(step, installs, await _toolchain(step, installs, delta.new)) for step in installs]
     warmed = [replace(step, command=step.command + WARM_UPS.get(step.toolchain, "")) for step in entered]
     return " && ".join(f"({shell.script(step)})" for step in warmed) or None
 

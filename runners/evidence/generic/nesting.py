@@ -44,7 +44,8 @@ async def steps_for(old: Files, new: Files, touched: Collection[str], is_nested:
             nested += [replace(step, folder=posixpath.join(folder, step.folder).rstrip("/")) for step in found]
     if nested and not own_paths:
         # The project around them matters only where it may depend on them.
-        shared = {step.toolchain for step in nested} & {kind_of(path) for path in old.items if "/" not in path}
+        declared = {kind_of(path) for path in old.items if "/" not in path} - {"Python"}
+        shared = {step.toolchain for step in nested} & {*declared, "Python" if await _declares_python(old) else ""}
         own = [step for step in own if step.toolchain in (*shared, "make", ".NET")]
     own = _without_bystanders(own, touched)
     nested = [step for step in nested if not await _is_reached(step, own, new)]
@@ -65,10 +66,11 @@ async def _is_reached(step: Step, around: Sequence[Step], files: Files) -> bool:
 
 
 def _leaving_out(nested: Sequence[Step], step: Step) -> Step:
-    """pytest would collect their tests too, without their dependencies."""
-    if step.label != "pytest":
+    """pytest would collect their tests without their dependencies, and the default linter would ignore their rules."""
+    if step.label != "pytest" and step.command != toolchains.DEFAULT_LINT:
         return step
-    ignored = [f"--ignore={other.folder}" for other in nested if other.level == TESTED]
+    option = "--ignore" if step.level == TESTED else "--extend-exclude"
+    ignored = [f"{option}={other.folder}" for other in nested if other.level == step.level]
     return replace(step, command=f"{step.command} {shlex.join(ignored)}".strip())
 
 
@@ -114,11 +116,19 @@ async def _is_a_project(manifest: str, files: Files) -> bool:
     if kind_of(manifest) == "Python" and is_test_file(manifest):
         return False
     if name == "requirements.txt":  # within a Python project, it lists what its docs or scripts need
-        is_alone = not files.items.keys() & toolchains.PYTHON_MANIFESTS and not re.search(r"(^|/)docs?$", folder)
+        is_alone = not await _declares_python(files) and not re.search(r"(^|/)docs?$", folder)
         return is_alone and any(path.startswith(f"{folder}/") and is_python(path) for path in files.items)
     if name == "setup.py":  # also a common name for an ordinary module
         return bool(re.search("setuptools|distutils", await files.text(manifest)))
     return name != "package.json" or set(toolchains.package_json(await files.text(manifest))) != {"type"}
+
+
+async def _declares_python(files: Files) -> bool:
+    """A pyproject.toml or setup.cfg may hold only the settings of tools."""
+    if files.items.keys() & {"setup.py", "requirements.txt", "Pipfile"}:
+        return True
+    tables = await files.text("pyproject.toml") + await files.text("setup.cfg")
+    return bool(re.search(r"(?m)^\[?(project|build-system|tool\.poetry|tool\.uv|metadata|options)\b", tables))
 
 
 def outermost(path: str, folders: Collection[str]) -> str:

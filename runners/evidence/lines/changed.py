@@ -7,6 +7,7 @@ from itertools import groupby
 
 from pathspec import GitIgnoreSpec
 
+from runners.evidence.generic.prose import is_prose
 from runners.evidence.generic.settings import WHOLE_FILES
 from runners.evidence.lines.hits import Hits
 from runners.evidence.lines.statements import language_of, statements
@@ -19,17 +20,14 @@ from runners.repos.mirror import EXECUTABLE, FILE, Mirror
 MAX_NAMED = 50
 HUNK = re.compile(rb"(?m)^@@ -\S+ \+(\d+)(?:,(\d+))? @@")
 _NOTHING_TO_RUN = """
-    .* *.md *.markdown *.rst *.adoc *.png *.jpg *.jpeg *.gif *.webp *.ico *.svg *.pdf *.po *.pot *.pyi py.typed *.d.ts
-    *.d.mts *.d.cts **/docs/**/*.txt **/doc/**/*.txt **/static/description/
+    CODEOWNERS *.png *.jpg *.jpeg *.gif *.webp *.ico *.svg *.pdf *.po *.pot *.pyi py.typed *.d.ts
+    *.d.mts *.d.cts **/static/description/
     *.lock *-lock.json *-lock.yaml *.lockb npm-shrinkwrap.json go.sum go.work.sum
     pyproject.toml setup.cfg MANIFEST.in Pipfile *requirements*.txt *requirements*.in constraints*.txt
     **/requirements/*.txt **/requirements/*.in package.json pnpm-workspace.yaml go.mod go.work Cargo.toml
     rust-toolchain rust-toolchain.toml rustfmt.toml tox.ini
 """
 NOTHING_TO_RUN = [GitIgnoreSpec.from_lines(_NOTHING_TO_RUN.split()), *WHOLE_FILES.values()]
-PLAIN_PROSE = re.compile(
-    r"(^|/)(README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CONTRIBUT|CHANGE|HISTORY|NEWS|CODEOWNERS)[A-Z0-9_-]*(\.txt)?$"
-)
 
 
 def measurable(delta: Delta) -> list[str]:
@@ -43,9 +41,23 @@ def with_behaviour(delta: Delta) -> list[str]:
         path
         for path, old in delta.written.items()
         if not (path in only_cut or (old in delta.old and delta.old.items[old].oid == delta.new.items[path].oid))
-        and not (is_test_file(path) or PLAIN_PROSE.search(path) or _is_for_setuptools(delta, path))
+        and not (
+            is_prose(path) or _is_hidden_setting(path) or _is_for_tests(delta, path) or _is_for_setuptools(delta, path)
+        )
         and not any(patterns.match_file(path) for patterns in NOTHING_TO_RUN)
     ]
+
+
+def _is_hidden_setting(path: str) -> bool:
+    return path.rpartition("/")[2].startswith(".") and not language_of(path)
+
+
+def _is_for_tests(delta: Delta, path: str) -> bool:
+    """A folder of specs may hold a product's specifications, so it counts only if a file there is named as a test."""
+    if not (specs := re.match(r"(.*/)?specs?/", path)) or is_test_file(specs[1] or ""):
+        return is_test_file(path)
+    beside = (other.removeprefix(specs[0]) for other in delta.new.items if other.startswith(specs[0]))
+    return any(map(is_test_file, beside))
 
 
 async def summary(mirror: Mirror, base: str, tree: str, hits: Hits) -> ChangedLines:

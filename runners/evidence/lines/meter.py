@@ -26,8 +26,14 @@ FORGET = f"rm -rf {FOLDER}"
 NAMES = sorted(set(LANGUAGES.values()))
 STARTS = {name: f"{far.command(f'lines_{name}', 'start', FOLDER)} >> {FOLDER}/variables" for name in NAMES}
 READS = {name: f"{far.command(f'lines_{name}', 'read', FOLDER)} 2> /dev/null" for name in NAMES}
-PROBES = {"python": ("probe_python.py", "python/sitecustomize.py"), "node": ("probe_node.cjs", "node/probe.cjs")}
-"""What is loaded into the tests' own processes, and where it is put."""
+PROBES = {
+    "python": {
+        f"{FOLDER}/python/sitecustomize.py": far.source("probe_python"),
+        **far.pytest_plugin("probe_xfail", f"{FOLDER}/python"),
+    },
+    "node": {f"{FOLDER}/node/probe.cjs": files(far).joinpath("probe_node.cjs").read_text()},
+}
+"""What is loaded into the tests' own processes, by path."""
 VIEWS_CAP = 50_000_000
 
 View = list[tuple[int, int, bool | None]]
@@ -38,9 +44,8 @@ async def start(workspace: Workspace, paths: Sequence[str]) -> None:
     await workspace.bash(FORGET)
     for language, own in _by_language(paths).items():
         await workspace.write(f"{FOLDER}/{language}.json", json.dumps(own).encode())
-        if language in PROBES:
-            name, place = PROBES[language]
-            await workspace.write(f"{FOLDER}/{place}", files(far).joinpath(name).read_bytes())
+        for path, text in PROBES.get(language, {}).items():
+            await workspace.write(path, text.encode())
         await workspace.bash(STARTS[language])
 
 

@@ -88,6 +88,8 @@ def _is_idle_python(node: Node) -> bool:
 
 
 def _start_in_python(node: Node) -> Node | None:
+    if node.parent and node.parent.type == "lambda" and node.parent.child_by_field_name("body") == node:
+        return node.parent
     start = _first_inside(node) if node.type in CLAUSES else node
     if start and (_is_in_a_block(start) or start.type == "elif_clause"):
         return start.child_by_field_name("definition") or start

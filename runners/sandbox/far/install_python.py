@@ -35,6 +35,7 @@ PYTEST_PLUGINS = {
     "timeout": r"--timeout|\btimeout'? ?[=:]",
     "xdist": r"--dist\b|--numprocesses|\B-n ?(auto|\d)",
 }
+LAUNCHER = '#!/bin/sh\nexec "${{0%/*}}/python" -m {} "$@"\n'
 MANAGER_SETTINGS = {
     "VIRTUAL_ENV": str(VENV),
     "UV_LINK_MODE": "copy",
@@ -312,6 +313,9 @@ def main(arguments: list[str]) -> int:
             continue
         if not ((VENV / "bin" / tool).exists() or (not program and is_installed(wanted))):
             add(python, wanted)
+        if has_venv and tool != "ruff" and not (launcher := VENV / "bin" / tool).exists():
+            launcher.write_text(LAUNCHER.format(tool))  # the system's own would not see this environment
+            launcher.chmod(0o755)
     return status or (0 if project.is_package else compile_all())
 
 

@@ -58,12 +58,25 @@ def content_of(filename: str) -> bytes:
         return b""
 
 
+def slot_of(node: "Any", start: int) -> int:
+    return int(start + node.lineno * WIDTH + min(node.col_offset, WIDTH - 1))
+
+
+def probed_body(function: "Any", start: int) -> "Any":
+    """Of a lambda, which can hold no statement."""
+    import ast
+
+    added = ast.parse(f"{MARKS}.__setitem__({slot_of(function, start)}, 1)", mode="eval").body
+    for node in ast.walk(added):
+        ast.copy_location(node, function.body)
+    return ast.copy_location(ast.BoolOp(ast.Or(), [added, function.body]), function.body)
+
+
 def probe(statement: "Any", start: int) -> "Any":
     """The name is gone while Python shuts down, and in a process to which the code was sent."""
     import ast
 
-    slot = start + statement.lineno * WIDTH + min(statement.col_offset, WIDTH - 1)
-    added = ast.parse(f"try: {MARKS}[{slot}] = 1\nexcept NameError: pass").body[0]
+    added = ast.parse(f"try: {MARKS}[{slot_of(statement, start)}] = 1\nexcept NameError: pass").body[0]
     first = (getattr(statement, "decorator_list", None) or [statement])[0]
     for node in ast.walk(added):
         vars(node).update(lineno=first.lineno, end_lineno=first.lineno, col_offset=0, end_col_offset=0)
@@ -85,6 +98,8 @@ def with_probes(tree: "Any", start: int, lines: int) -> "Any":
     functions = (ast.FunctionDef, ast.AsyncFunctionDef)
     local = {inner for node in ast.walk(tree) if isinstance(node, functions) for inner in ast.walk(node)}
     for node in list(ast.walk(tree)):
+        if isinstance(node, ast.Lambda) and node.lineno <= lines:
+            node.body = probed_body(node, start)
         for field, block in ast.iter_fields(node):
             if isinstance(block, list) and block and isinstance(block[0], ast.stmt):
                 pairs = ([probe(each, start), each] if needs_one(node, each) else [each] for each in block)
