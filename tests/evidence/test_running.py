@@ -58,7 +58,7 @@ async def test_old_failures_are_told_from_new_and_results_are_kept(lab, db):
     assert lab.engine.started == started
 
     report = await lab.climb(APP, BROKEN)
-    assert lab.engine.started == started + 5, "a failure on the base excuses no other change"
+    assert lab.engine.started == started + 3, "a failure on the base excuses no other change"
     assert (report.badge, report.tests, statuses(report)) == ("Consistent", "2 failed", ["failed", "passed", "failed"])
     repair = report.for_coder()
     assert "`sys`" in repair and "assert 6 == 4" in repair
