@@ -23,6 +23,11 @@ def package(**scripts):
     [
         ({"app.py": ""}, ["ruff", "pip install", "pytest"]),
         ({"manage.py": "", ".flake8": ""}, ["flake8", "pip install", "`manage.py test"]),
+        (
+            {"tox.ini": "commands = django-admin test --settings=t.s", "sample/manage.py": ""},
+            ["ruff", "pip", "`django"],
+        ),
+        ({"pyproject.toml": "", "uv.lock": ""}, ["ruff", "uv sync", "pytest"]),
         (package(test="mocha") | {"tools/x.py": ""}, ["deno lint", "npm install", "`npm test"]),
         (package(lint="xo", build="tsc") | {"yarn.lock": ""}, ["`yarn run lint", "yarn install and `yarn run build"]),
         ({"go.mod": ""}, ["`go vet", "`go build", "`go test"]),

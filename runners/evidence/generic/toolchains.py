@@ -27,7 +27,7 @@ UNITTEST_FILE = re.compile(r"(^|/)test[^/]*\.py$")
 JS_FILE = re.compile(r"\.([cm]?[jt]s|[jt]sx)$")
 # The image's ruff, since a project's may be too old. Its own defaults change, and include matters of taste.
 DEFAULT_LINT = "PATH=/usr/local/bin:$PATH ruff check --isolated --target-version py314 --select E4,E7,E9,F ."
-DJANGO_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE["'\]]* *[=,] *["']?([\w.]+)""")
+DJANGO_SETTINGS = re.compile(r"""(?:DJANGO_SETTINGS_MODULE|--settings)["'\]]* *[=, ] *["']?([\w.]+)""")
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm",
     "yarn.lock": "yarn",
@@ -104,7 +104,8 @@ async def _python_tests(files: Files, settings: str) -> Step:
     if django := DJANGO_SETTINGS.search(settings + runtests):
         python = f"DJANGO_SETTINGS_MODULE={django[1]} {python}"
     manage = min((path for path in files.items if re.fullmatch(r"(\w+/)?manage\.py", path)), key=len, default="")
-    if manage and not has_settings:
+    # In a library, one in a subfolder is a sample's.
+    if manage and not has_settings and not (django and "/" in manage):
         where = posixpath.dirname(manage) or "."
         return Step(
             TESTED, f"{python} {manage} test {where} --noinput -v 2", "`manage.py test`", "Python", script=manage
