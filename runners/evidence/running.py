@@ -55,7 +55,6 @@ class Running:
         tested = [step for step, now in self.now.items() if step.level == TESTED and not now.obstacle]
         # Any edit can lose tests, since cases may be generated from the source. Only the base's list shows that.
         self.base = await self._on_the_base(self.now, also=tested if self.tests_run else [])
-        self._drop_projects_without_tests(tested)
         new_tests, has_mended = await self._try_new_tests()
         await self._settle_old_failures(has_mended)
         flaky = await self._flaky()
@@ -69,8 +68,10 @@ class Running:
         for step in self._compared():
             if skipped := weakening.newly_skipped(self.now[step], self.base[step], self.judge.name_now):
                 verdicts[step].notes.append(f"New tests that were skipped: {some(skipped, 3)}.")
-        lost = await self._lost_tests(verdicts)
-        return self._annotated(verdicts) + lost
+        # Where other projects' tests ran, one without any counts only by its lines, and by the tests that it lost.
+        empty = [step for step in tested if self.tests_run and found_no_test(self.now[step])]
+        lost = await self._lost_tests(verdicts, empty)
+        return self._annotated({step: verdicts[step] for step in verdicts if step not in empty}) + lost
 
     async def verdicts_on(self, chosen: Sequence[str]) -> list[Verdict]:
         """For the coder, who wants to know of some tests only."""
@@ -90,13 +91,6 @@ class Running:
         }
         on_the_base = [step for step in steps if step.folder in self.delta.old.folders]
         return await self.trials.run(Trial(self.delta.old.tree, "the base", selections=selections), on_the_base)
-
-    def _drop_projects_without_tests(self, tested: Sequence[Step]) -> None:
-        """If another project's tests ran, such a one counts only by its lines."""
-        for step in tested if self.tests_run else ():
-            if found_no_test(self.now[step]) and not (step in self.base and self.base[step].cases):
-                del self.now[step]
-                self.base.pop(step, None)
 
     def _compared(self) -> list[Step]:
         return [
@@ -182,9 +176,10 @@ class Running:
                 verdict.lift = "pass with the base's settings too, or change the settings on their own first"
                 verdicts[step] = verdict
 
-    async def _lost_tests(self, verdicts: Verdicts) -> list[Verdict]:
+    async def _lost_tests(self, verdicts: Verdicts, empty: Sequence[Step]) -> list[Verdict]:
         """Only where the run passed: one that failed may have stopped before some tests."""
-        passed = [step for step in self.base if step.level == TESTED and verdicts[step].status == "passed"]
+        tested = [step for step in self.base if step.level == TESTED]
+        passed = [step for step in tested if step in empty or verdicts[step].status == "passed"]
         if not passed:
             return []
         trees = self.under_test.mirror, self.under_test.base, self.under_test.tree

@@ -130,3 +130,11 @@ async def test_each_nested_project_is_tested_in_its_own_folder(lab):
         ("test", "api/test_app.py::test_one"),
     ], report.full()
     assert "api/app.py:1:8" in report.for_coder()
+
+
+@pytest.mark.docker
+async def test_a_nested_project_may_not_lose_its_last_test(lab):
+    report = await lab.climb(PYTHON | API, EDIT | {"api/test_app.py": None})
+    assert report.badge == "Installed" and "no longer run: api/test_app.py::test_one" in report.for_coder(), (
+        report.full()
+    )

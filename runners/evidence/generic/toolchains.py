@@ -25,8 +25,8 @@ BUNDLED = r"\.(vue|svelte|astro|scss|sass|less|coffee|elm|[cm]?[jt]sx?)$"
 PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 UNITTEST_FILE = re.compile(r"(^|/)test[^/]*\.py$")
 JS_FILE = re.compile(r"\.([cm]?[jt]s|[jt]sx)$")
-# The image's ruff, since a project's may be too old. Its own defaults change, and include matters of taste.
-DEFAULT_LINT = "PATH=/usr/local/bin:$PATH ruff check --isolated --target-version py314 --select E4,E7,E9,F ."
+# The image's ruff, since a project's may be too old. No rule of style: the project has chosen none.
+DEFAULT_LINT = "PATH=/usr/local/bin:$PATH ruff check --isolated --target-version py314 --select E9,F ."
 DJANGO_SETTINGS = re.compile(r"""(?:DJANGO_SETTINGS_MODULE|--settings)["'\]]* *[=, ] *["']?([\w.]+)""")
 NODE_LOCKS = {
     "pnpm-lock.yaml": "pnpm",
