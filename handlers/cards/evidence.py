@@ -3,6 +3,7 @@
 import re
 
 from handlers.cards import blocks as b
+from runners.evidence import lost_tests
 from runners.evidence.profile import NAMES
 from runners.evidence.report import CONSISTENT, INSTALLED, LINTED, PARSES, TESTED, Check, Report
 from runners.wording import counted, in_words, some
@@ -62,6 +63,8 @@ def meaning(report: Report) -> str:
         return "Only prose changed, and no link to another file is broken."
     if _none_ran(report):
         return "No test runs the changed lines, so the tests do not show that they work."
+    if any(check.name == lost_tests.NAME for check in report.checks):
+        return "Some existing tests no longer run or check less, so they may not notice what this change breaks."
     undone = [verb for level, verb in VERBS.items() if _status(report, level) == "not_checked"]
     either = in_words(undone).replace(" and ", " or ")
     return f"No check found a fault, but Aval was unable to fully {either} this change."

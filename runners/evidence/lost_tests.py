@@ -25,6 +25,7 @@ NO_TEST = re.compile(rf"{FIXTURE.pattern}|_FailedTest|\"(before|after) (all|each
 PARAMETERS = re.compile(r"\[.*\]$| ?\(.*\)$")
 EXPECTS_FAILURE = re.compile(r"(it|test)\.(failing|fails)\b")
 LOOPS = {"for", "foreach", "forEach", "each", "parametrize"}
+NAME = "existing tests"
 REPAIR = (
     "Make them run and pass again, under their old names and with all their assertions, unless the request is to "
     "remove them: then keep the change, and say so in your summary."
@@ -71,7 +72,7 @@ class Losses:
         lift = "keep them running, or remove them together with the code that they test"
         repair = f"{listing}\n{REPAIR}"
         left_out = "tests that no longer run"
-        return [Verdict(TESTED, "not_checked", detail, listing, repair, lift, name="existing tests", left_out=left_out)]
+        return [Verdict(TESTED, "not_checked", detail, listing, repair, lift, name=NAME, left_out=left_out)]
 
 
 class Side:

@@ -203,7 +203,8 @@ class Running:
                 verdict.repair = ""
                 verdict.detail = f"{step} fails without the setup's secrets, which no command gets on a change"
                 verdict.lift = "set a `checks.install` that needs no secret"
-            if self.now[step].cases and not all(self.now[install].ok for install in installs):
+            own_installs = [install for install in installs if step.folder.startswith(install.folder)]
+            if self.now[step].cases and not all(self.now[install].ok for install in own_installs):
                 verdict.notes.append("The tests ran though the change was not installed, so may have used other code.")
         if hindered := [verdicts[step] for step in installs if verdicts[step].status == "not_checked"]:
             for step, verdict in verdicts.items():

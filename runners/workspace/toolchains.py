@@ -45,6 +45,14 @@ class Toolchain:
     def is_met_by(self, version: Version | None) -> bool:
         return version is not None and self.allows(version) and (not self.pin or version == Version(self.pin))
 
+    def is_within(self, other: "Toolchain") -> bool:
+        """Whether all that will do for this one will do for the other, going by the ends of each series."""
+        if self.pin or other.pin or not self.versions:
+            return bool(self.pin) and other.is_met_by(Version(self.pin))
+        first = {"Python": "3.", "Node": ""}.get(self.language, "1.")
+        ends = (Version(f"{first}{series}.{end}") for series in range(150) for end in (0, 99))
+        return all(other.allows(version) for version in ends if self.allows(version))
+
     def choice(self, offered: Iterable[Version], in_image: Version | None) -> Version | None:
         """For Python and Node the series nearest above the image's, since each drops something. Else the newest."""
         fitting = sorted(filter(self.allows, offered), reverse=True)

@@ -42,6 +42,13 @@ async def test_commands_come_from_the_base(lab, base, beginnings):
     assert all(map(str.startswith, map(str, steps), beginnings))
 
 
+@pytest.mark.parametrize(("now", "used"), [(">=3.12", ">=3.12"), (">=3.9", ">=3.12"), (">=3.13", ">=3.13")])
+async def test_the_version_is_the_bases_unless_the_change_rules_it_out(lab, now, used):
+    base, change = ({"pyproject.toml": f"project.requires-python = '{each}'"} for each in (">=3.12", now))
+    plan = await plan_for(lab, base, change)
+    assert ([each.written for each in plan.toolchains], bool(plan.notes)) == ([used], used != ">=3.12")
+
+
 async def test_the_configuration_comes_first_and_install_falls_back_to_setup(lab):
     plan = await plan_for(lab, {"app.py": ""}, {}, setup="./bootstrap", checks={"test": "tox"})
     assert [str(step) for step in plan.steps] == ["ruff", "`./bootstrap`", "`tox`"]

@@ -16,7 +16,7 @@ COPY wheels /tmp/wheels
 # Without Debian's marker, a project's plain `pip install` works, and lands in HOME.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-        bash ca-certificates curl gcc git libc6-dev make nodejs npm patch procps \
+        bash ca-certificates curl g++ gcc git libc6-dev make nodejs npm patch procps \
         python-is-python3 python3 python3-dev python3-pip python3-venv ripgrep \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /usr/lib/python3*/EXTERNALLY-MANAGED \
     && pip install --no-index --no-cache-dir --ignore-installed --root-user-action=ignore /tmp/wheels/*.whl \

@@ -36,7 +36,7 @@ async def plan(project: Project, delta: Delta) -> Plan:
     touched = await _touched(delta)
     from_base = await nesting.steps_for(delta.old, delta.new, touched)
     detected = from_base or await nesting.steps_for(delta.new, delta.new, touched)
-    wanted = {step: await _toolchain(step, detected, delta.new) for step in detected}
+    wanted = {step: await _toolchain(step, detected, delta) for step in detected}
     given = {
         LINTED: project.checks.lint,
         INSTALLED: project.checks.install or project.setup,
@@ -50,7 +50,7 @@ async def plan(project: Project, delta: Delta) -> Plan:
     elif new := {step.folder for step in steps} - delta.old.folders:
         notes.append(f"The commands for {some(sorted(new))} were detected from the change, which adds that project.")
     for step, toolchain in wanted.items():
-        if toolchain and from_base and toolchain != await _toolchain(step, detected, delta.old):
+        if toolchain and from_base and toolchain != await _toolchain(step, detected, replace(delta, new=delta.old)):
             notes.append(f"The change alters the version of {toolchain.language}, so the checks use its own.")
     steps += [await _configured(level, command, delta) for level, command in given.items() if command]
 
@@ -80,11 +80,14 @@ async def _touched(delta: Delta) -> list[str]:
     return sorted(projects.values(), key=lambda path: path.count("/"))[:PROJECTS_BY_DEFAULT] or delta.touched
 
 
-async def _toolchain(step: Step, steps: list[Step], files: Files) -> Toolchain | None:
-    """The base's, unless the change is what alters it: a run under the old version would show nothing."""
+async def _toolchain(step: Step, steps: list[Step], delta: Delta) -> Toolchain | None:
+    """The base's, unless the change rules that out: then a run under the old version would show nothing."""
     if step.toolchain not in versions.MANIFESTS:
         return None
-    return await versions.declared(files, nesting.installed_in(step, steps), step.toolchain)
+    folder = nesting.installed_in(step, steps)
+    old = await versions.declared(delta.old, folder, step.toolchain)
+    new = await versions.declared(delta.new, folder, step.toolchain)
+    return old if old == new or old.is_within(new) else new
 
 
 def entering(step: Step, steps: list[Step], toolchain: Toolchain | None) -> Step:
@@ -102,7 +105,7 @@ def _venv(folder: str) -> str:
 
 async def _setup(delta: Delta, touched: list[str]) -> str | None:
     installs = [step for step in await nesting.steps_for(delta.old, delta.old, touched) if step.level == INSTALLED]
-    entered = [entering(step, installs, await _toolchain(step, installs, delta.new)) for step in installs]
+    entered = [entering(step, installs, await _toolchain(step, installs, delta)) for step in installs]
     warmed = [replace(step, command=step.command + WARM_UPS.get(step.toolchain, "")) for step in entered]
     return " && ".join(f"({shell.script(step)})" for step in warmed) or None
 
