@@ -49,6 +49,7 @@ class Outcome(BaseModel):
     """How it went, in one line, where more is known than a status."""
     notes: list[str] = []
     not_checked: list[str] = []
+    seconds: float = 0
     timed_out: bool = False
     stopped_early: bool = False
     will_recur: bool = True

@@ -16,6 +16,8 @@ from runners.evidence.selection import ALL, Selection
 from runners.evidence.trials import Outcomes, Trial, Trials
 from runners.wording import some
 
+GRACE_SECONDS = 30
+
 Verdicts = dict[Step, Verdict]
 
 
@@ -111,7 +113,10 @@ class Running:
         tests = {path: self.delta.new.items.get(path) for path in self.delta.touched if weakening.is_test_file(path)}
         tree = await self.under_test.mirror.build(self.delta.old.tree, tests)
         selections = {step: Selection(only=tuple(names)) for step, names in added.items() if all(names)}
-        tried = await self.trials.run(Trial(tree, "the base with the new tests", selections=selections), list(added))
+        # The test of a fix for an endless loop never ends on the base.
+        seconds = GRACE_SECONDS + 2 * max(self.now[step].seconds for step in added)
+        trial = Trial(tree, "the base with the new tests", selections=selections, test_seconds=seconds)
+        tried = await self.trials.run(trial, list(added))
         notes = {step: weakening.on_the_base(names, tried[step], self.base[step]) for step, names in added.items()}
         return notes, any(weakening.fails_on_the_base(names, tried[step]) for step, names in added.items())
 

@@ -1,6 +1,8 @@
 """Runs steps on a tree, in one throwaway container, unless their outcomes are already known."""
 
+import math
 import re
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
@@ -62,6 +64,8 @@ class Trial:
     """Files that replace the tree's own once it is installed."""
     selections: Mapping[Step, Selection] = field(default_factory=dict)
     is_measured: bool = False
+    test_seconds: float = math.inf
+    """A limit below that of every command."""
     keeps_failures: bool = False
     """For as long as passes. Only for a trial whose failures excuse nothing by themselves."""
 
@@ -75,11 +79,13 @@ class Trials:
         self.setup_failure: str | None = None
         self.measured: list[str] = []
         """The files whose lines are watched in the trial that is under way."""
+        self._test_seconds = math.inf
         self._known: dict[str, Outcome] = {}
         self._paths = {*environment.delta.old.items, *environment.delta.new.items}
 
     async def run(self, trial: Trial, steps: Sequence[Step]) -> Outcomes:
         self.measured = changed.measurable(self.environment.delta) if trial.is_measured else []
+        self._test_seconds = trial.test_seconds
         keys = {step: self._key_in(trial, step) for step in self.plan.steps}
         outcomes = {step: known for step in steps if (known := await self._recall(keys[step]))}
         if unknown := [step for step in steps if step not in outcomes]:
@@ -140,7 +146,10 @@ class Trials:
         is_measured = step.level == TESTED and self.measured
         if is_measured:
             await meter.start(workspace, self.measured)
-        ran = await workspace.bash(script, self.environment.command_seconds, OUTPUT_CAP)
+        limit = min(self.environment.command_seconds, self._test_seconds if step.level == TESTED else math.inf)
+        started = time.monotonic()
+        ran = await workspace.bash(script, limit, OUTPUT_CAP)
+        seconds = time.monotonic() - started
         noted = (await workspace.bash(shell.READ_FAILED_PARTS)).text.split() if step.is_configured else []
         if failed_parts := [int(status) for status in noted if status.isdecimal() and int(status)]:
             ran = replace(ran, status=max(ran.status, *failed_parts))
@@ -148,6 +157,7 @@ class Trials:
         outcome = await heavy.run(_outcome_of, step, ran, reports, self._paths, self.environment.masked)
         if is_measured:
             outcome.hits = await meter.read(workspace, self.measured)
+        outcome.seconds = seconds
         outcome.failed_parts = len(failed_parts)
         if workspace.setup_failure and not outcome.ok:
             outcome.will_recur = False

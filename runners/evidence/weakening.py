@@ -84,7 +84,9 @@ def newly_skipped(now: Outcome, base: Outcome, name_now: Callable[[str], str]) -
 def on_the_base(names: Sequence[str], tried: Outcome, base: Outcome) -> str:
     """A note on how the new tests fare when they are put beside the base's code."""
     which = counted(len(names), "new test")
-    if tried.obstacle or tried.timed_out:
+    if tried.timed_out:
+        return f"{which}. The run on the base did not finish in time."
+    if tried.obstacle:
         return f"{which} could not be tried on the base."
     if not all(names):
         fails = tried.count("failed") > base.count("failed") or (base.ok and not tried.ok)
@@ -105,7 +107,7 @@ def on_the_base(names: Sequence[str], tried: Outcome, base: Outcome) -> str:
 def fails_on_the_base(names: Sequence[str], tried: Outcome) -> bool:
     """Whether a new test shows what the change mends."""
     unloaded = tuple(filter(is_file, tried.names("failed")))
-    return any(name in tried.names("failed") or name.startswith(unloaded) for name in names)
+    return tried.timed_out or any(name in tried.names("failed") or name.startswith(unloaded) for name in names)
 
 
 def is_file(name: str) -> bool:

@@ -9,7 +9,7 @@ from sqlalchemy import delete, select
 
 from runners.config.settings import Coders
 from runners.errors import Problem
-from runners.evidence import trials
+from runners.evidence import running, trials
 from runners.evidence.ladder import climb, try_tests
 from runners.evidence.lines import meter
 from runners.evidence.report import TESTED
@@ -151,6 +151,14 @@ async def test_a_fix_excuses_old_failures_once_it_mends_a_test(lab):
     base = APP | {"app.py": APP["app.py"].replace("* 2", "* 3")}
     report = await lab.climb(base, APP, is_fix=True, checks=ONLY_TESTS)
     assert (report.badge, report.is_green) == ("Tested (1 already failing on the base)", True), report.full()
+
+
+async def test_a_new_test_that_hangs_on_the_base_does_not_hold_the_verdict_back(lab, monkeypatch):
+    monkeypatch.setattr(running, "GRACE_SECONDS", 0)
+    base = APP | {"wait.py": "import time\ndef wait():\n    time.sleep(3600)\n"}
+    change = {"wait.py": "def wait():\n    pass\n", "test_wait.py": "import wait\ndef test_wait():\n    wait.wait()\n"}
+    report = await lab.climb(base, change, checks=ONLY_TESTS)
+    assert report.is_green and "1 new test. The run on the base did not finish in time." in report.notes, report.full()
 
 
 async def test_chosen_tests_run_alone(lab):
