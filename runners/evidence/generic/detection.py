@@ -12,7 +12,7 @@ from runners.evidence import shell
 from runners.evidence.generic import nesting, settings, toolchains, versions
 from runners.evidence.profile import Plan, Step
 from runners.evidence.report import INSTALLED, LINTED, TESTED
-from runners.repos.files import Delta, Files
+from runners.repos.files import Delta
 from runners.sandbox.engine import WORKSPACE
 from runners.wording import some
 from runners.workspace.toolchains import Toolchain
