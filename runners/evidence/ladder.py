@@ -46,7 +46,7 @@ async def climb(
         plan = replace(plan, steps=linters, why_no_step="prose needs none")
 
     gaps: list[Gap] = []
-    not_fetched = await _lfs_files(delta)
+    submodules = _not_fetched("submodules", delta.new.items.submodules)
     if steps := [step for step in plan.steps if step.level <= up_to]:
         report.notes += plan.notes
         try:
@@ -61,7 +61,7 @@ async def climb(
             _cover_what_has_no_parser(verdicts[0], running)
             gaps = await profile.gaps(steps, delta, running.tests_run)
             verdicts += [gap.verdict() for gap in gaps if gap.ends_the_badge]
-            not_fetched += environment.submodules.not_fetched()
+            submodules = environment.submodules.not_fetched()
             verdicts += await _note_the_changed_lines(report, running)
             report.tests = running.tests
             report.notes += _setup_failures(running)
@@ -69,7 +69,7 @@ async def climb(
 
     _conclude(report, sorted(verdicts, key=lambda verdict: verdict.level))
     report.not_checked += [str(gap) for gap in gaps if not gap.ends_the_badge]
-    report.not_checked += not_fetched
+    report.not_checked += submodules + _not_fetched("Git LFS files", await delta.new.lfs_pointers())
     return await heavy.run(_fit_to_show, report, context.masker)
 
 
@@ -156,9 +156,8 @@ def _conclude(report: Report, verdicts: Sequence[Verdict]) -> None:
         report.notes.append(f"To reach {BADGES[reach]}: {'; '.join(dict.fromkeys(lifts))}.")
 
 
-async def _lfs_files(delta: Delta) -> list[str]:
-    paths = await delta.new.lfs_pointers()
-    return [f"Git LFS files, which were not fetched ({some(paths, 3)})"] if paths else []
+def _not_fetched(kind: str, paths: Sequence[str]) -> list[str]:
+    return [f"{kind}, which were not fetched ({some(paths, 3)})"] if paths else []
 
 
 def _fit_to_show(report: Report, masker: Masker) -> Report:
