@@ -19,6 +19,8 @@ from tests.support.projects import NOTES
 pytestmark = pytest.mark.docker
 IMAGE = f"aval-test-pool-{secrets.token_hex(4)}"
 ORIGIN_TOKEN, SHOP_KEY = "origin-token-value", "3f2b8c1e-77aa-4c1d-9e55-0123456789ab"
+# The last script of a checkout has written its attributes, and has ended.
+IS_PREPARED = "grep -q '^. -filter' /workspace/.git/info/attributes && ! pgrep -x 'bash|git'"
 IS_CLEAN = """
 ! ls /tmp/left ~/left /var/aval/left /dev/shm/left .git/left ~/.local/bin/git 2>&1 | grep -v 'No such file' &&
 ! grep -qs '^sleep' /proc/[0-9]*/comm && echo clean
@@ -84,7 +86,7 @@ async def idle_after(engine, bot, moment):
         newer = [each for each in containers(engine, bot) if datetime.fromisoformat(each.attrs["Created"]) > moment]
         [(idle,)] = bot.rows("select idle from heartbeats where worker not like 'delivers:%'")
         ready = newer and newer[0].status == "running" and json.loads(idle)
-        return ready and newer[0].exec_run("test -e /workspace/.git/index").exit_code == 0 and newer[0]
+        return ready and newer[0].exec_run(["sh", "-c", IS_PREPARED]).exit_code == 0 and newer[0]
 
     return await eventually(look)
 
