@@ -8,9 +8,9 @@ from runners.coding.odoo_prompts import odoo_briefing
 from runners.coding.paths import refused_in_words
 from runners.config.settings import Project
 from runners.evidence.odoo.modules import is_odoo
-from runners.evidence.planning import profile_of
+from runners.evidence.planning import planned
 from runners.evidence.profile import NAMES, Step
-from runners.repos.files import Delta, Files
+from runners.repos.files import Files
 from runners.repos.mirror import SUBMODULE, Mirror
 from runners.teams.masking import Masker, is_code
 from runners.wording import sendable
@@ -62,8 +62,7 @@ async def briefing(
 
 async def terms(under_test: TreeUnderTest, branch: str) -> str:
     """What the change is made on, what will judge it, and what it may not touch."""
-    delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
-    plan = await profile_of(under_test, delta.old.items).plan(under_test.project, delta)
+    _, plan = await planned(under_test)
     lines = [f"The base branch is {branch}."]
     if plan.steps:
         lines.append("These judge the change, and run_checks runs them (one without backticks is Aval's own):")

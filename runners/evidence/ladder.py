@@ -10,7 +10,7 @@ from runners.evidence import reading
 from runners.evidence.generic import prose
 from runners.evidence.odoo.profile import OdooPlan
 from runners.evidence.odoo.trials import OdooTrials
-from runners.evidence.planning import profile_of
+from runners.evidence.planning import planned, profile_of
 from runners.evidence.profile import NAMES, Gap, Plan, Verdict
 from runners.evidence.report import BADGES, INSTALLED, LINTED, TESTED, Report
 from runners.evidence.running import Running
@@ -77,8 +77,7 @@ async def try_tests(
     context: CheckContext, under_test: TreeUnderTest, chosen: Sequence[str], report_progress: Progress = quietly
 ) -> Report:
     """Runs the chosen tests alone, which earns no level."""
-    delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
-    plan = await profile_of(under_test, delta.old.items).plan(under_test.project, delta)
+    delta, plan = await planned(under_test)
     environment = await ProjectEnvironment.resolve(context, under_test, delta, plan)
     steps = [step for step in plan.steps if step.level == TESTED]
     running = Running(_trials(environment, plan, report_progress, TESTED), steps)

@@ -23,7 +23,7 @@ async def environment_for(
 ) -> ProjectEnvironment:
     """The environment of a coder's containers, whose image has git."""
     image = under_test.project.image or (tool and tool.image) or ""  # for the coder alone: checks need no agent
-    delta, plan = await _planned(under_test)
+    delta, plan = await planned(under_test)
     environment = await ProjectEnvironment.resolve(context, under_test, delta, plan, image)
     # Odoo's official image has no git.
     if plan.image and image and not await context.sandbox.has_git(environment):
@@ -32,6 +32,6 @@ async def environment_for(
 
 
 @alru_cache(maxsize=8, key=lambda it: (it.mirror.folder, it.base, it.tree, repr(it.project)))
-async def _planned(under_test: TreeUnderTest) -> tuple[Delta, Plan]:
+async def planned(under_test: TreeUnderTest) -> tuple[Delta, Plan]:
     delta = await Delta.between(under_test.mirror, under_test.base, under_test.tree)
     return delta, await profile_of(under_test, delta.old.items).plan(under_test.project, delta)

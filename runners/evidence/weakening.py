@@ -106,8 +106,9 @@ def on_the_base(names: Sequence[str], tried: Outcome, base: Outcome) -> str:
 
 def fails_on_the_base(names: Sequence[str], tried: Outcome) -> bool:
     """Whether a new test shows what the change mends."""
-    unloaded = tuple(filter(is_file, tried.names("failed")))
-    return tried.timed_out or any(name in tried.names("failed") or name.startswith(unloaded) for name in names)
+    failed = set(tried.names("failed"))
+    unloaded = tuple(filter(is_file, failed))
+    return tried.timed_out or any(name in failed or name.startswith(unloaded) for name in names)
 
 
 def is_file(name: str) -> bool:

@@ -8,7 +8,8 @@ from pathspec import GitIgnoreSpec
 
 from runners.evidence.generic import links
 from runners.evidence.generic.detection import DEPENDENCY_FILES
-from runners.evidence.generic.parsing import FIXTURES, SOURCE
+from runners.evidence.generic.nesting import FIXTURES
+from runners.evidence.generic.parsing import SOURCE
 from runners.evidence.generic.prose import is_only_prose
 from runners.evidence.generic.references import Modules, references
 from runners.evidence.grammars import is_javascript, is_python, suffix_of

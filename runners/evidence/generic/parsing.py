@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from runners.evidence.generic.detection import DEPENDENCY_FILES
+from runners.evidence.generic.nesting import FIXTURES
 from runners.evidence.generic.parsers import Invalid, Parser, Unsure, parser_for
 from runners.evidence.generic.prose import is_only_prose, is_prose
 from runners.evidence.grammars import GRAMMARS, suffix_of
@@ -24,7 +25,6 @@ SOURCE = {*GRAMMARS, ".sh", ".bash"} | set(
         .pl .pm .proto .ps1 .pyx .r .sass .scala .scss .sol .sql .svelte .swift .tf .vb .vue .zig .zsh""",
     )
 )
-FIXTURES = re.compile(r"(^|/)(_*fixtures?_*|test_?data|tests?/(.*/)?(data|cases|invalid|samples))/")
 TEMPLATE_FOLDER = re.compile(r"(^|/)templates?/|\{\{")
 PLACEHOLDER = re.compile(rb"\{\{|\{%|<%")
 OWN_TEMPLATE_LINE = re.compile(rb"^\s*(\{\{.*\}\}|\{%.*%\}|<%.*%>)\s*$", re.MULTILINE)
