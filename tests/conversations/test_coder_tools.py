@@ -4,7 +4,7 @@ import re
 
 from tests.support.memory_sandbox import Answer
 from tests.support.model import call, propose, say
-from tests.support.projects import FIXED, NOTES, PROJECT, provide_for_calc
+from tests.support.projects import FIXED, NOTES, PROJECT, PYTEST, provide_for_calc
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "QUJD" * 16 + "\n" + "REVG" * 16 + "\n-----END PRIVATE KEY-----\n"
 
@@ -16,6 +16,18 @@ async def test_the_coder_is_told_its_terms_and_chosen_tests_earn_no_badge(bot):
     await thread.sees("Nothing.")
     assert all(each in thread.script.heard for each in ("The base branch is main.", "- test: ", "CI files"))
     assert thread.script.results[0].startswith("A partial run, with no badge.")
+
+
+async def test_the_coder_hears_once_of_lines_that_never_ran(bot):
+    provide_for_calc(bot.sandbox)
+    report = '<testsuite><testcase classname="test_calc" name="test_add"/></testsuite>'
+    bot.sandbox.on(PYTEST, Answer(report=report, hits={"calc.py": {1: True, 2: True, 3: True, 4: False}}))
+    repo = bot.repo(PROJECT | {"calc.py": FIXED})
+    write = call("write_file", path="calc.py", content=f"{FIXED}def half(a):\n    return a / 2\n")
+    thread = await bot.ask(f"/coder {repo.name} add half", write, propose(), propose())
+    shown = (await thread.card()).shown
+    assert thread.script.heard.count("never ran in a test: calc.py:4.") == 1
+    assert "Tested (1 of 2 changed lines never ran)" in shown and "🟢" not in shown
 
 
 async def test_a_range_is_read_with_the_numbers_that_its_lines_have_in_the_file(bot):

@@ -82,3 +82,13 @@ async def test_in_memory_a_command_that_was_not_provided_for_fails_the_test(lab)
         assert not (await workspace.bash("true")).ok
     with pytest.raises(AssertionError, match="did not provide for"):
         sandbox.assert_all_provided()
+
+
+async def test_a_configured_check_covers_source_that_has_no_parser(lab):
+    lab.use(sandbox=(sandbox := MemorySandbox()))
+    sandbox.allow("lint", "build")
+    sandbox.on("test", Answer("ok 1 a\n1..1\n"))
+    base, change = {"A.kt": "val a = 1\n"}, {"A.kt": "val a = 2\n"}
+    assert (await lab.climb(base, change)).badge == "Unverified"
+    report = await lab.climb(base, change, checks={"lint": "lint", "install": "build", "test": "test"})
+    assert report.badge == "Tested (changed lines not measured)", report.full()
