@@ -39,14 +39,12 @@ async def _open(repository: Repository, commits: Sequence[Changeset]) -> str:
     first = commits[0]
     if repository.is_elsewhere(first.snapshot):
         raise Problem(f"The branch is in `{first.snapshot.repo}`, which is no longer this project's `repo`.")
-    if not (token := repository.origin.token):
-        raise Problem("That needs a token for the host's API.", "Set the project's `token_env` in aval.toml.")
-    forge = await forge_address.locate(repository.project, token)
     assert first.branch
-    base, _ = await repository.origin.base()
     title = first.commit_message.strip().splitlines()[0]
     earlier = [_fenced(changeset.summary) for changeset in commits[:-1]]
-    return await forge.open_pull_request(token, first.branch, base, title, "\n\n".join([*earlier, _body(commits[-1])]))
+    async with forge_address.connect(repository.project, repository.origin.token) as forge:
+        base, _ = await repository.origin.base()
+        return await forge.open_pull_request(first.branch, base, title, "\n\n".join([*earlier, _body(commits[-1])]))
 
 
 def _body(changeset: Changeset) -> str:

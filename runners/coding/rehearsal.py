@@ -60,8 +60,9 @@ async def _pull_request(origin: Origin, project: Project, base: str, asks_github
     if not base:
         return Line("Pull requests cannot be tried while the repository is empty.", False)
     forge = await forge_address.locate(project, origin.token)
-    if (asks_github or forge.kind != "github") and await forge.confirms_right_to_open(origin.token):
-        return Line(f"the token may open pull requests, at {forge.api_url}")
+    async with forge.connect(origin.token) as api:
+        if (asks_github or forge.kind != "github") and await api.confirms_right_to_open():
+            return Line(f"the token may open pull requests, at {forge.api_url}")
     return Line(
         f"The token reads pull requests at {forge.api_url}. Only a real one shows that it may open them.", False
     )

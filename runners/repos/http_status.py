@@ -22,10 +22,14 @@ def session(authorization: str | None, seconds: float) -> aiohttp.ClientSession:
     )
 
 
+def is_limited(status: int, headers: Mapping[str, str]) -> bool:
+    says_so = "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
+    return status == HTTPStatus.TOO_MANY_REQUESTS or (status == HTTPStatus.FORBIDDEN and says_so)
+
+
 def meaning(status: int, headers: Mapping[str, str], needed: str, address_key: str) -> Problem | None:
     """`needed` says what sort of token would do, and `address_key` is the setting that gave the address."""
-    is_limited = "Retry-After" in headers or headers.get("X-RateLimit-Remaining") == "0"
-    if status == HTTPStatus.TOO_MANY_REQUESTS or (status == HTTPStatus.FORBIDDEN and is_limited):
+    if is_limited(status, headers):
         return Problem("The host is limiting Aval's requests.", "Try again in a few minutes.")
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return Problem("The host is in trouble.", "Try again later.")

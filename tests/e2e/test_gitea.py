@@ -7,7 +7,7 @@ import pytest
 from runners.coding.rehearsal import rehearse
 from runners.config.settings import Git, Project
 from runners.errors import Problem
-from runners.repos.forge_address import locate
+from runners.repos.forge_address import connect
 from runners.repos.origin import Origin
 from tests.support.bot import world
 from tests.support.gitea import EMAIL, USER, running_gitea
@@ -101,9 +101,9 @@ async def test_a_rehearsal_tells_a_token_that_may_write_from_one_that_only_reads
     await reader.base()
     with pytest.raises(Problem, match=r"`token_env`.*may write"):
         await rehearse(reader, base, project, Git())
-    forge = await locate(project, reader.token)
-    with pytest.raises(Problem, match=r"`token_env`.*write:repository"):
-        await forge.confirms_right_to_open(reader.token)
+    async with connect(project, reader.token) as forge:
+        with pytest.raises(Problem, match=r"`token_env`.*write:repository"):
+            await forge.confirms_right_to_open()
     assert list(gitea.branches("rehearsed")) == ["trunk"]
     assert await gitea.api("GET", f"/repos/{USER}/rehearsed/pulls") == []
 

@@ -81,7 +81,7 @@ async def site(company, origins):
     """Stands for a git host, a forge, Odoo and an MCP server."""
 
     async def pull_requests(_):
-        return web.json_response([{"state": "open", "html_url": "https://forge.test/1"}])
+        return web.json_response([])
 
     async def version(_):
         return web.json_response({"result": {"server_version": "19.0"}})
@@ -126,7 +126,8 @@ async def reach(whom, folder):
         case "git":
             return (await Origin(ExtraRepo(repo="https://git.test/git/web.git"), folder / "mirror", {}).base())[0]
         case "forge":
-            return await Forge("github", "https://forge.test", "a/b").open_pull_request("token", "x", "main", "", "")
+            async with Forge("github", "https://forge.test", "a/b").connect("token") as forge:
+                return await forge.changed_since(None)
         case "odoo":
             async with api.connect(Live(url="https://odoo.test", database="a", login="a", api_key_env="A"), {}) as odoo:
                 return await odoo.version()
@@ -143,7 +144,7 @@ async def test_git_forges_odoo_and_mcp_servers_are_reached_through_it(company, t
     outbound.adopt(company.env(), company.ca_bundle, tmp_path)
     async with site(company, tmp_path):
         answers = [await reach(whom, tmp_path) for whom in ("git", "forge", "odoo", "mcp")]
-    assert answers == ["main", "https://forge.test/1", "19.0", "look_up"]
+    assert answers == ["main", [], "19.0", "look_up"]
 
 
 @pytest.mark.parametrize("whom", WHO_CONNECTS)

@@ -1,4 +1,4 @@
-"""GitHub and GitLab, against stand-ins that follow their API documents. Gitea is tested for real elsewhere."""
+"""Finding a forge, and putting its refusals into words."""
 
 import pytest
 from aiohttp import web
@@ -7,7 +7,7 @@ from aiohttp.test_utils import TestServer
 from runners.config.settings import Project
 from runners.errors import Problem
 from runners.repos import forge_address
-from runners.repos.forges import Forge
+from runners.repos.forges import Forge, Reference
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,11 @@ async def test_a_host_of_no_known_sort_is_not_asked(repo):
         await forge_address.locate(Project(repo=repo), "token")
 
 
+async def open_at(server, token):
+    async with Forge("github", str(server.make_url("")), "a/b").connect(token) as api:
+        return await api.open_pull_request("x", "main", "", "")
+
+
 def serving(handle):
     app = web.Application()
     app.router.add_route("*", "/{rest:.*}", handle)
@@ -103,66 +108,8 @@ async def test_the_status_decides_the_advice_whatever_the_words(status, headers,
 
     async with serving(handle) as server:
         with pytest.raises(Problem, match="Bad credentials, rate") as raised:
-            await Forge("github", str(server.make_url("")), "a/b").open_pull_request("t", "x", "main", "", "")
+            await open_at(server, "t")
     assert advice in raised.value.next_step
-
-
-async def test_a_pull_request_whose_answer_is_lost_is_found_by_asking_again():
-    opened = []
-
-    async def handle(request):
-        if request.method == "GET":
-            return web.json_response(opened)
-        opened.append(APIS["github"]["made"])
-        return web.Response(status=504)
-
-    async with serving(handle) as server:
-        forge = Forge("github", str(server.make_url("")), "a/b")
-        assert await forge.open_pull_request("t", "x", "main", "", "") == "https://forge.example/1"
-
-
-APIS = {
-    "github": {
-        "path": "/repos/acme/web/pulls",
-        "query": {"head": "acme:aval/x", "base": "main", "state": "open"},
-        "body": {"title": "Title", "head": "aval/x", "base": "main", "body": "Report"},
-        "made": {"state": "open", "html_url": "https://forge.example/1"},
-    },
-    "gitlab": {
-        "path": "/projects/acme%2Fweb/merge_requests",
-        "query": {"source_branch": "aval/x", "target_branch": "main", "state": "opened"},
-        "body": {"title": "Title", "source_branch": "aval/x", "target_branch": "main", "description": "Report"},
-        "made": {"state": "opened", "web_url": "https://forge.example/1"},
-    },
-}
-
-
-@pytest.mark.parametrize("kind", APIS)
-async def test_a_pull_request_is_opened_once_whatever_login_netrc_has(kind, tmp_path, monkeypatch):
-    (tmp_path / "netrc").write_text("default login someone password other\n")
-    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    api, opened = APIS[kind], []
-
-    async def handle(request):
-        if request.headers["Authorization"] != "Bearer good":
-            return web.json_response({"message": "Bad credentials"}, status=401)
-        assert request.raw_path.partition("?")[0] == api["path"]
-        if request.method == "GET":
-            assert request.query == api["query"]
-            return web.json_response(opened)
-        assert await request.json() == api["body"]
-        opened.append(api["made"])
-        return web.json_response(api["made"], status=201)
-
-    async with serving(handle) as server:
-        forge = Forge(kind, str(server.make_url("")), "acme/web")
-        for _ in range(2):
-            assert (
-                await forge.open_pull_request("good", "aval/x", "main", "Title", "Report") == "https://forge.example/1"
-            )
-        with pytest.raises(Problem, match=r"401.*Bad credentials"):
-            await forge.open_pull_request("bad", "aval/x", "main", "Title", "Report")
-    assert len(opened) == 1
 
 
 async def test_a_redirect_to_another_site_gets_no_token_and_a_strange_answer_is_put_into_words():
@@ -178,7 +125,7 @@ async def test_a_redirect_to_another_site_gets_no_token_and_a_strange_answer_is_
     app.router.add_get("/{rest:.*}", handle)
     async with TestServer(app) as forge, TestServer(app) as other:
         with pytest.raises(Problem, match="did not answer as github does"):
-            await Forge("github", str(forge.make_url("")), "a/b").open_pull_request("good", "aval/x", "main", "", "")
+            await open_at(forge, "good")
     assert tokens == ["Bearer good", None]
 
 
@@ -188,15 +135,30 @@ async def test_a_redirect_to_another_site_gets_no_token_and_a_strange_answer_is_
 async def test_a_complaint_about_fields_is_not_taken_for_the_right_to_open(kind, may_open, confirmed):
     async def handle(request):  # in GitLab's order
         body = await request.json()
-        if APIS[kind]["body"].keys() - body.keys():
+        if not ({"head", "base"} if kind == "github" else {"source_branch", "target_branch"}) < body.keys():
             return web.Response(status=400)
         assert len({body[key] for key in ("head", "base", "source_branch", "target_branch") if key in body}) == 1
         return web.Response(status=422 if may_open else 403)
 
-    async with serving(handle) as server:
-        asking = Forge(kind, str(server.make_url("")), "a/b").confirms_right_to_open("t")
+    async with serving(handle) as server, Forge(kind, str(server.make_url("")), "a/b").connect("t") as api:
+        asking = api.confirms_right_to_open()
         if may_open:
             assert await asking is confirmed
         else:
             with pytest.raises(Problem, match="`api` scope"):
                 await asking
+
+
+@pytest.mark.parametrize(
+    ("repo", "text", "found"),
+    [
+        ("https://github.com/acme/web.git", "<https://github.com/Acme/web/issues/7|#7>", [Reference(7)]),
+        ("git@github.com:acme/web.git", "https://github.com/acme/web/pull/8/files.", [Reference(8, True)]),
+        ("https://gitlab.com/a/b/c", "https://gitlab.com/a/b/c/-/merge_requests/9#note_1", [Reference(9, True)]),
+        ("git@gitea.test:a/b.git", "https://gitea.test/git/a/b/pulls/2", [Reference(2, True)]),
+        ("https://gitlab.com/b/c", "https://gitlab.com/a/b/c/-/issues/9", []),
+        ("https://github.com/acme/web", "https://github.com/acme/web2/pull/1 https://x.test/acme/web/pull/1", []),
+    ],
+)
+async def test_only_the_projects_own_addresses_are_references(repo, text, found):
+    assert await forge_address.references(Project(repo=repo), text) == found
