@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.errors import SlackApiError
 
-from handlers import menus, requests
+from handlers import branch_field, menus, requests
 from handlers.cards import blocks as b
 from handlers.cards.markdown import markdown
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click, on_submit
 from handlers.requests import Place, Ready, Request
 from runners import readiness
+from runners.coding.repository import origin_of
 from runners.errors import Problem
 from runners.presence import heard_since
 from runners.teams import budgets
@@ -42,6 +43,10 @@ class Form:
     choice: str = ""
     """The key of a place, or the range of places that is open."""
     is_guessed: bool = False
+    branch: str = ""
+    """One that was typed before the form opened."""
+    branches: list[str] | None = None
+    """Those of the project. None until they were asked for, and empty if they could not be listed."""
 
     @property
     def place(self) -> Place | None:
@@ -58,6 +63,7 @@ async def open_for(chat: Chat, request: Request, person: Person, trigger_id: str
     form = await _form(chat, request, person, chosen)
     if not form.place:
         form = replace(form, choice=(form.first or form.places)[0].key, is_guessed=True)
+    form = replace(form, branch=requests.branch_in(request.text, form.places))
     opened = await chat.client.views_open(trigger_id=trigger_id, view=_view(form, CHECKING))
     chat.later(_show_readiness(chat, opened["view"], form))
 
@@ -87,9 +93,16 @@ async def _submit(submit: Interaction) -> None:
         question = f"⚠️ {requests.say_mentioned(mentioned, form.places)} Choose the {requests.NOUNS[place.kind]} above."
         submit.next_view = _view(Form(replace(request, text=mode), form.places, [*first, place]), question)
         return
+    ready = Ready(chat.settings, request, place, mode, _branch_of(submit, place))
     async with chat.db.write() as session:
         if await inbox.claim(session, submit.body["view"]["id"]):
-            await Ready(chat.settings, request, place, mode).commit(session)
+            await ready.commit(session)
+
+
+def _branch_of(submit: Interaction, place: Place) -> str:
+    field = branch_field.block_id(place.key)
+    entered = submit.entered(field).strip() if field in submit.body["view"]["state"]["values"] else ""
+    return entered and requests.checked_branch(entered)
 
 
 def _request_of(interaction: Interaction) -> Request:
@@ -109,12 +122,21 @@ async def _show_readiness(chat: Chat, shown: Json, form: Form) -> None:
         status = f"🟢 **Ready.** {await _readiness(chat, place)}"
     except Problem as problem:
         status = f"🔴 **Not ready.** {chat.services.masker.mask(str(problem))}"
+    if place.kind == Kind.CODER:
+        form = replace(form, branches=await _branches(chat, place))
     async with chat.db.read() as session:
         latest = await threads.latest_about(session, place.team, place.kind, place.name)
     is_closed = latest and latest.is_direct and latest.started_by != form.request.user
     link = chat.link_to(latest) if latest and not is_closed else None
     with contextlib.suppress(SlackApiError):  # it was closed, or another place was chosen since
         await chat.client.views_update(view_id=shown["id"], hash=shown["hash"], view=_view(form, status, link))
+
+
+async def _branches(chat: Chat, place: Place) -> list[str]:
+    try:
+        return await origin_of(chat.services, place.team, place.name).offered_branches() if chat.is_worker else []
+    except Problem:  # the status says why
+        return []
 
 
 async def _readiness(chat: Chat, place: Place) -> str:
@@ -146,10 +168,12 @@ def _view(form: Form, status: str, latest: str | None = None) -> Json:
     )
     modes = b.select("value", "Choose", [b.option(MODE_LABELS[each], each) for each in requests.MODES[kind]], mode)
     noun = requests.NOUNS[kind].capitalize()
+    has_branch = form.branch or form.branches is not None
     blocks = [
         {"type": "input", "block_id": menu, "label": b.plain(noun), "element": choices, "dispatch_action": True},
         markdown(status, 2500),
         *([b.context(f"<{latest}|Latest conversation>")] if latest else []),
+        *([branch_field.block(form.choice, form.branches or [], form.branch)] if has_branch else []),
         {"type": "input", "block_id": "mode", "label": b.plain("Mode"), "element": modes},
         b.text_box("request", "Request", placeholder="What do you want done?"),
     ]

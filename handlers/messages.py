@@ -193,6 +193,8 @@ def _starts_another(chat: Chat, thread: Thread, kind: str | None, rest: str) -> 
     if kind != thread.kind:
         return kind is not None
     team = chat.settings.team(thread.team)
+    if kind == Kind.CODER and requests.is_for_another_thread(team, thread, rest):
+        return True
     known = server_lists.names_of(team)
     own = {name.lower() for name in (thread.target, *thread.servers)}
     own |= {group.lower() for group, members in team.groups.items() if set(members) <= set(thread.group or ())}

@@ -18,7 +18,7 @@ from runners.errors import Problem
 from runners.servers.decision import MODES as SERVER_MODES
 from runners.teams import access
 from runners.wording import counted, first_few
-from storage.models import Draft, Input, Json, Kind, Person, new_id
+from storage.models import Draft, Input, Json, Kind, Person, Thread, new_id
 
 MODES = {Kind.CODER: ("generate", "modify", "fix"), Kind.OPS: SERVER_MODES}
 DEFAULT_MODES = {Kind.CODER: "modify", Kind.OPS: "plan"}
@@ -30,6 +30,7 @@ MAX_CHARACTERS = 20_000
 SEVERAL = Target()
 """A group or a list has no settings of its own, and is no channel's default."""
 WORD = re.compile(r"\w[\w.-]*")
+BRANCH = re.compile(r"[^\s`~^:?*\[\\]{1,250}")
 BEFORE_NUMBER = re.compile(r"(?<=[a-z])[ _-](?=\d)")
 PATHS = {
     Kind.CODER: re.compile(r"(?<![\w:/.@-])/?([\w.-]+/)*[\w-]+\.[a-z]{1,5}\b(?![./-]\w)"),  # src/api/app.py
@@ -75,6 +76,7 @@ class Ready:
     request: Request
     place: Place
     mode: str
+    branch: str = ""
 
     async def commit(self, session: AsyncSession) -> None:
         request = self.request
@@ -83,6 +85,7 @@ class Ready:
             kind=self.place.kind,
             target=self.place.name,
             group=self.place.group,
+            base_branch=self.branch or None,
             mode=self.mode,
             channel=request.channel,
             ts=request.thread_ts,
@@ -123,7 +126,8 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str = "
     if place.typed:
         rest = request.text.removeprefix(place.typed).lstrip(",:").strip()
     is_named = _is_named(place, word)
-    mode, text = split_mode(place.kind, rest if is_named else request.text)
+    branch = branch_in(request.text, [place] if is_named else places) if place.kind == Kind.CODER else ""
+    mode, text = split_mode(place.kind, rest if is_named or branch else request.text)
     if not is_named and _looks_like_a_place(word, rest, places):  # it may have been a real word, so it stays in
         mode, _ = split_mode(place.kind, rest)
     if not text and not request.context and not request.attachments:
@@ -134,7 +138,7 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str = "
         draft = new_id()
         button = b.button("Write the request", "compose", f"{draft} {place.key}", "primary")
         return Held(replace(request, kind=place.kind), draft, say(message, *b.actions(button)))
-    return Ready(chat.settings, replace(request, text=text or "See above."), place, mode)
+    return Ready(chat.settings, replace(request, text=text or "See above."), place, mode, branch)
 
 
 async def _choose(chat: Chat, request: Request, person: Person, places: list[Place], chosen: str) -> Place | Held:
@@ -149,7 +153,7 @@ async def _choose(chat: Chat, request: Request, person: Person, places: list[Pla
     mentioned = [] if named else await mentioned_in(chat, request, person)
     cause = ""
     if not named and _looks_like_a_place(word, rest, places):
-        cause = f"There is no {_noun(places)} named `{request.text.split()[0][:60]}`."
+        cause = f"There is no {_noun(places)} named `{request.text.split()[0].partition('@')[0][:60]}`."
     elif any(name != likely[0].name for name in mentioned):
         cause = say_mentioned(mentioned, places)
     if len(likely) == 1 and not cause and not chosen:
@@ -159,7 +163,31 @@ async def _choose(chat: Chat, request: Request, person: Person, places: list[Pla
 
 
 def _is_named(place: Place, first_word: str) -> bool:
-    return bool(place.typed) or place.name.lower() == first_word
+    name = first_word.partition("@")[0] if place.kind == Kind.CODER else first_word
+    return bool(place.typed) or place.name.lower() == name
+
+
+def branch_in(text: str, places: list[Place]) -> str:
+    """As in `web@release-2`, also where the project's name is misspelt. A mail address names none."""
+    word, _ = _first_word(text)
+    is_named = "@" in word and any(_is_named(place, word) for place in places)
+    if not is_named and not _is_near_a_project(word, places):
+        return ""
+    return checked_branch(text.split(maxsplit=1)[0].rstrip(":,").partition("@")[2])
+
+
+def _is_near_a_project(word: str, places: list[Place]) -> bool:
+    """Whether it has a branch after a misspelt project. Working on another branch is worse than asking."""
+    name, _, branch = word.partition("@")
+    projects = [place.name.lower() for place in places if place.kind == Kind.CODER]
+    return bool(BRANCH.fullmatch(branch) and difflib.get_close_matches(name, projects))
+
+
+def checked_branch(name: str) -> str:
+    """Only the worker can tell whether there is one."""
+    if not BRANCH.fullmatch(name):
+        raise Problem("That is not a branch's name.", "Write it as in `web@release-2`, in up to 250 characters.")
+    return name
 
 
 async def defaults_among(chat: Chat, places: list[Place], channel: str) -> list[Place]:
@@ -237,8 +265,9 @@ async def places_for(chat: Chat, request: Request, person: Person) -> list[Place
             except Problem as problem:
                 refusals.setdefault(group.lower(), problem)
     word, _ = _first_word(request.text)
-    if word in refusals and not any(place.name.lower() == word for place in places):
-        raise refusals[word]
+    name = word.partition("@")[0] if Kind.CODER in kinds else word
+    if name in refusals and not any(place.name.lower() == name for place in places):
+        raise refusals[name]
     if not places:
         has_none = Problem(f"This team has no {NOUNS[kinds[0]]} yet.", "Ask an owner to add one to aval.toml.")
         raise next(iter(refusals.values()), has_none)
@@ -283,6 +312,13 @@ def _require_all(team: Team, person: Person, servers: list[str]) -> None:
             raise access.Denied(f"`{name}` is not open to you. {denied.cause}", denied.next_step) from None
 
 
+def is_for_another_thread(team: Team, thread: Thread, text: str) -> bool:
+    """Whether what follows `@Aval coder` in a coder's thread names another base than the thread's."""
+    name, _, branch = "".join(text.split()[:1]).rstrip(":,").partition("@")
+    is_project = any(project.lower() == name.lower() for project in team.projects)
+    return is_project and bool(branch) and (name.lower(), branch) != (thread.target.lower(), thread.base_branch)
+
+
 def check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise Problem(f"That is longer than {MAX_CHARACTERS:,} characters.", "Attach the long part as a file.")
@@ -310,6 +346,8 @@ def _looks_like_a_place(word: str, rest: str, places: list[Place]) -> bool:
     modes = {mode for place in places for mode in MODES[place.kind]}
     if word in modes or word.replace("’", "'") in LEAD_INS:
         return False
+    if _is_near_a_project(word, places):
+        return True
     servers = [place.name.lower() for place in places if place.kind == Kind.OPS]
     return _first_word(rest)[0] in modes or bool(difflib.get_close_matches(word, servers, cutoff=0.75))
 

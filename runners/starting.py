@@ -22,6 +22,8 @@ class NewThread:
     """The Slack thread to post in. Without one, the first card opens its own."""
     group: list[str] | None = None
     """The servers that the target stands for, unless it is one server's name."""
+    base_branch: str | None = None
+    """In place of the project's own."""
     id: str = field(default_factory=new_id)
     workflow_id: str | None = None
     """Of a workflow that begins with this thread."""
@@ -35,6 +37,7 @@ async def start(session: AsyncSession, settings: Settings, new: NewThread, reque
         kind=new.kind,
         target=new.target,
         group=new.group,
+        base_branch=new.base_branch,
         mode=new.mode,
         request=request.text,
         started_by=request.author,

@@ -11,7 +11,7 @@ from runners.servers.decision import MODES
 from runners.teams import budgets
 from runners.wording import counted
 from storage import commands, entries, runs
-from storage.models import LIVE, Command, CommandState, Json, Kind, Run, RunOutcome, RunState
+from storage.models import LIVE, Command, CommandState, Json, Kind, Run, RunOutcome, RunState, Thread
 
 ROOM = 9000
 HEADINGS: dict[str, str] = {
@@ -41,7 +41,7 @@ async def first_message(context: CardContext) -> Drawn:
     if logged := await entries.runs_with_any(context.session, thread.id):
         controls.append(b.button("Run log", "run_log", logged[-1].id))
     blocks = [
-        b.section(f"{who} on `{thread.target}` · {thread.mode.capitalize()} · for {b.mention(thread.started_by)}"),
+        b.section(f"{who} on `{_place(thread)}` · {thread.mode.capitalize()} · for {b.mention(thread.started_by)}"),
         b.quote(b.cut(context.masker.mask(thread.request), 1500)),
         markdown(await status_of(context.session, thread, run), 1500),
         *b.footer(b.spending(await runs.usage(context.session, thread.id)), await _month(context, run)),
@@ -98,6 +98,10 @@ async def warning(context: CardContext) -> Drawn:
     admins = await context.admins(but=run.requested_by)
     text = " ".join([context.card.details["text"], b.mention(run.requested_by), *admins])
     return Drawn(text, [b.section(text)])
+
+
+def _place(thread: Thread) -> str:
+    return f"{thread.target}@{b.escape(thread.base_branch)}" if thread.base_branch else thread.target
 
 
 async def _month(context: CardContext, run: Run) -> str:

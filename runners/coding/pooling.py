@@ -43,7 +43,7 @@ async def workspace_for(
     """A container in which no task has run, with the tree under test and its services."""
     environment = await environment_for(active.services.check_context, under_test, tool)
     assert active.thread.pool
-    purpose = active.thread.pool, under_test.name, environment.key
+    purpose = active.thread.pool, under_test.name, f"{environment.key} {under_test.branch}"
     is_worth_another = False
     try:
         async with AsyncExitStack() as stack:

@@ -60,9 +60,9 @@ class Captured:
         await snapshots.add(session, self.snapshot, self.contents)
 
 
-def origin_of(services: Services, team: str, project: str) -> Origin:
+def origin_of(services: Services, team: str, project: str, branch: str | None = None) -> Origin:
     folder = services.settings.data_dir / "mirrors" / team / f"{project}.git"
-    return Origin(services.settings.project(team, project), folder, services.env)
+    return Origin(services.settings.project(team, project), folder, services.env, branch)
 
 
 class Repository:
@@ -70,7 +70,7 @@ class Repository:
         self._db, self._masker, self._thread_id = services.db, services.masker, thread.id
         self.project = services.settings.project(thread.team, thread.target)
         self.git_settings = services.settings.git_of(self.project)
-        self.origin = origin_of(services, thread.team, thread.target)
+        self.origin = origin_of(services, thread.team, thread.target, thread.base_branch)
         self.mirror = self.origin.mirror
         self._forks: dict[str, tuple[Files, bool]] = {}
         """The files at each fork point, and whether they make an Odoo project."""
@@ -128,7 +128,7 @@ class Repository:
             await asyncio.sleep(LOOK_AGAIN_SECONDS)
 
     async def read_base(self) -> tuple[str, str]:
-        """The project's branch and its commit. Takes up this thread's commits that only the origin knows of."""
+        """The base branch and its commit. Takes up this thread's commits that only the origin knows of."""
         branch, commit = await self.origin.base()
         await adoption.adopt(self._db, self.origin, self._thread_id, commit, self.git_settings)
         return branch, commit

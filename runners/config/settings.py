@@ -163,6 +163,7 @@ class Live(Section):
 
 
 class Project(Target, ExtraRepo):
+    branches: list[Text] = []
     profile: Literal["generic", "odoo"] | None = None
     odoo_version: Series | None = None
     odoo_module: ModuleName | None = None

@@ -14,9 +14,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-from runners.config.settings import ExtraRepo
+from runners.config.settings import ExtraRepo, Project
 from runners.errors import Problem
-from runners.repos import branches, git, http_status
+from runners.repos import bases, branches, git, http_status
 from runners.repos.mirror import Mirror, hash_of
 from runners.repos.upstream import TAGS, Upstream, without_login
 
@@ -29,6 +29,7 @@ REJECTED = re.compile(r"^!\t.*\t(\[(?:remote )?rejected\].*)$", re.MULTILINE)
 """Of the summaries that `git push --porcelain` documents, these two are a sure no. `[remote failure]` is not."""
 
 SET_BRANCH = "Set the project's `branch` in aval.toml."
+ASK_AGAIN = "Start a new request, with `project@branch`."
 CHECK_ACCESS = "Check that its host is up, the project's `repo` in aval.toml, and its `token_env` or SSH key."
 MEET_THE_RULES = (
     "If it wants a known author, a signature or another branch name, set `author_email`, `signing_key` or "
@@ -55,29 +56,45 @@ class PushUnknown(Exception):
 
 
 class Origin:
-    def __init__(self, source: ExtraRepo, mirror_folder: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, source: ExtraRepo, mirror_folder: Path, env: Mapping[str, str], asked: str | None = None
+    ) -> None:
+        """`asked` is a branch to take as the base, in place of the project's own."""
         self.source = source
+        self.asked = asked
+        self.usual_branch = source.branch
+        """The project's own. Unless it is configured, it is known only once the branches were listed."""
+        self._patterns = source.branches if isinstance(source, Project) else []
         self.mirror = Mirror(mirror_folder)
         self.token = env.get(source.token_env or "")
         self.branches: dict[str, str] = {}
         """Each branch's commit, as `base` last saw it."""
 
     async def base(self) -> tuple[str, str]:
-        """The project's branch and its commit, fetched. The commit is "" if the repository has none yet."""
-        listing = await self._list("HEAD", "refs/heads/*", "refs/tags/*")
-        self.branches = found = _branches_in(listing)
-        branch = self.source.branch or _default_branch(listing, found)
-        if re.search(r"[\ud800-\udfff]", branch):
-            raise Unreadable("The name of the repository's default branch is not in UTF-8.", SET_BRANCH)
-        if branch in found:
+        """The base branch and its commit, fetched. The commit is "" if the repository has none yet."""
+        listing, usual = await self._list_all()
+        found = self.branches
+        branch = self.asked or usual
+        if branch in found and bases.is_allowed(branch, usual, self._patterns):
             commit = await self._fetch(branch, found[branch])
-            Upstream(branch, without_login(self.source.repo), await self._fetch_tags(listing)).note_in(self.mirror)
+            Upstream(usual, without_login(self.source.repo), await self._fetch_tags(listing)).note_in(self.mirror)
             return branch, commit
+        if branch != usual:
+            raise self._not_to_be_had(branch, usual)
         if await self._has_only_proposals(found):
             Upstream(branch, without_login(self.source.repo)).note_in(self.mirror)
             return branch, ""
         some = git.quoted(", ".join(sorted(found)[:10]))
         raise Unreadable(f"The repository has no branch `{branch}`. It has: {some}.", SET_BRANCH)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether the configuration vouches for the base branch."""
+        return not self.asked or self.asked == self.usual_branch or bases.is_listed(self.asked, self._patterns)
+
+    async def offered_branches(self) -> list[str]:
+        _, usual = await self._list_all()
+        return bases.offered(self.branches, usual, self._patterns)
 
     async def tip(self, branch: str) -> str:
         """Where a branch is now, fetched; "" if there is no such branch."""
@@ -103,6 +120,23 @@ class Origin:
         ran = await self._remote(*PUSH, refs=[f"{commit}:refs/heads/{branch}"], timeout=PUSH_SECONDS)
         if ran.status:
             raise _rejection(ran) or PushUnknown(f"{git.quoted(ran.stderr)}.")
+
+    async def _list_all(self) -> tuple[str, str]:
+        """The listing, and the project's own branch."""
+        listing = await self._list("HEAD", "refs/heads/*", "refs/tags/*")
+        self.branches = _branches_in(listing)
+        self.usual_branch = self.source.branch or _default_branch(listing, self.branches)
+        if re.search(r"[\ud800-\udfff]", self.usual_branch):
+            raise Unreadable("The name of the repository's default branch is not in UTF-8.", SET_BRANCH)
+        return listing, self.usual_branch
+
+    def _not_to_be_had(self, branch: str, usual: str) -> Problem:
+        near = bases.near(branch, bases.offered(self.branches, usual, self._patterns))
+        if branch in self.branches:
+            cause = f"The project's `branches` do not include {git.quoted(branch)}. {near}"
+            return Problem(cause.strip(), f"{ASK_AGAIN} Or have an admin add it in aval.toml, and try again.")
+        cause = f"The repository has no branch {git.quoted(branch)}, or no longer. {near}"
+        return Unreadable(cause.strip(), f"{ASK_AGAIN} Or push that branch, and try again.")
 
     async def _has_only_proposals(self, found: Mapping[str, str]) -> bool:
         """Whether the repository would be empty without the branches that Aval began in it."""

@@ -45,6 +45,7 @@ async def behind_proxy(
     aliases: Collection[str],
     allowed: Sequence[str],
     mounts: Sequence[Mount] = (),
+    only_registries: bool = False,
 ) -> AsyncIterator[Container]:
     """As `Engine.container`, with the way out that `coders.network` gives. `allowed` adds to `coders.allow_hosts`."""
     if engine.limits.network == "none":
@@ -57,6 +58,7 @@ async def behind_proxy(
         await _addresses_of_the_host(engine, team),
         getproxies_environment(),
         PROXY_CA_FILE,
+        only_registries,
     )
     hostname = new_name()
     variables = _variables([hostname, *aliases])

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
 from urllib.parse import quote, unquote, urlsplit
 
@@ -76,19 +77,26 @@ def settings(
     docker_host: Sequence[Network],
     proxies: Mapping[str, str],
     ca_file: str,
+    only_registries: bool = False,
 ) -> str:
-    """`docker_host` are that machine's own addresses. `proxies` are the company's, as urllib gives them."""
+    """`docker_host` are that machine's own addresses. `proxies` are the company's, as urllib gives them.
+
+    With `only_registries`, what is `allowed` admits no other host. It only lets a registry have a private address.
+    """
     names = [host for host in allowed if NAME.fullmatch(host)]
     listed = [ip_network(host) for host in allowed if host not in names]
+    usual = hosts.REGISTRIES.split() if only_registries else hosts.USUAL
+    if only_registries:
+        names = [registry for registry in usual if any(fnmatchcase(registry, name) for name in names)]
     lines = [
         BASICS,
-        *_names("usual_name", hosts.USUAL),
+        *_names("usual_name", usual),
         *_names("listed_name", names),
-        *_addresses("listed_address dst -n", listed),
+        *_addresses("listed_address dst -n", [] if only_registries else listed),
         *_addresses("never_address dst", hosts.NEVER),
         *_addresses("unlisted_private_address dst", _without([*hosts.PRIVATE, *docker_host], listed)),
     ]
-    if is_restricted:
+    if is_restricted or only_registries:
         lines.append(ONLY_KNOWN_NAMES)
     if "http" in proxies or "https" in proxies:
         lines += [NO_IPV6_ADDRESSES, NO_UNRESOLVED_NAMES]

@@ -56,7 +56,12 @@ class _Collected(BaseModel):
 
 class ClonedWorkspace:
     def __init__(
-        self, container: Container, env: dict[str, str], submodules: Sequence[Submodule] = (), history: str = ""
+        self,
+        container: Container,
+        env: dict[str, str],
+        submodules: Sequence[Submodule] = (),
+        history: str = "",
+        branch: str = "",
     ) -> None:
         """`history` is the commit whose history it gets when there is no base."""
         self.container = container
@@ -70,7 +75,7 @@ class ClonedWorkspace:
         self._submodules = submodules
         self._history = history
         room = container.engine.limits.disk_mb * 2**20 // HISTORY_SHARE
-        self._clone = Clone(self.executor, WORKSPACE, GIT_DIR, room)
+        self._clone = Clone(self.executor, WORKSPACE, GIT_DIR, room, branch)
         self._inner_clones = [
             Clone(self.executor, f"{WORKSPACE}/{submodule.path}", f"{MODULES}/{number}", room // len(submodules))
             for number, submodule in enumerate(submodules)

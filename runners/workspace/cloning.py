@@ -76,11 +76,13 @@ git -C "$PARENT" --literal-pathspecs submodule --quiet init -- "$PWD" || true
 class Clone:
     """Its objects are in `store`, a git directory apart from the folder's own, with an index of its own."""
 
-    def __init__(self, executor: Executor, folder: str, store: str, max_history_bytes: int) -> None:
+    def __init__(self, executor: Executor, folder: str, store: str, max_history_bytes: int, branch: str = "") -> None:
+        """Without a `branch`, it is on the one that the mirror has noted."""
         self._executor = executor
         self._folder = folder
         self._store = store
         self._max_history_bytes = max_history_bytes
+        self._branch = branch
         self._history: History | None = None
         self._base = ""
         self._held: set[str] = set()
@@ -103,7 +105,8 @@ class Clone:
         boundary = self._history.boundary if self._history else []
         wanted = {base, tree, *tags.values()} - {""}
         upstream = Upstream.of(mirror)
-        env = {"TREE": tree, "BOUNDARY": "\n".join(boundary), "BRANCH": upstream.branch, "ADDRESS": upstream.address}
+        branch = self._branch or upstream.branch
+        env = {"TREE": tree, "BOUNDARY": "\n".join(boundary), "BRANCH": branch, "ADDRESS": upstream.address}
         with tempfile.TemporaryFile() as more:
             await history.pack_more(mirror, wanted, self._held, boundary, more)
             await self._run(FILES, env, more)
@@ -129,7 +132,7 @@ class Clone:
         env = {
             "GIT_DEFAULT_HASH": hash_of(tree),
             "GIT_DEFAULT_REF_FORMAT": "files",
-            "BRANCH": Upstream.of(mirror).branch,
+            "BRANCH": self._branch or Upstream.of(mirror).branch,
         }
         await self._run(BEGIN, env | {"KEEP_OBJECTS": "yes" if self._held else ""}, os.fsencode(refs))
         return tags

@@ -71,12 +71,20 @@ class ContainerSandbox(Engine):
         defaults = (
             QUIET_TOOLS | NO_OTHER_PYTHON | provided.variables | (OFFLINE if self.limits.network == "none" else {})
         )
-        team = environment.under_test.team
+        under_test = environment.under_test
+        team = under_test.team
         if is_sealed:
             starting = self.container(environment.image, team, defaults, project.services, mounts=provided.mounts)
         else:
             starting = proxy.behind_proxy(
-                self, environment.image, team, defaults, project.services, project.allow_hosts, provided.mounts
+                self,
+                environment.image,
+                team,
+                defaults,
+                project.services,
+                project.allow_hosts,
+                provided.mounts,
+                under_test.only_registries,
             )
         async with starting as started:
             container = replace(started, is_sealed=is_sealed)
@@ -89,7 +97,7 @@ class ContainerSandbox(Engine):
             kind = CopiedWorkspace if lacks_git else ClonedWorkspace
             folders = [*environment.recipe.bins, f"{HOME}/.local/bin", *provided.bins.values(), path]
             env = {"PATH": ":".join(folders)} | environment.variables
-            yield kind(container, env, environment.submodules.fetched, environment.under_test.history)
+            yield kind(container, env, environment.submodules.fetched, under_test.history, under_test.branch)
 
     async def _cached_setup(
         self, environment: ProjectEnvironment, provided: Provided, report_progress: Progress

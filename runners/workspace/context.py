@@ -47,6 +47,12 @@ class TreeUnderTest:
     """False for a whole folder, whose badge does not depend on the lines that ran."""
     history: str = ""
     """For a whole folder, which has no base: the commit whose history its clone gets."""
+    branch: str = ""
+    """What its clone is on, if that is not the project's own branch."""
+    own_cache: str = ""
+    """Its setups and results are shared only under this name, apart from the project's. See trust.py."""
+    only_registries: bool = False
+    """Whether its containers reach nothing but the package registries, whatever the configuration admits."""
 
 
 def quietly(_: str) -> None:

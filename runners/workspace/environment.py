@@ -23,6 +23,8 @@ from runners.workspace.toolchains import Toolchain
 
 CACHE_SIZE = 5
 """The setup cache's bound, in multiples of `coders.disk_mb`."""
+CACHE_APART_SIZE = 2
+"""The same for unlisted branches and forks, which so cannot crowd the projects' own setups out."""
 ESCAPES = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\r(?=\n)")
 
 
@@ -69,8 +71,8 @@ class ProjectEnvironment:
         """Known once a workspace was made. That has the image's own tools in its place."""
         own_secrets = Masker([*_values(self.project.secrets, context.env).values(), *self.setup_secrets.values()])
         self.masked = partial(_masked, own_secrets, context.masker)
-        cache_bytes = CACHE_SIZE * self.sandbox.limits.disk_mb * 2**20
-        self.archives = archives.Archives(context.data_dir / "setups", cache_bytes)
+        folder, size = ("setups/apart", CACHE_APART_SIZE) if under_test.own_cache else ("setups", CACHE_SIZE)
+        self.archives = archives.Archives(context.data_dir / folder, size * self.sandbox.limits.disk_mb * 2**20)
 
     @classmethod
     async def resolve(
@@ -101,11 +103,11 @@ class ProjectEnvironment:
 
     @property
     def key(self) -> str:
-        """Names the result of the setup."""
+        """Names the result of the setup, and is part of the name of every result of a check."""
         old = self.delta.old.items
         inputs = {path: old[path] for path in self.recipe.setup_files if path in old}
         extras = {name: commit for name, (_, commit) in self.extras.items()}
-        who = self.under_test.team, self.under_test.name, self.image_id
+        who = self.under_test.team, self.under_test.name, self.under_test.own_cache, self.image_id
         network = self.sandbox.limits.network, self.sandbox.limits.allow_hosts, self.project.allow_hosts
         setup = self.recipe.setup, self.project.setup_secrets
         tools = [toolchain.bin for toolchain in self.toolchains], self.recipe.bins

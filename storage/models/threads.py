@@ -35,6 +35,8 @@ class Thread(Base):
     channel: Mapped[str]
     ts: Mapped[str | None]
     """The Slack thread. After a slash command it is unknown until the first card is posted."""
+    base_branch: Mapped[str | None]
+    """The branch that was asked for, in place of the project's own."""
     branch: Mapped[str | None]
     """The origin's branch that holds this thread's commits, once there is one."""
     work_id: Mapped[str | None] = mapped_column(ForeignKey("snapshots.id"))

@@ -14,6 +14,7 @@ from runners.remote.channel import ChannelLost
 from runners.sandbox import proxy, refusals
 from runners.sandbox.engine import Engine
 from runners.toolsets.capabilities import browser
+from runners.workspace import trust
 from tests.network.kit import DOCKER_HOST, PRIVATE, PUBLIC, RESOLVER, SealedEngine, containers_of, left_by, tar_of
 from tests.support.bot import eventually
 from tests.support.model import Hold, call, say
@@ -68,6 +69,15 @@ def publish_packages(internet):
         git -c user.name=A -c user.email=a@shop.test commit --allow-empty -m 'from git'
         git clone --bare . /srv/git.shop.test/lib.git && git -C /srv/git.shop.test/lib.git update-server-info
     """)
+
+
+async def test_code_from_a_fork_reaches_only_the_registries_whatever_is_allowed(lab, internet, connect):
+    connect(network="internet", allow_hosts=["mirror.test", "10.77.1.0/24"])
+    under_test = trust.from_fork(await lab.under_test(BASE, {}, allow_hosts=["*.shop.test"]))
+    others = ["mirror.test", "git.shop.test", "elsewhere.test", "go.dev", "10.77.1.10", PUBLIC]
+    async with prepared(lab.context, under_test) as workspace:
+        assert await reachable(workspace, ["pypi.org", *others]) == ["pypi.org"]
+        assert await workspace.refused() == dict.fromkeys(others, "name")
 
 
 async def test_by_default_a_coder_reaches_the_allowed_names_and_nothing_else(lab, internet, connect):
