@@ -123,3 +123,18 @@ def test_a_private_key_is_masked_whole_or_in_part():
 def test_capping_output_leaves_no_half_of_a_secret():
     text = joined(b"first line\nkey " + UUID[:20].encode(), 1000, UUID[10:].encode() + b" last line").decode()
     assert text.startswith("first line\nkey\n") and text.endswith("\nlast line") and "77aa" not in text
+
+
+async def test_growing_output_never_shows_a_part_of_a_secret():
+    key = asyncssh.generate_private_key("ssh-ed25519").export_private_key().decode()
+    output = f"starting\nthe key is ghp_{'aB3' * 12}\n{key}done\n"
+    whole = Masker().mask(output)
+    for end in range(len(output)):
+        shown = await Masker().masked_so_far(output[:end])
+        assert all(line in whole or "BEGIN" in line for line in shown.splitlines())
+
+
+async def test_a_file_is_masked_and_keeps_its_other_bytes(tmp_path):
+    (tmp_path / "log").write_bytes(b"caf\xe9\r\npassword=hunter2\r\nend")
+    await Masker().mask_file(tmp_path / "log", tmp_path / "masked")
+    assert (tmp_path / "masked").read_bytes() == b"caf\xe9\r\npassword=" + PLACEHOLDER.encode() + b"\r\nend"

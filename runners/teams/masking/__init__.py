@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 from runners import heavy
-from runners.teams.assignments import PLACEHOLDER as PLACEHOLDER
-from runners.teams.assignments import is_reference, secret_spans
+from runners.teams.masking.assignments import PLACEHOLDER as PLACEHOLDER
+from runners.teams.masking.assignments import is_reference, secret_spans
 
 SHORTEST_VALUE = 6  # a shorter configured value would blank out ordinary words
 
@@ -53,17 +54,35 @@ class Masker:
         parts = {part.strip() for value in values for part in (value, *value.splitlines())}
         self._values = sorted((part for part in parts if len(part) >= SHORTEST_VALUE), key=len, reverse=True)
 
-    def mask(self, text: str, *, source_code: bool = False) -> str:
-        """In source code, `token = other_name` is an expression; in a server's output it is a secret."""
+    def mask(self, text: str, *, source_code: bool = False, command: str = "") -> str:
+        """In source code, `token = other_name` is an expression; in a server's output it is a secret.
+
+        `command` is what printed the text, or the path that it was read from.
+        """
         for value in self._values:
             text = text.replace(value, PLACEHOLDER)
         text = _UNMISTAKABLE.sub(_hide_whole, text)
         text = _IN_CONTEXT.sub(_hide_value, text)
         return _hide_assigned(text, source_code)
 
-    async def masked(self, text: str, *, source_code: bool = False) -> str:
+    async def masked(self, text: str, *, source_code: bool = False, command: str = "") -> str:
         """As `mask`, for text of any length: a long one is masked off the event loop."""
-        return await heavy.run(partial(self.mask, source_code=source_code), text, size=len(text))
+        return await heavy.run(partial(self.mask, source_code=source_code, command=command), text, size=len(text))
+
+    async def masked_so_far(self, text: str, *, command: str = "") -> str:
+        """For output that still grows. Give all that has come, and cut what you show from the result.
+
+        The unfinished last line is held back, since it may end in half a secret.
+        """
+        return await self.masked(text[: text.rfind("\n") + 1], command=command)
+
+    async def mask_file(self, source: Path, target: Path, *, command: str = "") -> None:
+        """Writes a masked copy of a file of any size, off the event loop. Bytes that are not UTF-8 are kept."""
+        await heavy.run(self._mask_file, source, target, command)
+
+    def _mask_file(self, source: Path, target: Path, command: str) -> None:
+        text = source.read_bytes().decode(errors="surrogateescape")
+        target.write_bytes(self.mask(text, command=command).encode(errors="surrogateescape"))
 
     def mask_the_sure(self, text: str) -> str:
         """For text that must stay usable as it is, such as a patch: no guess is made."""
