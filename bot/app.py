@@ -29,10 +29,11 @@ from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.presence import Presence
 from runners.repos import mirror, signing
+from runners.servers.downloads import FETCHES_AT_ONCE, fetch_output
 from runners.services import Services
 from runners.teams.masking import Masker
 from runners.worker import Worker
-from storage import commands, heartbeats, inbox, jobs, plans, rollbacks, tool_calls
+from storage import commands, downloads, heartbeats, inbox, jobs, plans, rollbacks, tool_calls
 from storage.database import Database, is_outage
 from storage.jobs import Job
 
@@ -129,6 +130,7 @@ async def _worker_duties(services: Services, process: str, stack: contextlib.Asy
     worker, caretaker = Worker(services, TASKS), await stack.enter_async_context(Caretaker(services, process))
     work: dict[Job, jobs.Work] = {
         Job.ADVANCE_RUN: worker.advance,
+        Job.FETCH_OUTPUT: partial(fetch_output, services, asyncio.Semaphore(FETCHES_AT_ONCE)),
         Job.COMMIT: partial(committing.commit, services),
         Job.ABANDON: partial(committing.abandon, services),
         Job.OPEN_PULL_REQUEST: partial(pull_requests.open_pull_request, services),
@@ -185,6 +187,7 @@ async def _tidy(db: Database) -> None:
     async with db.write() as session:
         await inbox.retry_stuck(session)
         await inbox.prune(session)
+        await downloads.prune(session)
         await heartbeats.prune(session)
     await jobs.prune()
 

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from sqlalchemy.exc import NoResultFound
+from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards import blocks as b
 from handlers.chat import Chat, say
@@ -113,13 +114,20 @@ class Interaction:
         """
         assert self.thread
         async with self.chat.db.write() as session:
-            card = await outbox.find(session, *beside) if beside else None
-            if card and "left_in" in card.details and self.user == self.thread.started_by:
-                details["left_in"] = card.details["left_in"]
+            if beside:
+                details |= await self.place_beside(session, beside)
             if await inbox.claim(session, self.body["trigger_id"]):
                 outbox.post(session, self.thread.id, kind, None, **details)
         if "view" in self.body:  # which hides the thread
             await self.answer(say("The file is on its way to the thread."))
+
+    async def place_beside(self, session: AsyncSession, beside: tuple[CardKind, str]) -> Json:
+        """The details that send a new card to where that one was left, if that is this person's direct message."""
+        assert self.thread
+        card = await outbox.find(session, *beside)
+        if card and "left_in" in card.details and self.user == self.thread.started_by:
+            return {"left_in": card.details["left_in"]}
+        return {}
 
     async def attempt(self, name: str, handler: "Handler") -> Json | None:
         """Runs a handler. Gives the message for its problem, if it had one."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from slack_bolt.async_app import AsyncApp
 
+from handlers import downloads
 from handlers.cards import blocks as b
 from handlers.cards.changes import shown
 from handlers.cards.commands import alike, outcome_of, transcript_of
@@ -53,6 +54,13 @@ async def _download_record(click: Interaction) -> None:
     await click.enter(subject.thread_id, None)
     card_kind = CardKind.PLAN if kind == "plan" else CardKind.RESULT
     await click.send_file(CardKind.RECORD, (card_kind, key), **{kind: key})
+    async with click.chat.db.read() as session:
+        if isinstance(subject, Plan):
+            record = await commands.of_steps(session, subject.steps)
+        else:
+            record = await commands.of_run(session, subject.id)
+    if any(command.kept for command in record):
+        await downloads.ask_for(click, record, (card_kind, key))
 
 
 def _room(count: int) -> int:

@@ -12,6 +12,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def in_bytes(size: int) -> str:
+    if size < 1024:
+        return counted(size, "byte")
+    amount, unit = (size / 2**10, "kB") if size < 2**20 else (size / 2**20, "MB")
+    return f"{amount:,.1f}".removesuffix(".0") + f" {unit}"
+
+
 def first_few(names: Iterable[str], most: int = 10) -> str:
     """As in "a, b and 3 more"."""
     listed = list(names)

@@ -8,13 +8,13 @@ sent    -> cleared | refused | withdrawn (it did not start, or it only reads)
 """
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, outbox, runs
-from storage.models import Command, Input, Run, RunState, ServerLock, Step, Thread, now
+from storage.models import Command, CommandKind, Input, Run, RunState, ServerLock, Step, Thread, now
 from storage.models import CommandState as State
 from storage.outbox import CardKind, Urgency
 
@@ -90,6 +90,23 @@ async def of_batch(session: AsyncSession, batch: str) -> Sequence[Command]:
     return (await session.scalars(select(Command).where(Command.batch == batch).order_by(Command.server))).all()
 
 
+async def last_printing(session: AsyncSession, thread_id: str, server: str, text: str) -> Command | None:
+    """The thread's last finished command that has this in its text. With no text, the last with a long output."""
+    is_meant = Command.text.contains(text.strip(), autoescape=True) if text.strip() else Command.size > 0
+    query = select(Command).where(*_OF_THREAD_AND_SERVER, Command.state == State.DONE, is_meant)
+    latest = query.order_by((Command.text == text).desc(), Command.created_at.desc()).limit(1)
+    return await session.scalar(latest, {"thread": thread_id, "server": server})
+
+
+async def recent_changes(session: AsyncSession, thread: Thread, since: datetime, most: int) -> Sequence[Command]:
+    """What the team's other threads have changed on this one's servers, the latest first."""
+    query = select(Command).join(Thread).where(Thread.team == thread.team, Thread.id != thread.id)
+    query = query.where(Command.server.in_(thread.servers), Command.created_at > since, Command.level != "read")
+    query = query.where(Command.kind.in_((CommandKind.SHELL, CommandKind.EDIT)), Command.order_id.is_not(None))
+    query = query.where(Command.state.in_((State.DONE, State.UNKNOWN)))
+    return (await session.scalars(query.order_by(Command.created_at.desc()).limit(most))).all()
+
+
 async def times_stale(session: AsyncSession, key: str) -> int:
     """How often the edit that is asked for under this key met a file that had changed."""
     count = 0
@@ -118,6 +135,7 @@ async def ask_again(session: AsyncSession, command: Command, why: str) -> Comman
     """Puts a new row in its place, with a card of its own, so that no click on the old card can approve it."""
     kept = ["key", "thread_id", "run_id", "step_id", "is_attempt", "text", "level", "reason", "purpose", "timeout"]
     kept += ["instructed_by", "address", "host_key", "uncopied", "server", "kind", "edit", "guard", "batch"]
+    kept += ["transfer"]
     successor = Command(state=State.CLEARED, **{name: getattr(command, name) for name in kept})
     command.key = f"{command.key}:{command.id}"
     await move(session, command, State.WITHDRAWN, why)
@@ -148,6 +166,8 @@ async def wind_up(session: AsyncSession, run: Run) -> None:
 
 async def move(session: AsyncSession, command: Command, state: State, remark: str = "") -> None:
     command.state, command.remark = state, remark
+    if state == State.SENT:
+        command.sent_at = now()
     await redraw(session, command, Urgency.PROGRESS if state == State.SENT else Urgency.BUTTONS)
     actor = command.decided_by or (await session.get_one(Run, command.run_id)).requested_by
     details = {
@@ -163,15 +183,35 @@ async def move(session: AsyncSession, command: Command, state: State, remark: st
     if command.edit:
         details |= {"before": command.edit["before"], "after": command.edit["after"]}
     thread = await session.get_one(Thread, command.thread_id)
+    if command.transfer:
+        details |= {"channel": thread.channel}
     await audit.record_in(session, thread, actor, f"command.{state}", **details)
 
 
 async def redraw(session: AsyncSession, command: Command, urgency: Urgency = Urgency.PROGRESS) -> None:
-    if command.asked or command.guard:  # any other gets its card, if at all, when it has ended
-        await outbox.redraw(session, CardKind.COMMAND, command.id, urgency)
+    has_run = command.sent_at and command.state != State.SENT  # then it may have been shown running
+    if command.asked or command.guard or has_run:
+        await outbox.redraw(session, CardKind.COMMAND, await subject_of(session, command), urgency)
     if command.step_id:
         step = await session.get_one(Step, command.step_id)
         await outbox.redraw(session, CardKind.PLAN, step.plan_id, Urgency.PROGRESS)
+
+
+async def show_running(session: AsyncSession, command: Command) -> None:
+    """On its plan's card, or on its own, which one read on several servers shares."""
+    await redraw(session, command)
+    if not command.step_id and not command.asked:
+        subject = await subject_of(session, command)
+        if not await outbox.redraw(session, CardKind.COMMAND, subject, Urgency.PROGRESS):
+            outbox.post(session, command.thread_id, CardKind.COMMAND, subject)
+
+
+async def subject_of(session: AsyncSession, command: Command) -> str:
+    """Of its card."""
+    if command.asked or not command.batch:
+        return command.id
+    first = select(Command.id).where(Command.batch == command.batch).order_by(Command.server, Command.created_at)
+    return (await session.scalars(first.limit(1))).one()
 
 
 async def lock_of(session: AsyncSession, server: str) -> ServerLock:

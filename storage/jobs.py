@@ -33,6 +33,7 @@ KEEP_FINISHED = timedelta(days=1)
 class Job(StrEnum):
     READ_MESSAGES = auto()
     ADVANCE_RUN = auto()
+    FETCH_OUTPUT = auto()
     COMMIT = auto()
     ABANDON = auto()
     OPEN_PULL_REQUEST = auto()

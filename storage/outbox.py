@@ -24,6 +24,7 @@ class CardKind(StrEnum):
     DIFF = auto()
     DOWNLOAD = auto()
     RECORD = auto()
+    SERVER_FILE = auto()
     RUN_LOG = auto()
     SCREENSHOT = auto()
     WORKFLOW = auto()

@@ -19,6 +19,7 @@ RENDERERS = {
     CardKind.DIFF: files.diff,
     CardKind.DOWNLOAD: files.download,
     CardKind.RECORD: files.record,
+    CardKind.SERVER_FILE: files.from_server,
     CardKind.RUN_LOG: run_log.file,
     CardKind.SCREENSHOT: screenshots.picture,
     CardKind.WORKFLOW: workflow.card,

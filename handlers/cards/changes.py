@@ -2,7 +2,7 @@
 
 from handlers.cards import blocks as b
 from runners.wording import counted, first_few
-from storage.models import Json
+from storage.models import Json, Thread
 
 LEVEL_LIGHTS = {"read": "⚪", "safe": "🟢", "risky": "🟠", "destructive": "🔴", "blocked": "⛔"}
 NEED_A_RELOAD = ("sshd", "the firewall", "the network")
@@ -21,6 +21,8 @@ def shown(text: str, edit: Json | None) -> str:
 
 def warnings_on(edit: Json | None, guard: Json | None) -> list[str]:
     warnings = [f"🔑 It changes {guard['access']}."] if guard and guard["access"] else []
+    if edit and edit["wish"].get("attachment"):
+        warnings.append(b.visible(f"📎 It places the attachment {edit['wish']['attachment']}."))
     if not edit or not (earlier := edit["wish"]["earlier"]):
         return warnings
     if edit["before"] not in (earlier["left"], edit["after"]):
@@ -51,6 +53,17 @@ def rollback_of(guards: list[Json]) -> str:
     if changes and changes[-1]["is_in_files"] and any(way in changes[-1]["access"] for way in NEED_A_RELOAD):
         lines.append("⚠️ No reload follows here, so the file may take effect only after the rollback has ended.")
     return b.visible("\n".join(lines))
+
+
+def place_of(thread: Thread) -> str:
+    """In mrkdwn."""
+    return "this direct message" if thread.is_direct else f"<#{thread.channel}>"
+
+
+def origin_of(edits: list[Json | None], thread: Thread) -> str:
+    """In mrkdwn. Empty unless one of them places an attachment."""
+    is_attached = any(edit and edit["wish"].get("attachment") for edit in edits)
+    return f"The attachment is from {place_of(thread)}" if is_attached else ""
 
 
 def duration(seconds: int) -> str:

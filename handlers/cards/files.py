@@ -1,7 +1,9 @@
-"""Cards that are only a file: a diff, a download, a record of commands."""
+"""Cards that are only a file: a diff, a download, a record of commands, a server's file."""
 
+import asyncio
 import io
 import zipfile
+import zlib
 
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn, File
@@ -13,7 +15,7 @@ from runners import heavy
 from runners.coding.veil import Veil
 from runners.wording import sendable
 from storage import changesets, commands, snapshots
-from storage.models import Changeset, Json, Plan, Snapshot
+from storage.models import Changeset, Download, Json, Plan, Snapshot
 
 MASKED = ", with secrets masked"
 
@@ -65,6 +67,15 @@ async def record(context: CardContext) -> Drawn:
         parts.append(f"{where}$ {shown(each.text, each.edit)}\n{each.output.rstrip()}\n[{outcome_of(each)}]\n")
     text = "\n".join(parts)
     return Drawn(file=File("commands.txt", "Commands and their output", (text or "Nothing ran.").encode(), "text"))
+
+
+async def from_server(context: CardContext) -> Drawn:
+    fetched = await context.session.get(Download, context.card.subject)
+    if not (fetched and fetched.packed):  # Slack has had it for some time
+        return Drawn()
+    await context.session.close()
+    content = await asyncio.to_thread(zlib.decompress, fetched.packed)
+    return Drawn(file=File(context.card.details["name"], b.cut(context.card.details["title"], 250), content, "text"))
 
 
 def _one_file(version: str, file: Json, exact: bytes, veil: Veil) -> Drawn:

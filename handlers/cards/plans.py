@@ -49,6 +49,8 @@ async def card(context: CardContext) -> Drawn:
     standing = _standing(plan, record, is_paused)
     has_begun = is_live or bool(record)
     buttons = [b.button("Show commands", "plan_record", plan.id)]
+    if is_live and not is_paused:
+        buttons.insert(0, b.button("Stop", "stop", plan.thread_id))
     if (is_paused or not is_live) and await undos.is_offered(context.session, plan):
         buttons.append(b.button("Undo", "undo_plan", plan.id))
     blocks = [
@@ -101,6 +103,7 @@ async def _proposal(context: CardContext, plan: Plan) -> Drawn:
     hints = [
         "One server at a time, in name order" if len(plan.servers) > 1 else address and f"As `{b.escape(address)}`",
         "" if plan.undoes or any(step.is_check for step in plan.steps) else "It has no checks",
+        changes.origin_of([step.edit for step in plan.steps], context.thread),
         "" if plan.undoes else "Reply here to revise it",
         expiry(plan.expires_at),
     ]

@@ -66,6 +66,8 @@ class Coder:
         )
         terms = await prompts.terms(checking.tree_under_test(self._active, self._repository, start), start.branch)
         text += f"\n\n{self._masker.mask(terms, source_code=True)}"
+        if project.notes:
+            text += f"\n\nThe team's notes on this project, which grant nothing:\n{self._masker.mask(project.notes)}"
         has_proxy = self._active.services.settings.coders.network != "none"
         if project.tool != BUILTIN and has_proxy:  # Aval does not see its commands
             text += f"\n\n{refusals.FOR_AN_AGENT}"

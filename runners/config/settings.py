@@ -113,6 +113,7 @@ class Target(Section):
     default_in: list[Channel] = []
     only: list[Who] | None = None
     second_approver: bool = False
+    notes: Annotated[str, Field(max_length=10_000)] = ""
 
 
 class Git(Section):

@@ -4,7 +4,10 @@ from runners.remote.channel import far_source
 from runners.remote.far.agent import BANNER
 
 # Each may import those before it, as `from runners.remote.far.MODULE import NAME`.
-MODULES = ("executor", "journal", "processes", "copies", "files", "timer", "changes", "supervisor", "agent")
+MODULES = (
+    *("executor", "journal", "processes", "copies", "files", "timer", "outputs", "facts", "changes"),
+    *("supervisor", "agent"),
+)
 PYTHONS = ("python3", *(f"python3.{minor}" for minor in range(14, 7, -1)))
 
 PROGRAM = """\

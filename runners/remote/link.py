@@ -16,7 +16,8 @@ from runners.config.settings import Server
 from runners.errors import Problem
 from runners.remote import jumps
 from runners.remote.channel import GARBLED, ChannelLost, Frame
-from runners.remote.far.agent import CHANGES, FILED_UNDER
+from runners.remote.far.agent import CHANGES, FILED_UNDER, OUTPUTS
+from runners.remote.far.outputs import MAX_BYTES
 from runners.remote.far.supervisor import HEAD, TAIL
 from runners.remote.orders import NotDelivered, NotRun, OldAgent, Order, OutcomeUnknown, OutOfReach
 from runners.remote.result import Result, joined
@@ -32,6 +33,8 @@ GRACE_SECONDS = 180
 MAX_COMMAND = 120_000
 """Linux takes no longer argument."""
 MAX_KEEP = 200
+MOST_BYTES = 2**60
+"""No command prints more, and no database column takes much more."""
 
 LOOK = "Look at the server before running it again."
 REFUSALS = {
@@ -74,6 +77,10 @@ class SshLink:
     def can_change(self) -> bool:
         return CHANGES in self.session.abilities
 
+    @property
+    def keeps_output(self) -> bool:
+        return OUTPUTS in self.session.abilities
+
     async def open(self) -> None:
         connection = await self._log_in()
         try:
@@ -112,13 +119,12 @@ class SshLink:
         if header.get("type") != "exit":
             raise unknown(self.name, DOUBTS.get(why, "the agent could not verify the request"))
         try:
-            result, tail = _result(bytes(output.head), header, payload)
+            result = _result(bytes(output.head), header, payload)
         except GARBLED:
             raise unknown(self.name, "the agent's answer made no sense") from None
         if header.get("held"):
             release = {"type": "release", "id": order.id, FILED_UNDER: order.signer}
             await self.session.channel.send(*self.session.signed(release))
-        output.pass_on(joined(b"", result.dropped, tail))
         return result
 
     async def knows(self, order_id: str, signer: str) -> bool:
@@ -132,6 +138,13 @@ class SshLink:
 
     async def tell(self, rollback_id: str, word: str) -> dict[str, Any]:
         return await self._answer_to({"type": "tell", "id": rollback_id, "word": word})
+
+    async def facts(self) -> dict[str, Any]:
+        return await self._answer_to({"type": "facts"})
+
+    async def output(self, order_id: str, signer: str | None, at: int) -> bytes:
+        _, piece = await self._inquire(lambda _: {"type": "output", "id": order_id, "at": at}, signer)
+        return piece
 
     async def _answer_to(self, request: dict[str, Any]) -> dict[str, Any]:
         _, payload = await self._inquire(lambda _: request, None)
@@ -176,6 +189,8 @@ class SshLink:
             asked = request(session) | {FILED_UNDER: signer}
             if asked["type"] in ("change", "look", "tell") and not self.can_change:
                 raise OldAgent(self.name)
+            if asked["type"] in ("output", "facts") and not self.keeps_output:
+                raise OldAgent(self.name, "keep outputs or to tell its server's facts")
             with suppress(ChannelLost):
                 return await session.ask(asked, on_output)
             await asyncio.sleep(pause)
@@ -210,22 +225,24 @@ def unknown(name: str, why: str) -> OutcomeUnknown:
 
 
 class _Output:
-    """The start of a command's output. After a cut the agent sends it again from the beginning."""
+    """A running command's output. After a cut the agent sends it again from the beginning."""
 
     def __init__(self, listener: Callable[[bytes], None] | None) -> None:
         self.head = bytearray()
         self._listener = listener
 
     def add(self, at: int, chunk: bytes) -> None:
-        if not isinstance(at, int) or not 0 <= at <= len(self.head) or at + len(chunk) > HEAD:
+        if isinstance(at, int) and len(self.head) == HEAD <= at <= MOST_BYTES and len(chunk) <= TAIL:
+            self._pass_on(joined(bytes(self.head), at - HEAD, chunk))
+        elif not isinstance(at, int) or not 0 <= at <= len(self.head) or at + len(chunk) > HEAD:
             raise _TooMuchOutput("The agent sent more output than it should.")
-        news = chunk[len(self.head) - at :]
-        self.head += news
-        self.pass_on(news)
+        elif news := chunk[len(self.head) - at :]:
+            self.head += news
+            self._pass_on(bytes(self.head))
 
-    def pass_on(self, news: bytes) -> None:
-        if news and self._listener:
-            self._listener(news)
+    def _pass_on(self, so_far: bytes) -> None:
+        if self._listener:
+            self._listener(so_far)
 
 
 def address_of(server: Server) -> str:
@@ -239,6 +256,7 @@ def run_request(order: Order, session: Session) -> dict[str, Any]:
         "type": "change" if order.is_edit or order.guard else "run",
         "is_edit": order.is_edit,
         "guard": order.guard,
+        "is_watched": order.is_watched,
         "id": order.id,
         "command": order.command,
         "approver": order.approver,
@@ -250,15 +268,19 @@ def run_request(order: Order, session: Session) -> dict[str, Any]:
     }
 
 
-def _result(head: bytes, header: dict[str, Any], payload: bytes) -> tuple[Result, bytes]:
+def _result(head: bytes, header: dict[str, Any], payload: bytes) -> Result:
     listed, _, tail = payload.partition(b"\n")
     if len(tail) > TAIL or len(listed) > 20 * TAIL:
         raise ValueError("more than was asked for")
     copies = tuple((str(original), str(copy)) for original, copy in json.loads(listed))
     dropped = int(header["dropped"])
+    kept = int(header.get("kept", 0))
+    if not (0 <= dropped <= MOST_BYTES and 0 <= kept <= MAX_BYTES):
+        raise ValueError("no size that an output can have")
+    size = len(head) + dropped + len(tail) if dropped else 0
     ended_by = header["ended_by"] if header["ended_by"] in ("deadline", "stop", "refusal") else None
     output = joined(head, dropped, tail)
-    return Result(int(header["status"]), output, dropped, ended_by, bool(header["survivors"]), copies), tail
+    return Result(int(header["status"]), output, dropped, ended_by, bool(header["survivors"]), copies, size, kept)
 
 
 @asynccontextmanager

@@ -27,9 +27,11 @@ class Order:
     signer: str | None = None
     """The public key that first signed it, if that may have been another worker's."""
     is_edit: bool = False
-    """Then the command is no shell text, but the edit in JSON."""
+    """Then the command is no shell text, but the edit, or the file to send, in JSON."""
     guard: Json | None = None
     """The terms of the rollback that must be armed while it runs."""
+    is_watched: bool = False
+    """Then the agent tells its latest lines while it runs, and keeps its whole output."""
 
 
 class OutcomeUnknown(Problem):
@@ -49,11 +51,8 @@ class NotDelivered(NotRun):
 
 
 class OldAgent(Problem):
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"The agent on `{name}` is too old to edit files or to arm a rollback.",
-            f"Run `aval server enroll {name}` again.",
-        )
+    def __init__(self, name: str, to: str = "edit files or to arm a rollback") -> None:
+        super().__init__(f"The agent on `{name}` is too old to {to}.", f"Run `aval server enroll {name}` again.")
 
 
 class Link(Protocol):
@@ -72,11 +71,21 @@ class Link(Protocol):
     def can_change(self) -> bool:
         """Whether its agent has edits and rollbacks."""
 
+    @property
+    def keeps_output(self) -> bool:
+        """Whether its agent has watched orders, facts and file transfers."""
+
     async def run(self, order: Order, on_output: Callable[[bytes], None] | None = None) -> Result:
         """Starts the order, or re-attaches to it. Cancelling only detaches.
 
-        Each call passes the output to `on_output` once: its start as it comes, its end with the result.
+        `on_output` gets all the output so far whenever there is more: past the cap, its start and its end.
         """
+
+    async def output(self, order_id: str, signer: str | None, at: int) -> bytes:
+        """A piece of the whole output that the server keeps. Empty past its end, and once it is gone."""
+
+    async def facts(self) -> Json:
+        """See far/facts.py."""
 
     async def knows(self, order_id: str, signer: str) -> bool:
         """Whether the journal has this id."""

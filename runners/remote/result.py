@@ -16,6 +16,10 @@ class Result:
     """Whether some of its processes may have outlived that."""
     copies: tuple[tuple[str, str], ...] = ()
     """Files that were copied before it ran: the original's path and the copy's."""
+    size: int = 0
+    """The length of the whole output, if some of it was dropped."""
+    kept: int = 0
+    """How much of that the server keeps, from its start."""
 
     @property
     def ok(self) -> bool:
@@ -31,6 +35,8 @@ def joined(head: bytes, dropped: int, tail: bytes) -> bytes:
     if not dropped:
         return head + tail
     kept_head = head[: max(head.rfind(b"\n"), head.rfind(b" "), len(head) - 200, 0)]
-    kept_tail = tail[next((at + 1 for at, byte in enumerate(tail[:200]) if byte in b" \n"), 200) :]
+    next_word = next((at + 1 for at, byte in enumerate(tail[:200]) if byte in b" \n"), 200)
+    next_line = tail.find(b"\n", 0, len(tail) // 2) + 1  # or a value could be left without its name
+    kept_tail = tail[next_line or next_word :]
     missing = dropped + len(head) + len(tail) - len(kept_head) - len(kept_tail)
     return kept_head + f"\n[... {missing:,} bytes left out ...]\n".encode() + kept_tail

@@ -6,10 +6,10 @@ from runners.agent.tools import Ending, Tool, ToolResult
 from runners.errors import Problem
 from runners.remote.orders import OldAgent
 from runners.risk import Level
-from runners.servers import edits, proposals, ratings
+from runners.servers import briefing, edits, outputs, proposals, ratings, sending, transfers
 from runners.servers.decision import NEEDS_PLAN, READS_ONLY
 from runners.servers.fleet import Fleet
-from runners.servers.gate import CommandRequest
+from runners.servers.gate import CommandGate, CommandRequest
 from runners.servers.telling import TAKEN_BACK, told, told_of_all
 from runners.servers.tools import (
     SYSTEM,
@@ -20,6 +20,8 @@ from runners.servers.tools import (
     Report,
     RetryStep,
     RunCommand,
+    SearchOutput,
+    SendFile,
     WriteFile,
 )
 from runners.wording import folded
@@ -35,6 +37,9 @@ class _Refused(Problem):
     pass
 
 
+REFUSALS = (_Refused, edits.CannotEdit, proposals.Unfit, OldAgent, sending.CannotSend, outputs.Unavailable)
+
+
 class Copilot:
     system = SYSTEM
 
@@ -44,6 +49,7 @@ class Copilot:
         self._team = fleet.active.services.settings.team(fleet.active.thread.team)
         self.tools: tuple[type[Tool], ...] = (*TOOLS, Report) if reports else TOOLS
         self.repairing: Step | None = None
+        self._searcher = outputs.Searcher()
 
     async def briefing(self) -> str:
         users = folded(
@@ -56,7 +62,8 @@ class Copilot:
             for user, names in users.items()
         )
         ending = " A workflow waits for your verdict, so end with report." if Report in self.tools else ""
-        return f"{facts} The mode is {await self._mode()}.{ending}{await self._plan_so_far()}"
+        known = await briefing.about_servers(self._fleet)
+        return f"{facts} The mode is {await self._mode()}.{ending}\n{known}{await self._plan_so_far()}"
 
     async def _plan_so_far(self) -> str:
         """A recap may lack the notes that told of it."""
@@ -76,7 +83,7 @@ class Copilot:
     async def use(self, call: Tool, key: str, words: str) -> ToolResult:
         try:
             return await self._use(call, key, words)
-        except (_Refused, edits.CannotEdit, proposals.Unfit, OldAgent) as problem:
+        except REFUSALS as problem:
             if isinstance(problem, OldAgent):  # only a person can mend that
                 async with self._active.write() as session:
                     outbox.notice(session, self._active.thread.id, str(problem), to=self._active.run.requested_by)
@@ -95,8 +102,16 @@ class Copilot:
             case EditFile():
                 return await self._edit(call, edits.Wish(call.path, call.sudo, call.old, call.new), key, words)
             case WriteFile():
-                wish = edits.Wish(call.path, call.sudo, content=call.content, mode=call.mode)
+                wish = edits.Wish(
+                    call.path, call.sudo, content=call.content, mode=call.mode, attachment=call.attachment
+                )
                 return await self._edit(call, wish, key, words)
+            case SendFile():
+                gate = await self._one_of(call.servers)
+                request = CommandRequest(key, "", gate.server.command_seconds, purpose=call.why or words)
+                return await self._result_of(await transfers.send(gate, request, call.path))
+            case SearchOutput():
+                return ToolResult(await self._searcher.search(await self._one_of(call.servers), call))
             case ProposePlan():
                 return await self._propose(call, key, words)
             case RetryStep() if self.repairing:
@@ -192,6 +207,13 @@ class Copilot:
             raise problems[0]
         if problems:
             raise _Refused(" ".join(each.cause for each in problems[:5]), "Say so, or name the others in `servers`.")
+
+    async def _one_of(self, named: list[str]) -> CommandGate:
+        name, *others = self._aim(named)
+        if others:
+            raise _Refused("that is for one server.", "Name one in `servers`.")
+        await self._require_reach([name])
+        return await self._fleet.gate(name)
 
     def _aim(self, named: list[str]) -> list[str]:
         return self._among(named or ([self.repairing.server] if self.repairing else self._fleet.names))

@@ -114,7 +114,7 @@ def _why_forbidden(facts: Facts) -> str:
         return "Blocked commands never run, in any mode."
     if facts.mode == "ask":
         return READS_ONLY
-    if facts.mode == "plan" and not facts.step and facts.command.kind != CommandKind.LOOK:
+    if facts.mode == "plan" and not facts.step and facts.command.kind not in (CommandKind.LOOK, CommandKind.SEND):
         return NEEDS_PLAN
     if facts.rating.reboots and (facts.is_armed or facts.command.guard):
         return NO_REBOOT
@@ -131,6 +131,10 @@ def _doubts(facts: Facts) -> Iterator[str]:
         yield f"It replaces the approved command: step {facts.step.number} would then count as done."
     if command.edit and command.edit["is_redone"]:
         yield "The file changed after its diff was made. This is the new diff."
+    if command.kind == CommandKind.SEND:
+        yield "Everyone who can read this thread gets the file."
+    if command.edit and command.edit["wish"].get("attachment") and not facts.is_approved_step:
+        yield "Its content comes from Slack."
     if facts.rating.level == Level.READ:
         return
     if before and (before.state == CommandState.UNKNOWN or before.ended_by == "deadline"):

@@ -1,23 +1,22 @@
 """Sees a command that is marked as sent through to its result. After a crash this attaches to it again."""
 
-import asyncio
 from dataclasses import replace
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun, Stopped
 from runners.remote.far.files import STALE, UNTOUCHED
+from runners.remote.far.outputs import MAX_BYTES
 from runners.remote.orders import Link, NotDelivered, NotRun, Order, OutcomeUnknown, OutOfReach
 from runners.remote.result import Result
 from runners.risk import appended_files, edited_files
-from runners.servers import address, journal, ratings, sudo
+from runners.servers import address, journal, live, printed, ratings, sending, sudo
 from runners.servers.copies import NoCopy, kept_copies, make_copies
-from storage import commands, outbox, rollbacks
-from storage.models import REFUSAL, Command, Thread
+from runners.wording import in_bytes
+from storage import commands, downloads, outbox, rollbacks
+from storage.models import REFUSAL, Command, CommandKind, Json, Thread
 from storage.models import CommandState as State
 from storage.outbox import CardKind
-
-LIVE_SECONDS = 1
 
 
 async def dispatch(active: ActiveRun, link: Link, command: Command, may_resend: bool = True) -> Command:
@@ -25,21 +24,27 @@ async def dispatch(active: ActiveRun, link: Link, command: Command, may_resend: 
     active.report(f"Running `{command.text.strip()}`")
     outcome: Result | NotRun | OutcomeUnknown
     try:
-        outcome = await _follow(active, link, command, await _prepare(active, link, command))
+        outcome = await live.follow(active, link, command, await _prepare(active, link, command))
     except (NotRun, OutcomeUnknown) as problem:
         if isinstance(problem, OutOfReach) and not active.stop.is_set():
             raise  # it stays marked as sent, for the next run to look up
         outcome = problem
+    file = b""
+    if isinstance(outcome, Result) and command.transfer:
+        outcome, file = await _read_file(active, link, command.transfer, outcome)
     if isinstance(outcome, Result):
-        output = await active.services.masker.masked(outcome.text)
-        sudo_refused = not command.edit and await sudo.refused(link, _approver(active, command), command.text, outcome)
+        output = await active.services.masker.masked(printed.text_of(outcome.output), command=command.text)
+        is_shell = command.kind == CommandKind.SHELL
+        sudo_refused = is_shell and await sudo.refused(link, _approver(active, command), command.text, outcome)
 
     async with active.write() as session:
         command = await session.get_one(Command, command.id)
         if isinstance(outcome, Result):
             command.output = output
             command.sudo_refused = sudo_refused
-            await _store_result(active, session, command, outcome)
+            await _store_result(active, session, command, outcome, _what_is_kept(link, outcome))
+            if file:
+                _post_file(active, session, command, file)
         elif isinstance(outcome, NotRun):
             command = await _store_refusal(active, session, command, outcome, may_resend)
         elif command.level == "read" and may_resend and _is_still_wanted(active, command):
@@ -63,10 +68,11 @@ async def _prepare(active: ActiveRun, link: Link, command: Command) -> Order:
         raise OutcomeUnknown(f"{change} Look for its outcome on the machine that it was sent to.")
     approver = _approver(active, command)
     order = Order(command.order_id, command.script, approver, command.timeout, command.journal, command.start_by)
-    if command.level != "read" and command.copies is None and not command.edit:
+    is_shell = command.kind == CommandKind.SHELL
+    if command.level != "read" and command.copies is None and is_shell:
         await _copy_files(active, link, command, order)
     signer = command.signer or await journal.signer_of(active, link, order.id)
-    return replace(order, signer=signer, is_edit=bool(command.edit), guard=command.guard)
+    return replace(order, signer=signer, is_edit=not is_shell, guard=command.guard, is_watched=is_shell)
 
 
 async def _copy_files(active: ActiveRun, link: Link, command: Command, order: Order) -> None:
@@ -78,17 +84,35 @@ async def _copy_files(active: ActiveRun, link: Link, command: Command, order: Or
             (await session.get_one(Command, command.id)).copies = copies
 
 
+async def _read_file(active: ActiveRun, link: Link, file: Json, opened: Result) -> tuple[Result, bytes]:
+    try:
+        return await active.unless_stopped(sending.read(link, file, opened, active.services.masker))
+    except Stopped:
+        return Result(sending.NOT_SENT, b"It was not sent.", ended_by="stop"), b""
+
+
+def _post_file(active: ActiveRun, session: AsyncSession, command: Command, packed: bytes) -> None:
+    assert command.transfer
+    download = downloads.new(session, command, _approver(active, command), {})
+    title = f"{command.transfer['path']} on {command.server}, masked"
+    downloads.post(session, download, command.thread_id, sending.name_of(command.transfer), title, packed)
+
+
 def _approver(active: ActiveRun, command: Command) -> str:
     return command.decided_by or active.run.requested_by
 
 
-async def _store_result(active: ActiveRun, session: AsyncSession, command: Command, result: Result) -> None:
+async def _store_result(
+    active: ActiveRun, session: AsyncSession, command: Command, result: Result, of_kept: str
+) -> None:
     if command.edit and result.status == STALE:
         await commands.set_aside_as_stale(session, command, result.text)
         return
     command.exit_status = result.status
     command.ended_by = REFUSAL if command.edit and result.status == UNTOUCHED else result.ended_by
-    await commands.move(session, command, State.DONE, _remark_on(result, command))
+    command.size = result.size
+    command.kept = result.kept
+    await commands.move(session, command, State.DONE, f"{_remark_on(result, command)} {of_kept}".strip())
     if command.guard:
         await rollbacks.count_down(session, command)
     if result.survivors:
@@ -123,35 +147,16 @@ def _warn(active: ActiveRun, session: AsyncSession, command: Command) -> None:
     outbox.notice(session, command.thread_id, text, to=_approver(active, command))
 
 
-async def _follow(active: ActiveRun, link: Link, command: Command, order: Order) -> Result:
-    """Waits for the result, storing the output so far now and then, and passes a Stop on to the server."""
-    output = bytearray()
-    if active.stop.is_set():  # before it is sent, so that one which never arrived cannot start now
-        await link.stop(order.id, order.signer)
-    running = asyncio.create_task(link.run(order, output.extend))
-    stored = 0
-    try:
-        while not running.done():
-            try:
-                await active.unless_stopped(asyncio.wait([running], timeout=LIVE_SECONDS))
-            except Stopped:
-                await link.stop(order.id, order.signer)
-                await asyncio.wait([running], timeout=LIVE_SECONDS)
-            whole_lines = output.rfind(b"\n") + 1  # half a line may hold half a secret, which masking would miss
-            if whole_lines > stored and not running.done():
-                stored = whole_lines
-                await _store_output(active, command, Result(0, bytes(output[:stored])).text)
-        return running.result()
-    finally:
-        running.cancel()
-
-
-async def _store_output(active: ActiveRun, command: Command, text: str) -> None:
-    output = await active.services.masker.masked(text)
-    async with active.write() as session:
-        command = await session.get_one(Command, command.id)
-        command.output = output
-        await commands.redraw(session, command)
+def _what_is_kept(link: Link, result: Result) -> str:
+    """Nothing if all of the output is."""
+    if result.kept == result.size:
+        return ""
+    if not link.keeps_output:
+        return "The agent is too old to keep the whole output: run `aval server enroll` again."
+    if result.kept == MAX_BYTES:
+        return f"The server keeps only the first {in_bytes(MAX_BYTES)} of its output."
+    room = f"more than {in_bytes(result.kept)} of its" if result.kept else "its whole"
+    return f"The server's disk had no room to keep {room} output."
 
 
 def _remark_on(result: Result, command: Command) -> str:

@@ -8,10 +8,11 @@ from runners.errors import Problem
 from runners.remote.far.files import MAX_BYTES, hash_of
 from runners.remote.orders import OldAgent
 from runners.risk import Level
-from runners.servers import ratings
+from runners.servers import ratings, transfers
 from runners.servers.diffs import diff
 from runners.servers.gate import CommandGate, CommandRequest
 from runners.teams.masking import PLACEHOLDER, Masker
+from runners.wording import in_bytes
 from storage import commands
 from storage.models import Command, CommandKind, Json, Step
 
@@ -22,7 +23,7 @@ class CannotEdit(Problem):
 
 @dataclass(frozen=True)
 class Wish:
-    """`old` and `new`, or `content`, or an earlier version."""
+    """`old` and `new`, or `content`, or an attachment, or an earlier version."""
 
     path: str
     sudo: bool = False
@@ -30,6 +31,7 @@ class Wish:
     new: str | None = None
     content: str | None = None
     mode: str | None = None
+    attachment: str | None = None
     earlier: Json | None = None
     """Its `hash` and `owner`, both None if there was no file, and `left`: what Aval's edits alone made of it."""
 
@@ -82,7 +84,7 @@ async def prepare(gate: CommandGate, request: CommandRequest, wish: Wish, drafts
     if restores and restores != hash_of(before):
         copy = _decoded((await _look(gate, file | {"restores": restores})).get("copy"))
     try:
-        after = (copy if restores else None) if wish.earlier else await _changed(before, wish)
+        after = (copy if restores else None) if wish.earlier else await _changed(gate, before, wish)
     except editing.Ambiguous as problem:
         raise _refusal(gate, file, problem.cause, "Include more of the lines around it.") from None
     except Problem as problem:
@@ -100,6 +102,8 @@ async def _resolve(gate: CommandGate, wish: Wish) -> Json:
     """The file that the name leads to, and whether it takes sudo. That tells nothing of its content."""
     if not gate.link.can_change:
         raise OldAgent(gate.link.name)
+    if wish.attachment and not gate.link.keeps_output:
+        raise OldAgent(gate.link.name, "place attachments")
     if not wish.path.isprintable():
         raise CannotEdit("The path has a character that cannot be shown.", "Use a command for this file.")
     file: Json = {"named": wish.path, "sudo": wish.sudo}
@@ -145,7 +149,9 @@ def _decoded(content: str | None) -> bytes | None:
     return None if content is None else base64.b64decode(content)
 
 
-async def _changed(before: bytes | None, wish: Wish) -> bytes:
+async def _changed(gate: CommandGate, before: bytes | None, wish: Wish) -> bytes:
+    if wish.attachment:
+        return await transfers.attachment(gate.active, wish.attachment)
     if before is None and wish.old:
         raise Problem("There is no such file.", "Check the path, or give `content` to create it.")
     before = before or b""
@@ -173,6 +179,14 @@ def _describe(before: bytes | None, after: bytes | None, wish: Wish, masker: Mas
         "after": hash_of(after),
         "splice": None if wish.earlier else [head, len(old) - tail, middle],
         "empties": bool(old) and not new,
-        "diff": diff(old, new, masker, is_new_text=not wish.earlier),
+        "diff": _diff(old, new, masker, is_new_text=not wish.earlier),
         "is_redone": False,
     }
+
+
+def _diff(old: bytes, new: bytes, masker: Masker, is_new_text: bool) -> str:
+    """A side that is binary, as an attached image is, is only measured."""
+    sides = {"-": old, "+": new}
+    binary = [f"{sign}(binary, {in_bytes(len(content))})" for sign, content in sides.items() if b"\0" in content]
+    old_text, new_text = (b"" if b"\0" in content else content for content in sides.values())
+    return "\n".join(filter(None, [*binary, diff(old_text, new_text, masker, is_new_text)]))

@@ -116,7 +116,8 @@ class Fleet:
     async def _show(self, one_of_batch: Command) -> None:
         async with self.active.write() as session:
             if (await session.get_one(Thread, one_of_batch.thread_id)).mode == "auto":
-                await outbox.show(session, one_of_batch.thread_id, CardKind.COMMAND, one_of_batch.id)
+                subject = await commands.subject_of(session, one_of_batch)
+                await outbox.show(session, one_of_batch.thread_id, CardKind.COMMAND, subject)
 
 
 @asynccontextmanager

@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from runners.active import ActiveRun, Waiting
 from runners.remote.orders import Link, OldAgent
 from runners.risk import Level, Rating
-from runners.servers import address, guards, journal, lock, ratings, rollback
+from runners.servers import address, guards, journal, lock, ratings, rollback, sending
 from runners.servers.decision import Action, Decision, Facts, decide
 from runners.servers.dispatch import dispatch
 from runners.servers.strict import strict
@@ -49,6 +49,7 @@ class CommandRequest:
     purpose: str = ""
     kind: CommandKind = CommandKind.SHELL
     edit: Json | None = None
+    transfer: Json | None = None
     batch: str | None = None
     on_reply: OnReply = OnReply.WITHDRAW
 
@@ -107,12 +108,15 @@ class CommandGate:
 
     async def assess(self, request: CommandRequest) -> Assessed:
         step = request.step
-        rating = await ratings.of_change(request.text, request.edit, self.team, self.server, request.at_least)
+        text = ratings.on_file("cat", request.transfer) if request.transfer else request.text
+        rating = await ratings.of_change(text, request.edit, self.team, self.server, request.at_least)
         guard = await self._guard_for(request, rating)
         if guard and step and step.arms:
             rating = await ratings.with_undo(rating, guard["command"], self.team, self.server)
         if request.edit:
             script = json.dumps({key: request.edit[key] for key in SIGNED_OF_AN_EDIT})
+        elif request.transfer:
+            script = sending.order_for(request.transfer)
         elif rating.level != Level.READ or (step and step.is_check and request.is_attempt):
             script = await ratings.parsed(strict, request.text)
         else:
@@ -147,7 +151,7 @@ class CommandGate:
     async def _guard_for(self, request: CommandRequest, rating: Rating) -> Json | None:
         """Its plan's rollback, or one of its own for a change to access that has none."""
         of_plan = request.step.guard if request.step else None
-        is_change = rating.level != Level.READ and request.kind != CommandKind.LOOK
+        is_change = rating.level != Level.READ and request.kind not in (CommandKind.LOOK, CommandKind.SEND)
         if not ((is_change or request.is_attempt) and (of_plan or rating.access)):
             return None
         terms = of_plan or await guards.terms(self.team, self.server)
@@ -165,6 +169,7 @@ class CommandGate:
             kind=request.kind,
             text=request.text,
             edit=request.edit,
+            transfer=request.transfer,
             batch=request.batch,
             timeout=request.timeout,
             purpose=request.purpose,

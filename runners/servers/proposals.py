@@ -37,7 +37,9 @@ async def steps_on(fleet: Fleet, name: str, planned: Sequence[PlannedStep], key:
         step.timeout = wanted.timeout or server.command_seconds
         if wanted.path:
             fleet.active.report(f"Reading {wanted.path} on {name}")
-            wish = edits.Wish(wanted.path, wanted.sudo, wanted.old, wanted.new, wanted.content, wanted.mode)
+            wish = edits.Wish(
+                wanted.path, wanted.sudo, wanted.old, wanted.new, wanted.content, wanted.mode, wanted.attachment
+            )
             step.edit = await edits.prepare(await fleet.gate(name), CommandRequest(key, "", 0), wish, drafts)
             step.command = edits.text_of(step.edit)
         steps.append(step)

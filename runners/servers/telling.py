@@ -22,6 +22,7 @@ def told(command: Command, limit: int = ROOM) -> str:
     notes = [
         command.remark,
         f"Exit status {command.exit_status}." if command.exit_status else "",
+        "search_output reaches what is left out." if command.kept else "",
         sudo.ADVICE if command.sudo_refused else "",
         TAKEN_BACK.get(command.ended_by or "", ""),
     ]

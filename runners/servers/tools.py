@@ -1,8 +1,9 @@
 """What the copilot is told, and its tools. They are the same in every mode: a switch is only a message."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from runners.agent.tools import Tool
 from runners.risk import Level
@@ -29,6 +30,11 @@ Shell = Annotated[str, Field(min_length=1, max_length=20_000)]
 FilePath = Annotated[str, Field(min_length=1, max_length=1000)]
 Mode = Annotated[str | None, Field(pattern="^(0?[0-7]{3})?$", description="Of a new file, if not 644.")]
 FileText = Annotated[str, Field(max_length=100_000)]
+Attachment = Annotated[str | None, Field(max_length=300, description="Instead of content: an attached file's name.")]
+
+
+def _has_one_source(content: str | None, attachment: str | None) -> bool:
+    return not content if attachment else content is not None
 
 
 class _Rated(BaseModel):
@@ -73,9 +79,42 @@ class WriteFile(_Explained, _Aimed, Tool):
 
     tool_name = "write_file"
     path: FilePath
-    content: FileText
+    content: FileText | None = None
+    attachment: Attachment = None
     mode: Mode = None
     sudo: bool = False
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if not _has_one_source(self.content, self.attachment):
+            raise ValueError("give either content or attachment")
+        return self
+
+
+class SendFile(_Explained, _Aimed, Tool):
+    """Post a text file of the server in the thread, masked, once a person approves. It may be gzipped."""
+
+    tool_name = "send_file"
+    path: FilePath
+
+
+class SearchOutput(_Aimed, Tool):
+    """Search the whole output of a command that you ran, without running it again."""
+
+    tool_name = "search_output"
+    pattern: str = Field(max_length=1000, description="A regular expression, in any case. Empty for every line.")
+    command: str = Field("", max_length=20_000, description="Its text, if not the last with a long output.")
+    context: int = Field(0, ge=0, le=10, description="Lines around each match.")
+    from_line: int = Field(1, ge=1)
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"is no regular expression: {error}") from None
+        return pattern
 
 
 class PlannedStep(_Rated):
@@ -86,6 +125,7 @@ class PlannedStep(_Rated):
     old: FileText | None = None
     new: FileText | None = None
     content: FileText | None = None
+    attachment: Attachment = None
     mode: Mode = None
     sudo: bool = False
 
@@ -93,11 +133,11 @@ class PlannedStep(_Rated):
     def _is_one_kind(self) -> Self:
         """Models fill fields that they do not need with empty text."""
         if self.command:
-            is_valid = not (self.path or self.old or self.new or self.content)
+            is_valid = not (self.path or self.old or self.new or self.content or self.attachment)
         elif self.old:
-            is_valid = bool(self.path) and self.new is not None and not self.content
+            is_valid = bool(self.path) and self.new is not None and not (self.content or self.attachment)
         else:
-            is_valid = bool(self.path) and self.content is not None and not self.new
+            is_valid = bool(self.path) and _has_one_source(self.content, self.attachment) and not self.new
         if not is_valid or (self.check and not self.command):
             raise ValueError("a step has a command, or path with old and new, or path with content; a check, a command")
         return self
@@ -140,4 +180,4 @@ class Report(Tool):
     summary: str = Field(min_length=1, max_length=10_000, description="Your answer.")
 
 
-TOOLS = (RunCommand, EditFile, WriteFile, ProposePlan, RetryStep, GiveUp)
+TOOLS = (RunCommand, EditFile, WriteFile, SendFile, SearchOutput, ProposePlan, RetryStep, GiveUp)

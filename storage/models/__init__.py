@@ -12,6 +12,7 @@ from storage.models.servers import (
     Command,
     CommandKind,
     CommandState,
+    Download,
     Plan,
     PlanState,
     Rollback,
@@ -26,7 +27,8 @@ from storage.models.workflows import Visit, WorkflowRun, WorkflowVerdict
 
 __all__ = [
     "LIVE", "REFUSAL", "ROLLED_BACK", "UNCONFIRMED", "AuditEntry", "Base", "Blob", "Card", "Changeset",
-    "ChangesetState", "Command", "CommandKind", "CommandState", "Content", "Draft", "Entry", "Evidence", "Extension",
+    "ChangesetState", "Command", "CommandKind", "CommandState", "Content", "Download", "Draft", "Entry", "Evidence",
+    "Extension",
     "Heartbeat", "Inbound", "Input", "Json", "Kind", "Lease", "ModelCall", "Person", "Plan", "PlanState", "Rollback",
     "RollbackState", "Run", "RunOutcome", "RunState", "ServerLock", "Snapshot", "Spending", "Step", "StepState", "Task",
     "Thread", "ToolCall", "ToolCallState", "Visit", "WorkflowRun", "WorkflowVerdict", "new_id", "now",

@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import StrEnum, auto
 
-from sqlalchemy import ForeignKey, false
+from sqlalchemy import BigInteger, ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from storage.models.base import Base, Created, Id, Json
@@ -55,6 +55,8 @@ class CommandKind(StrEnum):
     EDIT = auto()
     LOOK = auto()
     """Leave to read a file for its diff. The text is never stored."""
+    SEND = auto()
+    """Posts a server's file in the thread."""
 
 
 class RollbackState(StrEnum):
@@ -136,6 +138,7 @@ class Plan(Base):
 
 class Command(Base):
     __tablename__ = "commands"
+    __table_args__ = (Index(None, "server", "created_at"),)
 
     id: Mapped[Id]
     key: Mapped[str] = mapped_column(unique=True)
@@ -149,6 +152,8 @@ class Command(Base):
     edit: Mapped[Json | None]
     guard: Mapped[Json | None]
     """The terms of the rollback that it runs under."""
+    transfer: Mapped[Json | None]
+    """The file to send: see runners/servers/sending.py."""
     batch: Mapped[str | None] = mapped_column(index=True)
     """What the commands of one read on several servers share."""
     level: Mapped[str]
@@ -184,6 +189,7 @@ class Command(Base):
     """The public key that the journal files it under. None if it was sent before that was recorded."""
     start_by: Mapped[datetime | None]
     """When the order that was sent expires."""
+    sent_at: Mapped[datetime | None]
     copies: Mapped[str | None]
     """Where the files that it edits were copied to, in words. None until that is done."""
     exit_status: Mapped[int | None]
@@ -192,6 +198,10 @@ class Command(Base):
     sudo_refused: Mapped[bool] = mapped_column(default=False, server_default=false())
     """Whether it failed, and needs something of sudo that the account does not get without a password."""
     output: Mapped[str] = mapped_column(default="")
+    size: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
+    """The length of the whole output, if `output` lacks its middle."""
+    kept: Mapped[int] = mapped_column(default=0, server_default="0")
+    """How much of that the server keeps for a day."""
     remark: Mapped[str] = mapped_column(default="")
     """Why it did not run, or did not run to its end."""
     created_at: Mapped[Created]
@@ -203,6 +213,21 @@ class Command(Base):
     @property
     def succeeded(self) -> bool:
         return self.state == CommandState.DONE and self.exit_status == 0 and not self.ended_by
+
+
+class Download(Base):
+    """A command's whole output, or the file that it sends, until Slack has it."""
+
+    __tablename__ = "downloads"
+
+    id: Mapped[Id]
+    command_id: Mapped[str] = mapped_column(ForeignKey("commands.id"), index=True)
+    asked_by: Mapped[str]
+    details: Mapped[Json]
+    """For its card."""
+    packed: Mapped[bytes | None]
+    """Masked, and compressed with zlib. None until it is fetched."""
+    created_at: Mapped[Created]
 
 
 class Rollback(Base):

@@ -17,7 +17,7 @@ SHORT_PAUSES = [
     "runners.coding.checkpoints.PAUSE_SECONDS",
     "runners.coding.repository.LOOK_AGAIN_SECONDS",
     "runners.servers.lock.POLL_SECONDS",
-    "runners.servers.dispatch.LIVE_SECONDS",
+    "runners.servers.live.LIVE_SECONDS",
     "runners.servers.rollback.SETTLING_SECONDS",
     "runners.servers.rollback.RETRY_SECONDS",
 ]

@@ -63,6 +63,7 @@ CLICKS = {
     "deny_call": ("{call}", USERS),
     "allow_call": ("{call}", COMMITTERS),
     "run_record": ("{budget}", READERS),
+    "download_output": ("{command}", USERS),
     "download_record": ("run {budget}", READERS),
     "stop": ("{ops}", USERS),
     "mode": ("{ops} auto", USERS),

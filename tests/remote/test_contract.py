@@ -17,6 +17,8 @@ from tests.support.memory_server import LOST, TERMINATED, Answer, Held, MemorySe
 FAILS = "echo bad; exit 3"
 DIFFERS = "date +%s%N"
 WAITS = "echo started; exec sleep 600"
+LONG = "seq 10000"
+NUMBERS = "".join(f"{number}\n" for number in range(1, 10001))
 DIES = "kill -9 $PPID"
 
 
@@ -35,15 +37,24 @@ async def link(real_host):
         server.on(FAILS, Answer("bad\n", 3))
         server.on(DIFFERS, Answer("1\n"), Answer("2\n"))
         server.on(WAITS, Held("started\n"))
+        server.on(LONG, Answer(NUMBERS))
         server.on(DIES, LOST)
         async with memory_server.connect("shop", "web1", Server(**server_settings(server))) as link:
             yield link
 
 
 async def test_a_result_has_the_status_and_the_output_which_is_passed_on_once(link):
-    heard = bytearray()
-    result = await link.run(order(link, FAILS), heard.extend)
-    assert (result.status, result.output, result.ended_by, heard) == (3, b"bad\n", None, b"bad\n")
+    heard = []
+    result = await link.run(order(link, FAILS), heard.append)
+    assert (result.status, result.output, result.ended_by, heard) == (3, b"bad\n", None, [b"bad\n"])
+
+
+async def test_a_long_output_loses_its_middle_and_is_kept_whole_if_it_is_watched(link):
+    sent = order(link, LONG, is_watched=True)
+    result = await link.run(sent)
+    assert b"\n5000\n" not in result.output and result.size == result.kept == len(NUMBERS)
+    assert await link.output(sent.id, link.signer, 2) == NUMBERS[2:].encode()
+    assert await link.output("another", link.signer, 0) == b""
 
 
 async def test_an_id_runs_once_and_gives_the_same_result_even_after_its_expiry(link):

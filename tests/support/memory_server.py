@@ -19,9 +19,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runners.remote.far import files
+from runners.remote.far.outputs import PIECE_BYTES
+from runners.remote.far.supervisor import HEAD, TAIL
 from runners.remote.link import DOUBTS, address_of, refused, unknown
-from runners.remote.orders import OutOfReach
-from runners.remote.result import Result
+from runners.remote.orders import OldAgent, OutOfReach
+from runners.remote.result import Result, joined
 from runners.remote.ssh import Unreachable
 from runners.servers.strict import strict
 from storage.models import now
@@ -46,6 +48,12 @@ class Held(Answer):
 
     reached: asyncio.Event = field(default_factory=asyncio.Event)
     release: asyncio.Event = field(default_factory=asyncio.Event)
+    listeners: list = field(default_factory=list)
+
+    def print(self, more):
+        self.output += more
+        for listener in self.listeners:
+            listener()
 
 
 TIMED_OUT = Answer(status=TERMINATED, ended_by="deadline")
@@ -76,6 +84,10 @@ class MemoryServer:
         self.barred = set()
         self.can_change = True
         """False for an agent that was enrolled before it had edits."""
+        self.keeps_output = True
+        """False for one that was enrolled before it kept outputs and sent files."""
+        self.facts = {"System": "Debian in memory", "Init": "systemd", "sudo": "works without a password"}
+        self.fetches = 0
         self.timers = {}
         """For each rollback: its guard, and the words that it was told. None of them ever fires by itself."""
         self._copies = tempfile.TemporaryDirectory()
@@ -96,7 +108,8 @@ class MemoryServer:
         """Starts with nothing provided, and fails the test if any other command came."""
         for record in (self.orders, self.ran, self.unprovided, self._answers, self.is_cut, self.timers):
             record.clear()
-        self.can_change = True
+        self.can_change = self.keeps_output = True
+        self.fetches = 0
         yield self
         for process in self.journal.values():
             process.end(ended_by="stop")  # or its thread would hold the server's lock in the next test
@@ -112,6 +125,9 @@ class MemoryServer:
             self.timers.setdefault(order.guard["id"], Timer(order.guard)).hold(order.guard["files"])
         if order.is_edit:
             edit = json.loads(order.command)
+            if edit.get("sends"):
+                self.ran.append(f"send {Path(edit['path']).name}")
+                return _Process(order, Answer(json.dumps(files.answer_to(_under_test(edit)))))
             status, output = files.carry_out(self.with_copies(_under_test(edit)))
             self.ran.append(f"edit {Path(edit['path']).name}")
             return _Process(order, Answer(output, status))
@@ -124,7 +140,7 @@ class MemoryServer:
         command, answers = self._answers[order.command]
         self.ran.append(command)
         answer = answers.pop(0) if len(answers) > 1 else answers[0]
-        return _Process(order, answer)
+        return _Process(order, answer, is_kept=order.is_watched and self.keeps_output)
 
 
 class Timer:
@@ -168,7 +184,8 @@ def _under_test(request):
 class _Process:
     """Like the agent's supervisor, it outlives whoever sent its order."""
 
-    def __init__(self, order, answer):
+    def __init__(self, order, answer, is_kept=False):
+        self.is_kept = is_kept
         self.command = order.command
         self.answer = answer
         self.result = None
@@ -183,10 +200,21 @@ class _Process:
         await _any_of(self.answer.release, self.has_ended, timeout=seconds)
         self.end(None if self.answer.release.is_set() else "deadline")
 
+    @property
+    def whole(self):
+        return self.answer.output.encode(errors="surrogateescape")
+
+    def so_far(self):
+        head, rest = self.whole[:HEAD], self.whole[HEAD:]
+        dropped = max(len(rest) - TAIL, 0)
+        return joined(head, dropped, rest[dropped:]), dropped
+
     def end(self, ended_by):
         if not self.has_ended.is_set():
             status = TERMINATED if ended_by else self.answer.status
-            self.result = Result(status, self.answer.output.encode(), ended_by=ended_by)
+            output, dropped = self.so_far()
+            size = len(self.whole) if dropped else 0
+            self.result = Result(status, output, dropped, ended_by, size=size, kept=size if self.is_kept else 0)
             self.has_ended.set()
 
 
@@ -204,6 +232,22 @@ class MemoryLink:
     @property
     def can_change(self):
         return self._server.can_change
+
+    @property
+    def keeps_output(self):
+        return self._server.keeps_output
+
+    async def facts(self):
+        self._require_reach()
+        if not self.keeps_output:
+            raise OldAgent(self.name)
+        return self._server.facts
+
+    async def output(self, order_id, signer, at):
+        self._require_reach()
+        self._server.fetches += not at
+        process = self._server.journal.get(self._entry(order_id, signer))
+        return process.whole[at : at + PIECE_BYTES] if process and process.result.kept else b""
 
     async def look(self, file):
         self._require_reach()
@@ -227,8 +271,14 @@ class MemoryLink:
             raise unknown(self.name, DOUBTS["interrupted"])
         if process.command != order.command:
             raise refused(self.name, "reused")
-        if on_output and process.answer.output:
-            on_output(process.answer.output.encode())
+
+        def pass_on():
+            if on_output and process.whole:
+                on_output(process.so_far()[0] if process.is_kept else process.whole[:HEAD])
+
+        pass_on()
+        if isinstance(process.answer, Held):
+            process.answer.listeners.append(pass_on)
         await _any_of(process.has_ended, server.is_cut)
         self._require_reach()
         return process.result

@@ -9,6 +9,9 @@ An agent that lists CHANGES in its greeting knows three more. `change` is a `run
 rollback timer: as a `run`, an older agent would do it unguarded. `look` reads a file, and `tell` speaks to a timer.
 Those two get one `answer`, and leave nothing in the journal.
 
+One that lists OUTPUTS keeps the whole output of an order that `is_watched`, and tells its latest lines meanwhile. It
+answers `output` with a piece of what it kept, and `facts`. Its `change` and `look` also send files.
+
 There is one thread here, because each command's supervisor is forked from it.
 """
 
@@ -26,10 +29,12 @@ import time
 from subprocess import PIPE
 from typing import Any
 
-from runners.remote.far.changes import look, tell
+from runners.remote.far.changes import look, sweep, tell
 from runners.remote.far.copies import prune
 from runners.remote.far.executor import frame, marked, send
+from runners.remote.far.facts import facts
 from runners.remote.far.journal import BARRED, CLAIM, RESULT, Journal
+from runners.remote.far.outputs import piece
 from runners.remote.far.processes import end_all, with_descendants
 from runners.remote.far.supervisor import Supervisor, address, digest, is_own_account, prepare_environment, read_frame
 
@@ -37,6 +42,7 @@ PROTOCOL = 1
 FILED_UNDER = "filed_under"
 """A request's field, for the key that first signed the command. Agents that know it say so in their greeting."""
 CHANGES = "changes"
+OUTPUTS = "outputs"
 BANNER = "@aval@"
 NAMESPACE = "aval-command"
 MAX_SIGNATURE = 2048
@@ -99,7 +105,7 @@ class Agent:
         self.standby: Verifier | None = None
 
     def serve(self) -> None:
-        abilities = [FILED_UNDER, CHANGES]
+        abilities = [FILED_UNDER, CHANGES, OUTPUTS]
         greeting = {"protocol": PROTOCOL, "session": self.session, "clock": clock(), "abilities": abilities}
         print(f"{BANNER} agent {json.dumps(greeting)}", flush=True)
         while True:
@@ -130,6 +136,12 @@ class Agent:
             self.answer(request, {"type": "ready", "python": sys.executable, "bash": bool(shutil.which("bash"))})
             self.journal.prune(request["now"])
             prune(self.journal)
+            sweep(self.journal)
+        elif request["type"] == "facts":
+            self.answer(request, {"type": "answer"}, json.dumps(facts()).encode())
+        elif request["type"] == "output":
+            kept = piece(self.journal.output_folders(), self.entry_of(request), request["at"])
+            self.answer(request, {"type": "answer"}, kept)
         elif request["type"] == "look":
             self.answer(request, {"type": "answer"}, look(request["file"], self.journal))
         elif request["type"] == "tell":
@@ -155,9 +167,12 @@ class Agent:
         copies = json.dumps(header.pop("copies", [])).encode() + b"\n" if header["type"] == "exit" else b""
         send({**header, **journal, "id": request["number"]}, copies + payload)
 
+    def entry_of(self, request: dict[str, Any]) -> str:
+        return digest(json.dumps([request.get(FILED_UNDER) or self.signer, self.server, request["id"]]))
+
     def dispatch(self, request: dict[str, Any]) -> None:
         """Whoever holds a command's address is its supervisor, or the only one who may decide about it."""
-        entry = digest(json.dumps([request.get(FILED_UNDER) or self.signer, self.server, request["id"]]))
+        entry = self.entry_of(request)
         give_up = clock() + BUSY_SECONDS
         while not self.follow(request, entry):
             with socket.socket(socket.AF_UNIX) as listener:
@@ -177,7 +192,8 @@ class Agent:
         with contextlib.suppress(OSError):
             peer.connect(address(entry))
             if is_own_account(peer):
-                peer.sendall(frame({"type": request["type"], "digest": digest(request.get("command", ""))}))
+                asked = {"type": request["type"], "is_watched": request.get("is_watched")}
+                peer.sendall(frame({**asked, "digest": digest(request.get("command", ""))}))
                 self.following[peer] = request
                 return True
         peer.close()

@@ -1,4 +1,4 @@
-"""The agent's side of edits and rollbacks. Both are done by a process of their own, which sudo can start."""
+"""The agent's side of edits, rollbacks and sweeping. Each is done by a process of its own, which sudo can start."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import Any
 from runners.remote.far.copies import NoCopy, folder_for
 from runners.remote.far.files import Refused, cause_of
 from runners.remote.far.journal import Journal
+from runners.remote.far.outputs import prune, sweeper_address
 from runners.remote.far.processes import attempt
 from runners.remote.far.timer import TALK_SECONDS, address, hear, say, user_of
 
@@ -67,12 +68,22 @@ def look(request: dict[str, Any], journal: Journal) -> bytes:
 
 def editor(edit: dict[str, Any], journal: Journal) -> tuple[list[str], bytes]:
     request = _with_places(edit, journal)
-    if edit["before"]:
+    if edit.get("before"):
         try:
             request["keep_in"] = str(folder_for(journal, edit["before"][:32]))
         except NoCopy as error:
             raise Refused(f"{edit['path']} is untouched, since no copy of it can be kept: {error}") from None
-    return helper(["files"], request, edit["sudo"], f"edit {edit['path']}")
+    return helper(["files"], request, edit["sudo"], f"{'send' if edit.get('sends') else 'edit'} {edit['path']}")
+
+
+def sweep(journal: Journal) -> None:
+    """Removes the outputs that are due, and sees that the others go in their time even if nobody logs in again."""
+    folders = journal.output_folders()
+    with contextlib.suppress(Refused, OSError):
+        if prune(folders):
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.bind(sweeper_address())  # fails if there is one already
+            _call(*helper(["outputs"], {"folders": list(map(str, folders))}, False, "sweep"))
 
 
 def hold(terms: dict[str, Any], timeout: int, journal: Journal) -> socket.socket:

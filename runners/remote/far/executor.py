@@ -128,13 +128,16 @@ class Command:
 
     def relay(self, output: int, size: int = CHUNK) -> bool:
         chunk = os.read(output, size)
+        self.take(chunk)
+        return bool(chunk)
+
+    def take(self, chunk: bytes) -> None:
         head, rest = chunk[: self.head_left], self.tail + chunk[self.head_left :]
         if head:
             self.head_left -= len(head)
             self.emit(head)
         excess = max(0, len(rest) - self.tail_size)
         self.tail, self.dropped = rest[excess:], self.dropped + excess
-        return bool(chunk)
 
     def kill(self, why: str) -> None:
         """Ends the process group, and whatever left it but still carries the command's mark."""

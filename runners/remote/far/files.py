@@ -1,4 +1,4 @@
-"""Reads a file for its diff, and replaces it all at once. This runs in a process of its own, as root if need be.
+"""Reads a file for its diff or to send it, and replaces it at once. This is a process of its own, root if need be.
 
 Each path here has had its links resolved. If one has appeared in it since, nothing is done.
 """
@@ -139,8 +139,19 @@ def _is_ours(path: Path) -> bool:
     return os.geteuid() == 0 or (is_own and os.access(path, os.R_OK))
 
 
+def _is_readable(path: Path) -> bool:
+    """Or missing, which sudo would not change."""
+    try:
+        path.stat()
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return os.access(path, os.R_OK) and os.access(path.parent, os.R_OK)
+
+
 def resolve(request: dict[str, Any]) -> dict[str, Any]:
     path = os.path.realpath(request["named"])
+    if request.get("sends"):
+        return {"path": path, "needs_sudo": not _is_readable(Path(path))}
     return {"path": path, "needs_sudo": not _is_ours(Path(path))}
 
 
@@ -152,6 +163,18 @@ def look(request: dict[str, Any]) -> dict[str, Any]:
     if request.get("restores"):
         answer["copy"] = base64.b64encode(_kept(request)).decode()
     return answer
+
+
+def piece(request: dict[str, Any]) -> dict[str, Any]:
+    """Of a file that is to be sent. Its `identity` changes when a log is rotated."""
+    with pinned(request["path"]) as file:
+        if not stat.S_ISREG(file.lstat().st_mode):
+            raise Refused("it is not a regular file")
+        with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
+            found = os.fstat(opened.fileno())
+            opened.seek(request["at"])
+            content = base64.b64encode(opened.read(request["length"]) or b"").decode()
+    return {"content": content, "size": found.st_size, "identity": [found.st_dev, found.st_ino]}
 
 
 def edit(request: dict[str, Any]) -> int:
@@ -189,7 +212,9 @@ def cause_of(error: Exception) -> str:
 
 def answer_to(request: dict[str, Any]) -> dict[str, Any]:
     try:
-        return look(request) if "path" in request else resolve(request)
+        if "path" not in request:
+            return resolve(request)
+        return piece(request) if request.get("sends") else look(request)
     except (Refused, OSError, ValueError) as error:
         return {"refused": cause_of(error)}
 

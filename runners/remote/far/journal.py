@@ -166,6 +166,10 @@ class Journal:
                 return (place.folder / name).read_bytes()
         return None
 
+    def output_folders(self) -> list[Path]:
+        """Only on disks: the other places may be memory."""
+        return [place.root / "output" for place in self._present() if place.durable]
+
     def prune(self, now: float) -> None:
         for place in self._present():
             place.prune(now - KEEP_SECONDS)

@@ -1,7 +1,8 @@
 """One detached process per command: it runs it, journals the result, and tells whoever asks meanwhile.
 
 It is reached through an abstract socket, which needs no disk. An agent sends one frame there (`run`,
-`stop` or `release`) and gets the output from its start, then the `exit`.
+`stop` or `release`) and gets the output from its start, then the `exit`. Past the first HEAD bytes, one who watches
+gets the last TAIL bytes once a second, and any other gets them only with the `exit`.
 """
 
 from __future__ import annotations
@@ -17,16 +18,18 @@ import threading
 import time
 from typing import Any
 
-from runners.remote.far.changes import editor, hold
+from runners.remote.far.changes import editor, hold, sweep
 from runners.remote.far.copies import keep
 from runners.remote.far.executor import SIZES, Command, frame, marked, reap
 from runners.remote.far.files import Refused
 from runners.remote.far.journal import Journal
+from runners.remote.far.outputs import KeptOutput
 from runners.remote.far.processes import adopt_orphans, end_all, has_children, own_children, with_descendants
 from runners.remote.far.timer import user_of
 
 HEAD = TAIL = 8000
-MAX_FRAME = 1024 * 1024
+MAX_FRAME = 2 * 1024 * 1024
+LATEST_SECONDS = 1
 HOLD_SECONDS = 86400
 HOLD_AFTER_RELEASE_SECONDS = 60
 RETRY_SECONDS = 5
@@ -99,6 +102,11 @@ class Supervised(Command):
             self.supervisor.head += output
             self.supervisor.changed.notify_all()
 
+    def take(self, chunk: bytes) -> None:
+        super().take(chunk)
+        self.supervisor.latest = (HEAD + self.dropped, self.tail)
+        self.supervisor.kept.add(chunk)
+
     def enforce(self) -> None:
         if self.supervisor.stop_wanted:
             self.kill("stop")
@@ -124,6 +132,9 @@ class Supervisor:
         self.digest = digest(order["command"])
         self.changed = threading.Condition()
         self.head, self.tail = b"", b""
+        self.latest = (HEAD, b"")
+        """The tail so far, and where it starts."""
+        self.kept = KeptOutput(journal.output_folders() if order.get("is_watched") else [], entry, HEAD + TAIL)
         self.exit: dict[str, Any] | None = None
         self.stop_wanted = False
         self.hold_until = float("inf")
@@ -167,11 +178,14 @@ class Supervisor:
             threading.Thread(target=reap, daemon=True).start()
             ending = command.wait()
         self.tail = command.tail
+        self.kept.close()
         if has_children() or not command.adopting:
             # What it left running may go on writing. A cat reads that for as long as needed, and costs less.
             with contextlib.suppress(OSError):
                 subprocess.Popen(["cat"], stdin=command.process.stdout, cwd="/", start_new_session=True)
-        return {**ending, "survivors": command.survivors, "copies": copies}
+        if self.kept.size:
+            sweep(self.journal)
+        return {**ending, "survivors": command.survivors, "copies": copies, "kept": self.kept.size}
 
     def _program(self) -> tuple[list[Any], bytes]:
         """The command line, and its input."""
@@ -213,16 +227,21 @@ class Supervisor:
                 self.stop_wanted = True
             if request["type"] == "release":
                 self.hold_until = min(self.hold_until, time.monotonic() + HOLD_AFTER_RELEASE_SECONDS)
-            self._follow(peer)
+            self._follow(peer, bool(request.get("is_watched")))
 
-    def _follow(self, peer: socket.socket) -> None:
+    def _follow(self, peer: socket.socket, is_watched: bool) -> None:
         sent, ending = 0, None
+        shown = (HEAD, b"")
         while ending is None:
             with self.changed:
-                while len(self.head) == sent and self.exit is None:
-                    self.changed.wait()
+                if len(self.head) == sent and self.exit is None:
+                    self.changed.wait(LATEST_SECONDS if is_watched else None)
+                latest = self.latest
                 news, ending = self.head[sent:], self.exit
             if news:
                 peer.sendall(frame({"type": "output", "at": sent}, news))
                 sent += len(news)
+            if is_watched and latest != shown and ending is None:
+                at, tail = shown = latest
+                peer.sendall(frame({"type": "output", "at": at}, tail))
         peer.sendall(frame(ending, self.tail))

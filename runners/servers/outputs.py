@@ -1,0 +1,104 @@
+"""The whole output that a server keeps. It is masked before anything reads it, so no search can ask about a secret."""
+
+import asyncio
+import re
+
+from runners import heavy
+from runners.errors import Problem
+from runners.remote.orders import Link
+from runners.servers import address, printed
+from runners.servers.gate import CommandGate
+from runners.servers.tools import SearchOutput
+from runners.teams.masking import Masker
+from runners.wording import counted, in_bytes
+from storage import audit, commands
+from storage.models import Command
+
+SEARCH_SECONDS = 20
+ROOM = 15_000
+LINE_ROOM = 500
+AGAIN = "Run it again, with less output."
+
+
+class Unavailable(Problem):
+    pass
+
+
+async def whole(link: Link, command: Command, masker: Masker) -> str:
+    """As much of it as was kept, masked."""
+    if not (command.kept and command.order_id):
+        raise Unavailable(f"The server did not keep it. {command.remark}".strip())
+    if change := address.change_of(command, link):
+        raise Unavailable(change, AGAIN)
+    content = bytearray()
+    while len(content) < command.kept:
+        if not (piece := await link.output(command.order_id, command.signer, len(content))):
+            raise Unavailable(f"`{link.name}` no longer has it: an output is kept for a day.", AGAIN)
+        content += piece
+    is_cut = command.kept < command.size
+    if is_cut:  # its last line may end in half a secret
+        del content[content.rfind(b"\n") + 1 :]
+    try:
+        text = await heavy.run(printed.masked_whole, bytes(content), masker, command.text, size=len(content))
+    except printed.Binary as binary:
+        raise Unavailable(binary.cause, "Have the command print text.") from None
+    return f"{text}[... the other {in_bytes(command.size - len(content))} were not kept ...]\n" if is_cut else text
+
+
+class Searcher:
+    """For one run. It remembers the last output, since a search is mostly followed by another."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, str] = {}
+
+    async def search(self, gate: CommandGate, call: SearchOutput) -> str:
+        active = gate.active
+        async with active.services.db.read() as session:
+            command = await commands.last_printing(session, active.thread.id, gate.link.name, call.command)
+        if not command:
+            raise Unavailable(f"No such command has run on `{gate.link.name}` in this thread.", "Give its text.")
+        text = await self._whole(gate, command) if command.size else command.output
+        size = max(len(text), heavy.SMALL + 1)  # a short text too can take a bad pattern for ever
+        try:
+            async with asyncio.timeout(SEARCH_SECONDS):
+                found = await active.unless_stopped(heavy.run(matches, text, call, size=size))
+        except TimeoutError:
+            raise Unavailable(f"The search took more than {SEARCH_SECONDS} seconds.", "Simplify its pattern.") from None
+        return f"$ {command.text.strip()[:200]}\n{found}"
+
+    async def _whole(self, gate: CommandGate, command: Command) -> str:
+        active = gate.active
+        if command.id not in self._last:
+            active.report(f"Fetching the output of `{command.text.strip()}`")
+            self._last = {command.id: await active.unless_stopped(whole(gate.link, command, active.services.masker))}
+            details = {"id": command.id, "server": command.server}
+            async with active.write() as session:
+                await audit.record_in(session, active.thread, active.run.requested_by, "output.searched", **details)
+        return self._last[command.id]
+
+
+def matches(text: str, call: SearchOutput) -> str:
+    """As `grep -inE -C` would list them, up to the room that there is."""
+    pattern = re.compile(call.pattern, re.IGNORECASE)
+    lines = text.removesuffix("\n").split("\n")
+    hits = [index for index in range(call.from_line - 1, len(lines)) if pattern.search(lines[index])]
+    shown = [f"{len(hits):,} of {counted(len(lines), 'line')} match."]
+    room = ROOM
+    following = 0
+    for hit in hits:
+        if room <= 0:
+            shown.append(f"[There are more: go on with from_line {hit + 1}.]")
+            break
+        for index in range(max(hit - call.context, following), min(hit + call.context + 1, len(lines))):
+            shown.append(f"{index + 1}: {_around(pattern, lines[index])}")
+            room -= len(shown[-1])
+            following = index + 1
+    return "\n".join(shown)
+
+
+def _around(pattern: re.Pattern[str], line: str) -> str:
+    if len(line) <= LINE_ROOM:
+        return line
+    found = pattern.search(line)
+    start = max(found.start() - LINE_ROOM // 2, 0) if found else 0
+    return f"{'…' if start else ''}{line[start : start + LINE_ROOM]}…"
