@@ -32,6 +32,7 @@ from runners.repos import mirror, signing
 from runners.servers.downloads import FETCHES_AT_ONCE, fetch_output
 from runners.services import Services
 from runners.teams.masking import Masker
+from runners.triggers.following import Follower
 from runners.worker import Worker
 from storage import commands, downloads, heartbeats, inbox, jobs, plans, rollbacks, tool_calls
 from storage.database import Database, is_outage
@@ -135,7 +136,7 @@ async def _worker_duties(services: Services, process: str, stack: contextlib.Asy
         Job.ABANDON: partial(committing.abandon, services),
         Job.OPEN_PULL_REQUEST: partial(pull_requests.open_pull_request, services),
     }
-    return Duties(work, [(worker.watch, 1), (caretaker.tend, 1)])
+    return Duties(work, [(worker.watch, 1), (caretaker.tend, 1), (Follower(services, process).run, 5)])
 
 
 async def _serve_health(services: Services, stack: contextlib.AsyncExitStack) -> None:

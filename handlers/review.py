@@ -96,7 +96,8 @@ async def _start_task(click: Interaction) -> None:
 
 
 async def _open_pull_request(click: Interaction) -> None:
-    changeset, _ = await changeset_of(click, Permission.AI_COMMIT)
+    changeset, thread = await changeset_of(click, Permission.AI_COMMIT)
     if changeset.state == ChangesetState.COMMITTED:
         async with click.chat.db.write() as session:
+            (await session.get_one(Thread, thread.id)).link = click.chat.link_to(thread)
             await changesets.ask_for_pull_request(session, await session.get_one(Changeset, changeset.id))

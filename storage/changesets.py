@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from storage import audit, inbox, jobs, outbox, runs, snapshots, threads, workflows
+from storage import audit, follows, inbox, jobs, outbox, runs, snapshots, threads, workflows
 from storage.models import Card, Changeset, Json, Run, RunOutcome, RunState, Snapshot, Task, Thread, now
 from storage.models import ChangesetState as State
 from storage.outbox import CardKind, Urgency
@@ -162,7 +162,10 @@ async def committed(session: AsyncSession, changeset: Changeset, push: Json) -> 
     earlier = await latest(session, changeset.thread_id, State.COMMITTED)
     if earlier and earlier.branch == changeset.branch:
         changeset.pull_request = earlier.pull_request
-    (await session.get_one(Thread, changeset.thread_id)).branch = changeset.branch
+    thread = await session.get_one(Thread, changeset.thread_id)
+    thread.branch = changeset.branch
+    if changeset.snapshot.merge:
+        thread.merging = None
     await _decide(session, changeset, State.COMMITTED, commit=changeset.commit, branch=changeset.branch)
     threads.note(session, changeset.thread_id, f"Changeset v{changeset.version} was approved and committed.")
 
@@ -196,6 +199,7 @@ async def set_pull_request(session: AsyncSession, opened_for: Changeset, address
         changeset.pull_request = address
         await outbox.redraw(session, CardKind.DECISION, changeset.id)
     if changesets:
+        await follows.begin(session, changesets[-1], address)
         outbox.notice(session, opened_for.thread_id, f"The pull request is open: <{address}>")
 
 
@@ -219,6 +223,7 @@ async def abandon(session: AsyncSession, changeset: Changeset) -> None:
     thread = await session.get_one(Thread, changeset.thread_id)
     await _decide(session, changeset, State.ABANDONED, reason=changeset.reason)
     await snapshots.set_work(session, thread, None)
+    await follows.give_up_merge(session, thread)
     why = f" Reason: {changeset.reason}" if changeset.reason else ""
     threads.note(session, thread.id, f"Changeset v{changeset.version} was abandoned and its changes are gone.{why}")
     if run := await runs.live(session, thread.id):

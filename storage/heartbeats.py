@@ -55,5 +55,12 @@ async def workers_alive(session: AsyncSession, since: datetime) -> int:
     return sum(not process.startswith((DELIVERS, NO_WORKER)) for process in heard)
 
 
+async def first_worker(session: AsyncSession, silent_seconds: float) -> str | None:
+    """Of those that are alive, the one that does what only one should."""
+    since = now() - timedelta(seconds=silent_seconds)
+    heard = await session.scalars(select(Heartbeat.worker).where(Heartbeat.seen_at > since))
+    return min((process for process in heard if not process.startswith((DELIVERS, NO_WORKER))), default=None)
+
+
 async def prune(session: AsyncSession) -> None:
     await session.execute(delete(Heartbeat).where(Heartbeat.seen_at < now() - KEEP))

@@ -29,6 +29,7 @@ class CardKind(StrEnum):
     SCREENSHOT = auto()
     WORKFLOW = auto()
     NOTIFICATION = auto()
+    PULL_REQUEST = auto()
 
 
 class Urgency(IntEnum):

@@ -1,6 +1,17 @@
 """Cards are pure functions of stored state."""
 
-from handlers.cards import changeset, commands, files, plans, run_log, screenshots, thread, tool_calls, workflow
+from handlers.cards import (
+    changeset,
+    commands,
+    files,
+    following,
+    plans,
+    run_log,
+    screenshots,
+    thread,
+    tool_calls,
+    workflow,
+)
 from handlers.cards.blocks import Drawn
 from handlers.cards.context import CardContext
 from storage.outbox import CardKind
@@ -23,6 +34,7 @@ RENDERERS = {
     CardKind.RUN_LOG: run_log.file,
     CardKind.SCREENSHOT: screenshots.picture,
     CardKind.WORKFLOW: workflow.card,
+    CardKind.PULL_REQUEST: following.card,
     CardKind.NOTIFICATION: workflow.notification,
 }
 

@@ -44,6 +44,7 @@ async def card(context: CardContext) -> Drawn:
         blocks = [
             b.section(f"{title} · {standing}"),
             summary,
+            *_merge(snapshot),
             b.rich(_files(snapshot, most)),
             *map(b.rich, _refused(snapshot, min(most, MAX_REFUSED))),
             b.context(b.plain(f"Commit message: {changeset.commit_message}", MESSAGE_ROOM)),
@@ -147,6 +148,15 @@ async def _standing(context: CardContext, changeset: Changeset, run: Run) -> str
         case State.COMMITTING:
             return f"approved by {b.mention(str(changeset.decided_by))}, committing…"
     return f"*{changeset.state.capitalize()}*"
+
+
+def _merge(snapshot: Snapshot) -> list[Json]:
+    if not snapshot.merge:
+        return []
+    what = f"🔀 Merges `{b.cut(snapshot.branch, 200)}` into the pull request, so the diff is all that this will change."
+    paths = some(map(b.visible, snapshot.merge["conflicts"]))
+    conflicts = [[b.span(f"The conflicts were in {paths}.")]] if paths else []
+    return [b.rich(b.lines([b.with_code(what), *conflicts]))]
 
 
 def _files(snapshot: Snapshot, most: int) -> Json:

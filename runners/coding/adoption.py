@@ -92,7 +92,7 @@ async def _take_up(session: AsyncSession, thread: Thread, branch: str, commits: 
 
 
 def _is_commit_of(commit: Commit, changeset: Changeset) -> bool:
-    return (commit.parents, commit.tree) == (changeset.snapshot.base, changeset.snapshot.tree)
+    return (commit.parents, commit.tree) == (" ".join(changeset.snapshot.parents), changeset.snapshot.tree)
 
 
 async def _person_behind(session: AsyncSession, trailer: str) -> Person | None:

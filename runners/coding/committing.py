@@ -3,12 +3,13 @@
 import contextlib
 import logging
 import time
+from dataclasses import asdict
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners import heavy
 from runners.active import Displaced
-from runners.coding import guards
+from runners.coding import guards, merges
 from runners.coding.adoption import signature
 from runners.coding.paths import PATH_COST
 from runners.coding.repository import Repository
@@ -106,7 +107,7 @@ class _Commit:
 
         # The thread's branch if this commit fast-forwards it; else a new one, since Aval never forces.
         own = self._thread.branch
-        if own and own == self._changeset.snapshot.branch and "moved" not in (refusal or {}):
+        if own and own == self._changeset.snapshot.parent_branch and "moved" not in (refusal or {}):
             try:
                 return await self._push(made, own, approver, refusal)
             except PushRejected:  # its name may be what the host refuses, if the prefix has been changed since
@@ -122,7 +123,7 @@ class _Commit:
         message = f"{changeset.commit_message.strip()}\n\n{credit}\n".replace("\0", "")
         when = changeset.decided_at  # so that a crash and a second try make the same commit
         assert when
-        return await signing.commit(self._repository.mirror, self._git, snapshot.tree, snapshot.base, message, when)
+        return await signing.commit(self._repository.mirror, self._git, snapshot.tree, snapshot.parents, message, when)
 
     async def _look_at_the_origin(self) -> str | None:
         """Gives the project's branch. Finding commits there that the database lacks may end this review."""
@@ -159,9 +160,14 @@ class _Commit:
     async def _check_paths(self) -> None:
         """By today's rules, which may be stricter than those that the coder met."""
         snapshot = self._changeset.snapshot
-        modes = {file["old_path"]: None for file in snapshot.files} | {f["path"]: f["mode"] for f in snapshot.files}
+        mirror = self._repository.mirror
+        on, files = snapshot.base, snapshot.files
+        if snapshot.merge:  # what people have pushed to the branch is not the coder's doing
+            on = await merges.by_git_alone(mirror, snapshot)
+            files = [asdict(each) for each in await mirror.compare(on, snapshot.tree)]
+        modes = {file["old_path"]: None for file in files} | {file["path"]: file["mode"] for file in files}
         policy = await self._repository.policy(snapshot.fork)
-        before = await self._repository.mirror.items(snapshot.base)
+        before = await mirror.items(on)
         changes = [Change(*each) for each in modes.items()]
         refusals = await heavy.run(policy.refusals_by_path, changes, before, size=len(before) + len(modes) * PATH_COST)
         for path, reason in refusals.items():

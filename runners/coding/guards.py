@@ -22,9 +22,9 @@ async def refusal(repository: Repository, changeset: Changeset, project_branch: 
     if (report.get("base"), report.get("tree")) != (snapshot.base, snapshot.tree):
         found["unchecked"] = True
     try:
-        tip = await repository.origin.tip(snapshot.branch)
-        if tip != snapshot.base:
-            found["moved"] = await _movement(repository, snapshot, tip)
+        read, tip = await _read_and_present(repository, snapshot)
+        if tip != read:
+            found["moved"] = await _movement(repository, snapshot, read, tip)
     except Unreadable as problem:
         tip, found["unreadable"] = "unreadable", problem.cause
     if not found:
@@ -48,19 +48,31 @@ def in_words(found: Json) -> str:
     return f"Not committed, since {why}. Its card shows the ways on."
 
 
-async def _movement(repository: Repository, snapshot: Snapshot, tip: str) -> Json:
+async def _read_and_present(repository: Repository, snapshot: Snapshot) -> tuple[str, str]:
+    """Where the branch that matters was, and is.
+
+    What a merge brings in may have grown since. If it was rewritten, the merge would bring dropped commits back.
+    """
+    if snapshot.merge:
+        base = await repository.origin.tip(snapshot.branch)
+        if not await repository.mirror.is_ancestor(snapshot.base, base):
+            return snapshot.base, base
+    return snapshot.parents[0], await repository.origin.tip(snapshot.parent_branch)
+
+
+async def _movement(repository: Repository, snapshot: Snapshot, read: str, tip: str) -> Json:
     mirror = repository.mirror
     if not tip:
         return {"tip": "", "rewritten": False, "count": 0, "commits": [], "overlap": []}
-    since = [tip, f"^{snapshot.base}"] if snapshot.base else [tip]
+    since = [tip, f"^{read}"] if read else [tip]
     log = await mirror.text(
         "rev-list", "--no-commit-header", "--format=%h %s (%an)", f"--max-count={MAX_COMMITS}", *since
     )
-    theirs = {path for each in await mirror.compare(snapshot.base, tip) for path in (each.path, each.old_path)}
+    theirs = {path for each in await mirror.compare(read, tip) for path in (each.path, each.old_path)}
     ours = {path for file in snapshot.files for path in (file["path"], file["old_path"])}
     return {
         "tip": tip,
-        "rewritten": bool(snapshot.base) and not await mirror.is_ancestor(snapshot.base, tip),
+        "rewritten": bool(read) and not await mirror.is_ancestor(read, tip),
         "count": int(await mirror.text("rev-list", "--count", *since)),
         "commits": log.splitlines(),
         "overlap": sorted(theirs & ours),

@@ -33,7 +33,7 @@ async def rehearse(origin: Origin, base: str, project: Project, settings: Git, a
 
 
 async def _push(origin: Origin, settings: Git, base: str) -> Line:
-    commit = await signing.commit(origin.mirror, settings, await origin.mirror.tree_of(base), base, "A trial", now())
+    commit = await signing.commit(origin.mirror, settings, await origin.mirror.tree_of(base), [base], "A trial", now())
     branch = branches.new_name(settings.branch_prefix, "trial", new_id(), None, origin.branches)
     await origin.try_push(commit, branch)
     _require_writable_if_local(origin.source.repo, branch)

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners import heavy
 from runners.agent.inputs import IMAGE_TYPES
-from runners.coding import adoption, limits, trees
+from runners.coding import adoption, limits, merges, trees
 from runners.coding.paths import PATH_COST, PathPolicy
 from runners.coding.unmerged import Unmerged
 from runners.coding.veil import repeated_secrets
@@ -40,6 +40,8 @@ class Start:
     work: Snapshot | None
     after: str | None
     unmerged: Sequence[Unmerged] = ()
+    merge: Json | None = None
+    """As a snapshot's."""
 
 
 @dataclass(frozen=True)
@@ -147,17 +149,43 @@ class Repository:
         last_commit = committed.commit if committed else None
         start = Start(self.project.repo, branch, base, fork, await self.mirror.tree_of(base), [], None, last_commit)
         start = replace(start, unmerged=[found for tip in tips if (found := await self._unmerged(tip, base))])
-        if not work or (committed and committed.snapshot_id == work.id):
-            return start
+        if work and not (committed and committed.snapshot_id == work.id):
+            start = await self._carried_over(start, work, committed)
+        return await self._with_base_merged(start, *project_base) if thread.merging == branch else start
 
+    async def _carried_over(self, start: Start, work: Snapshot, committed: Changeset | None) -> Start:
         await self.restore(work)
-        ancestor = work.base
-        if committed and work.after != last_commit:
+        base = start.base
+        ancestor = work.parents[0] if work.parent_branch == start.branch else work.base
+        if committed and work.after != start.after:
             # This work was begun on a version that has been committed since: only what it adds to that is left.
             await self.restore(committed.snapshot)
-            ancestor, _ = await self.mirror.merge(committed.snapshot.base, work.base, committed.snapshot.tree)
+            ancestor, _ = await self.mirror.merge(committed.snapshot.parents[0], ancestor, committed.snapshot.tree)
         tree, conflicts = (work.tree, []) if ancestor == base else await self.mirror.merge(ancestor, base, work.tree)
         return replace(start, tree=tree, conflicts=conflicts, work=work)
+
+    async def _with_base_merged(self, start: Start, branch: str, commit: str) -> Start:
+        """`start` is on the thread's own branch. Work that began as a merge already holds an earlier base."""
+        mirror, work = self.mirror, start.work
+        if start.fork == commit:  # someone has merged it in
+            await self._stop_merging()
+            return start
+        held = work.base if work and work.merge and not await mirror.is_ancestor(work.base, start.fork) else start.fork
+        tree, conflicts = await mirror.merge(held, commit, start.tree)
+        try:
+            await merges.require_resolvable(mirror, await self.policy(commit), tree, conflicts)
+        except merges.Unresolvable:
+            if not (work and work.merge):
+                await self._stop_merging()
+            raise
+        merge = {"branch": start.branch, "commit": start.base}
+        about = merge | {"conflicts": await merges.conflicts(mirror, start.base, commit)}
+        conflicts = sorted({*start.conflicts, *conflicts})
+        return replace(start, branch=branch, base=commit, fork=commit, tree=tree, conflicts=conflicts, merge=about)
+
+    async def _stop_merging(self) -> None:
+        async with self._db.write() as session:
+            (await session.get_one(Thread, self._thread_id)).merging = None
 
     async def _base(self, own_branch: str | None, branch: str, commit: str) -> tuple[str, str, str]:
         """Branch, commit and fork point: the thread's own branch, until that is merged or deleted."""
@@ -190,6 +218,8 @@ class Repository:
     async def restore(self, snapshot: Snapshot) -> None:
         """Makes sure that the mirror has the snapshot's tree, which the database alone can rebuild."""
         await self.mirror.create()
+        if snapshot.merge and not await self.mirror.has(snapshot.parents[0]):
+            await self.origin.tip(snapshot.parent_branch)
         if not await self.mirror.has(snapshot.base):
             await self.origin.tip(snapshot.branch)
         if not await self.mirror.has(snapshot.base):
@@ -210,6 +240,9 @@ class Repository:
     async def diff_between(self, old: Snapshot, new: Snapshot) -> bytes:
         """What differs between two versions, leaving out what only their bases differ in."""
         await self.restore(old)
+        if new.merge and not old.merge:
+            work = old.tree if old.base == new.parents[0] else None
+            return await self.mirror.patch(await merges.by_git_alone(self.mirror, new, work), new.tree)
         carried_over, conflicts = await self.mirror.merge(old.base, new.base, old.tree)
         return await self.mirror.patch(old.tree if conflicts else carried_over, new.tree)
 
@@ -243,6 +276,7 @@ class Repository:
         diff = await self.mirror.patch(base, tree)
         snapshot.diff, rest_of_diff = snapshots.split(diff, snapshots.DIFF)
         snapshot.refused = refused
+        snapshot.merge = on.merge
         base_files = Files(self.mirror, base, await self.mirror.items(base))
         snapshot.repeated_secrets = await repeated_secrets(diff, base_files, self._masker)
         await self.mirror.keep(f"work/{self._thread_id}", base, tree)

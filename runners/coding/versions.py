@@ -5,13 +5,13 @@ import asyncio
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun
-from runners.coding import checking, limits
+from runners.coding import checking, limits, merges
 from runners.coding.repository import Captured, Repository
 from runners.evidence.report import Report
 from runners.wording import some
 from runners.workspace.checkout import Change
 from storage import blobs, changesets, outbox, runs, snapshots, threads
-from storage.models import Changeset, ChangesetState, Run, RunOutcome, Task
+from storage.models import Changeset, ChangesetState, Run, RunOutcome, Snapshot, Task
 
 WATCH_SECONDS = 1
 
@@ -22,8 +22,7 @@ async def publish(
     """Puts the version up for review and ends the run. False if the one before was committed in the meantime."""
     while True:
         previous = await active.unless_stopped(repository.settle())
-        if previous and previous.state == ChangesetState.REVIEW:
-            changes = await repository.diff_between(previous.snapshot, captured.snapshot)
+        if changes := await _since(previous, repository, captured.snapshot):
             changeset.since_previous, rest = snapshots.split(changes, snapshots.SINCE_PREVIOUS)
             captured = Captured(captured.snapshot, captured.contents | rest)
         await captured.store_ahead(active.services.db)
@@ -41,6 +40,15 @@ async def publish(
                 threads.note(session, active.thread.id, note)
             await _end(active, session, RunOutcome.CHANGESET)
             return True
+
+
+async def _since(previous: Changeset | None, repository: Repository, snapshot: Snapshot) -> bytes:
+    """What differs from the version that it replaces. Of a first merge, how its conflicts were resolved."""
+    if previous and previous.state == ChangesetState.REVIEW:
+        return await repository.diff_between(previous.snapshot, snapshot)
+    if snapshot.merge:
+        return await repository.mirror.patch(await merges.by_git_alone(repository.mirror, snapshot), snapshot.tree)
+    return b""
 
 
 async def recheck(active: ActiveRun) -> None:

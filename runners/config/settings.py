@@ -184,6 +184,7 @@ class Project(Target, ExtraRepo):
     deny_paths: list[Text] = []
     forge: Literal["github", "gitlab", "gitea"] | None = None
     forge_api_url: Url | None = None
+    follow: bool = True
     git: Git = Git()
     live: Live | None = None
 
@@ -411,6 +412,7 @@ class Settings(Section):
     database_url: Annotated[str, matching(r"postgres(ql)?(\+psycopg)?://\S+", "a postgresql:// address")] | None = None
     ca_bundle: File | None = None
     silent_seconds: Annotated[float, Field(ge=2)] = 30
+    follow_seconds: Annotated[float, Field(gt=0)] = 60
     slack: SlackSettings = SlackSettings()
     http: Http = Http()
     model: ModelSettings = ModelSettings()

@@ -1,6 +1,7 @@
 """Makes the commits that go to an origin, with the author and the signature that `[git]` asks for."""
 
 import tempfile
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -18,14 +19,14 @@ class Unsigned(Problem):
     """The key could not sign."""
 
 
-async def commit(mirror: Mirror, settings: Git, tree: str, parent: str, message: str, when: datetime) -> str:
+async def commit(mirror: Mirror, settings: Git, tree: str, parents: Sequence[str], message: str, when: datetime) -> str:
     person = {"NAME": settings.author_name, "EMAIL": settings.author_email, "DATE": f"{when.timestamp():.0f} +0000"}
     env = {f"GIT_{role}_{field}": value for role in ("AUTHOR", "COMMITTER") for field, value in person.items()}
+    lineage = [part for parent in parents if parent for part in ("-p", parent)]
     if not settings.signing_key:
-        return await mirror.commit(tree, parent, message, env)
-    parents = ["-p", parent] if parent else []
+        return await mirror.text("commit-tree", "--no-gpg-sign", tree, *lineage, stdin=message.encode(), env=env)
     command = ["-c", "gpg.format=ssh", "-c", "gpg.ssh.program=ssh-keygen"]
-    command += ["commit-tree", f"--gpg-sign={settings.signing_key}", tree, *parents]
+    command += ["commit-tree", f"--gpg-sign={settings.signing_key}", tree, *lineage]
     env["SSH_ASKPASS_REQUIRE"] = "never"
     ran = await git.attempt(mirror.folder, *command, stdin=message.encode(), env=env, timeout=SIGNING_SECONDS)
     if ran.status:
@@ -51,4 +52,4 @@ async def try_out(settings: Git) -> None:
     with tempfile.TemporaryDirectory(prefix="aval-signing-") as folder:
         mirror = Mirror(Path(folder))
         await mirror.create()
-        await commit(mirror, settings, await mirror.tree_of(""), "", "A trial", now())
+        await commit(mirror, settings, await mirror.tree_of(""), [], "A trial", now())

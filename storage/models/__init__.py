@@ -4,6 +4,7 @@ from storage.models.base import Base, Json, new_id, now
 from storage.models.changesets import Changeset, ChangesetState, Content, Evidence, Snapshot
 from storage.models.chat import AuditEntry, Blob, Card, Draft, Inbound, Person
 from storage.models.costs import Extension, Spending
+from storage.models.follows import Follow
 from storage.models.pools import Heartbeat, Lease
 from storage.models.servers import (
     REFUSAL,
@@ -28,8 +29,8 @@ from storage.models.workflows import Visit, WorkflowRun, WorkflowVerdict
 __all__ = [
     "LIVE", "REFUSAL", "ROLLED_BACK", "UNCONFIRMED", "AuditEntry", "Base", "Blob", "Card", "Changeset",
     "ChangesetState", "Command", "CommandKind", "CommandState", "Content", "Download", "Draft", "Entry", "Evidence",
-    "Extension",
-    "Heartbeat", "Inbound", "Input", "Json", "Kind", "Lease", "ModelCall", "Person", "Plan", "PlanState", "Rollback",
-    "RollbackState", "Run", "RunOutcome", "RunState", "ServerLock", "Snapshot", "Spending", "Step", "StepState", "Task",
-    "Thread", "ToolCall", "ToolCallState", "Visit", "WorkflowRun", "WorkflowVerdict", "new_id", "now",
+    "Extension", "Follow", "Heartbeat", "Inbound", "Input", "Json", "Kind", "Lease", "ModelCall", "Person", "Plan",
+    "PlanState", "Rollback", "RollbackState", "Run", "RunOutcome", "RunState", "ServerLock", "Snapshot", "Spending",
+    "Step", "StepState", "Task", "Thread", "ToolCall", "ToolCallState", "Visit", "WorkflowRun", "WorkflowVerdict",
+    "new_id", "now",
 ]  # fmt: skip

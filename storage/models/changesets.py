@@ -31,7 +31,19 @@ class Snapshot(Base):
     refused: Mapped[list[Json]]
     repeated_secrets: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
     """Secrets of the base that the change writes again, and that its diff must not show."""
+    merge: Mapped[Json | None]
+    """If it merges its base into the thread's branch: that `branch`, its `commit`, and the `conflicts` of the two."""
     created_at: Mapped[Created]
+
+    @property
+    def parents(self) -> list[str]:
+        """Of its commit. The first is empty in a repository without commits."""
+        return [self.merge["commit"], self.base] if self.merge else [self.base]
+
+    @property
+    def parent_branch(self) -> str:
+        """Where the first of them was read from."""
+        return str(self.merge["branch"]) if self.merge else self.branch
 
 
 class Content(Base):

@@ -39,6 +39,10 @@ class Thread(Base):
     """The branch that was asked for, in place of the project's own."""
     branch: Mapped[str | None]
     """The origin's branch that holds this thread's commits, once there is one."""
+    merging: Mapped[str | None]
+    """That branch, while its next version is to merge the base in."""
+    link: Mapped[str | None]
+    """Its address in Slack, for a pull request's body. A worker cannot ask Slack."""
     work_id: Mapped[str | None] = mapped_column(ForeignKey("snapshots.id"))
     """The files that the next coding run starts from."""
     pool: Mapped[str | None]

@@ -39,6 +39,7 @@ CLICKS = {
     "approve": ("{changeset}", COMMITTERS),
     "override": ("{changeset} fingerprint", COMMITTERS),
     "pull_request": ("{changeset}", COMMITTERS),
+    "address": ("{card}", USERS),
     "abandon": ("{changeset}", USERS),
     "recheck": ("{changeset}", USERS),
     "rebase": ("{changeset}", USERS),

@@ -7,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, create_engine, make_url, select
 
-from storage import audit, costs, inbox, lists, threads
+from storage import audit, costs, follows, inbox, lists, threads
 from storage.database import Database, alembic_config
 from storage.models import AuditEntry, Base, Entry, Person, Thread
 from tests.support import postgres
@@ -78,6 +78,10 @@ async def test_what_the_first_release_stored_is_upgraded_whole(tmp_path):
         insert("entries", thread_id="t", run_id="r", role="user", content='[{"type": "text", "text": "Hi"}]')
         insert("model_calls", run_id="r", model="m", input_tokens=7, nanodollars=5)
         insert("model_calls", run_id="r", model="m", input_tokens=1)
+        insert("snapshots", id="s")
+        for version, address in enumerate([None, "https://forge.test/1", "https://forge.test/1"]):
+            committed = {"state": "committed", "branch": "aval/x", "pull_request": address, "version": version}
+            insert("changesets", id=f"c{version}", thread_id="t", run_id="r", snapshot_id="s", **committed)
         loss = "Your container was lost, and you are in a new one. Your last edits may be missing: check `git diff`."
         insert("inputs", thread_id="t", text=loss, attachments="[]")
         insert("inputs", thread_id="t", text=loss, attachments="[]", author="U1")
@@ -92,4 +96,6 @@ async def test_what_the_first_release_stored_is_upgraded_whole(tmp_path):
         assert (await session.scalar(select(Entry))).content == [{"type": "text", "text": "Hi"}]
         assert [said.tells_of_loss for said in await threads.unread(session, "t")] == [True, False]
         assert dict((await session.execute(select(Thread.id, Thread.pool))).all()) == {"t": "shop", "on a server": None}
+        [(follow, _)] = await follows.of_project(session, "shop", "")
+        assert (follow.address, follow.branch, follow.head) == ("https://forge.test/1", "aval/x", None) and follow.since
     await db.close()
