@@ -120,7 +120,8 @@ class Client:
         return (kept.partition(b"\n")[2] if is_cut else kept).decode(errors="replace")
 
     async def _get(self, path: str, read: Callable[[Any], Any], needed: str, query: Query) -> Answer:
-        key = f"{self.api_url}{path} {query}"
+        reader = getattr(read, "func", read).__qualname__  # what is kept is what it made of the answer
+        key = f"{self.api_url}{path} {query} {reader}"
         answer = self.memory.answers.get(key)
         headers = {"If-None-Match": answer.etag} if answer and answer.etag else {}
         await self.memory.pace.acquire()
