@@ -23,7 +23,7 @@ from handlers.delivery import Delivery
 from handlers.messages import read_messages
 from runners import outbound
 from runners.active import RUN_ID
-from runners.coding import committing, pull_requests
+from runners.coding import committing, pull_requests, review_posting
 from runners.coding.pooling import Caretaker
 from runners.config.settings import Settings
 from runners.errors import Problem
@@ -133,6 +133,7 @@ async def _worker_duties(services: Services, process: str, stack: contextlib.Asy
         Job.ADVANCE_RUN: worker.advance,
         Job.FETCH_OUTPUT: partial(fetch_output, services, asyncio.Semaphore(FETCHES_AT_ONCE)),
         Job.COMMIT: partial(committing.commit, services),
+        Job.POST_REVIEW: partial(review_posting.post, services),
         Job.ABANDON: partial(committing.abandon, services),
         Job.OPEN_PULL_REQUEST: partial(pull_requests.open_pull_request, services),
     }

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from runners.active import ActiveRun
+from runners.coding import reviewing, versions
 from runners.coding import turn as coding
-from runners.coding import versions
 from runners.coding.coder import Coder
 from runners.coding.rounds import Talk
 from runners.config.settings import CodingTool, Settings
@@ -46,6 +46,7 @@ TASKS: Tasks = {
     (Kind.CODER, Task.EDIT): versions.edit,
     (Kind.CODER, Task.RECHECK): versions.recheck,
     (Kind.CODER, Task.REBASE): versions.rebase,
+    (Kind.CODER, Task.REVIEW): reviewing.review,
     (Kind.OPS, Task.TURN): servers.take_turn,
     (Kind.OPS, Task.PLAN): servers.take_turn,
     (Kind.OPS, Task.UNDO): undo.propose,

@@ -94,6 +94,9 @@ async def _submit(submit: Interaction) -> None:
         submit.next_view = _view(Form(replace(request, text=mode), form.places, [*first, place]), question)
         return
     ready = Ready(chat.settings, request, place, mode, _branch_of(submit, place))
+    if review := requests.review_in(request.text, [place]):
+        await requests.reviewable(replace(review, project=place.name.lower()), [place])
+        ready = requests.ready_to_review(chat.settings, request, place, review)
     async with chat.db.write() as session:
         if await inbox.claim(session, submit.body["view"]["id"]):
             await ready.commit(session)

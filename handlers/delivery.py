@@ -32,6 +32,7 @@ PATIENCE_SECONDS = 15
 """How long a failure that may pass is only waited out."""
 MENTIONING = (
     CardKind.CHANGESET,
+    CardKind.PULL_REVIEW,
     CardKind.PLAN,
     CardKind.COMMAND,
     CardKind.TOOL_CALL,

@@ -21,6 +21,7 @@ HELP = """\
 **Start**
 - `/coder [project] [generate|modify|fix] request` changes code. Nothing is committed before **Approve**. \
 `project@branch` starts from that branch.
+- `/coder [project] review #12` checks a pull request, by its number or address.
 - `/ops [server] [ask|plan|auto] request` works on a server. Ask changes nothing, Plan is approved once, and Auto \
 asks before anything risky. For up to 100 servers at once, name a group or a list: `web1,web2`.
 - `@Aval coder …` or `@Aval ops …` does the same in any thread, and reads what was said there.

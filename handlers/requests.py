@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, field, replace
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from handlers import menus, server_lists
+from handlers import menus, review_requests, server_lists
 from handlers.attachments import SHOWN_NAME
 from handlers.cards import blocks as b
 from handlers.chat import Chat, NotServed, say
 from handlers.interactions import Interaction
+from handlers.review_requests import ReviewRequest
 from runners import starting
 from runners.config.settings import Project, Server, Settings, Target, Team
 from runners.errors import Problem
@@ -77,6 +78,7 @@ class Ready:
     place: Place
     mode: str
     branch: str = ""
+    reviewed: int | None = None
 
     async def commit(self, session: AsyncSession) -> None:
         request = self.request
@@ -86,6 +88,7 @@ class Ready:
             target=self.place.name,
             group=self.place.group,
             base_branch=self.branch or None,
+            reviewed=self.reviewed,
             mode=self.mode,
             channel=request.channel,
             ts=request.thread_ts,
@@ -118,9 +121,15 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str = "
         places = await places_for(chat, request, person)
     except NotServed as problem:
         return _behind_retry(request, f"{problem} Once it is listed, **Retry** starts this request.")
-    place = await _choose(chat, request, person, places, chosen)
+    review = review_in(request.text, places)
+    if review:
+        places = await reviewable(review, places)
+    is_plain = review and review.address and len(places) == 1
+    place = places[0] if is_plain else await _choose(chat, request, person, places, chosen)
     if isinstance(place, Held):
         return place
+    if review:
+        return ready_to_review(chat.settings, request, place, review)
 
     word, rest = _first_word(request.text)
     if place.typed:
@@ -139,6 +148,27 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str = "
         button = b.button("Write the request", "compose", f"{draft} {place.key}", "primary")
         return Held(replace(request, kind=place.kind), draft, say(message, *b.actions(button)))
     return Ready(chat.settings, replace(request, text=text or "See above."), place, mode, branch)
+
+
+def review_in(text: str, places: list[Place]) -> ReviewRequest | None:
+    projects = [place.name for place in places if place.kind == Kind.CODER]
+    return review_requests.parse(text, projects) if projects else None
+
+
+async def reviewable(review: ReviewRequest, places: list[Place]) -> list[Place]:
+    """The projects that it may be about. An address tells which."""
+    projects = [place for place in places if place.kind == Kind.CODER]
+    if not review.address:
+        return projects
+    named = [place for place in projects if place.name.lower() == review.project]
+    if owners := [place for place in named or projects if await review.is_of(place.target)]:
+        return owners
+    whose = f"`{named[0].name}`" if named else "any project that is open to you here"
+    raise Problem(f"That is no pull request of {whose}.", "Check the address, or give the project and the number.")
+
+
+def ready_to_review(settings: Settings, request: Request, place: Place, review: ReviewRequest) -> Ready:
+    return Ready(settings, replace(request, text=review.text), place, "review", reviewed=review.number)
 
 
 async def _choose(chat: Chat, request: Request, person: Person, places: list[Place], chosen: str) -> Place | Held:
@@ -313,10 +343,13 @@ def _require_all(team: Team, person: Person, servers: list[str]) -> None:
 
 
 def is_for_another_thread(team: Team, thread: Thread, text: str) -> bool:
-    """Whether what follows `@Aval coder` in a coder's thread names another base than the thread's."""
+    """Whether what follows `@Aval coder` asks for a review, for another base, or for coding in a review's thread."""
+    if review_requests.parse(text, list(team.projects)):
+        return True
     name, _, branch = "".join(text.split()[:1]).rstrip(":,").partition("@")
     is_project = any(project.lower() == name.lower() for project in team.projects)
-    return is_project and bool(branch) and (name.lower(), branch) != (thread.target.lower(), thread.base_branch)
+    is_other_base = (name.lower(), branch) != (thread.target.lower(), thread.base_branch)
+    return bool(thread.reviewed) or (is_project and bool(branch) and is_other_base)
 
 
 def check_length(text: str) -> None:
@@ -346,7 +379,8 @@ def _looks_like_a_place(word: str, rest: str, places: list[Place]) -> bool:
     modes = {mode for place in places for mode in MODES[place.kind]}
     if word in modes or word.replace("’", "'") in LEAD_INS:
         return False
-    if _is_near_a_project(word, places):
+    review = review_in(f"{word} {rest}", places)
+    if _is_near_a_project(word, places) or (review and review.project):
         return True
     servers = [place.name.lower() for place in places if place.kind == Kind.OPS]
     return _first_word(rest)[0] in modes or bool(difflib.get_close_matches(word, servers, cutoff=0.75))

@@ -6,8 +6,8 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.coding.pooling import pool_of
 from runners.config.settings import Settings
-from storage import outbox, threads
-from storage.models import Input, Kind, Thread, new_id
+from storage import outbox, runs, threads
+from storage.models import Input, Kind, Task, Thread, new_id
 from storage.outbox import CardKind
 
 
@@ -24,6 +24,8 @@ class NewThread:
     """The servers that the target stands for, unless it is one server's name."""
     base_branch: str | None = None
     """In place of the project's own."""
+    reviewed: int | None = None
+    """The number of a pull request to review, in place of any coding."""
     id: str = field(default_factory=new_id)
     workflow_id: str | None = None
     """Of a workflow that begins with this thread."""
@@ -38,6 +40,7 @@ async def start(session: AsyncSession, settings: Settings, new: NewThread, reque
         target=new.target,
         group=new.group,
         base_branch=new.base_branch,
+        reviewed=new.reviewed,
         mode=new.mode,
         request=request.text,
         started_by=request.author,
@@ -50,5 +53,8 @@ async def start(session: AsyncSession, settings: Settings, new: NewThread, reque
     if new.workflow_id:  # its card goes out first, and so opens the Slack thread
         outbox.post(session, thread.id, CardKind.WORKFLOW, new.workflow_id)
     await outbox.show(session, thread.id, CardKind.THREAD, thread.id)
-    await threads.say(session, thread, request)
+    if new.reviewed:
+        await runs.start(session, thread, Task.REVIEW, thread.started_by)
+    else:
+        await threads.say(session, thread, request)
     return thread

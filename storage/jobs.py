@@ -36,6 +36,7 @@ class Job(StrEnum):
     FETCH_OUTPUT = auto()
     COMMIT = auto()
     ABANDON = auto()
+    POST_REVIEW = auto()
     OPEN_PULL_REQUEST = auto()
     ADVANCE_WORKFLOW = auto()
 

@@ -18,6 +18,7 @@ class CardKind(StrEnum):
     WARNING = auto()
     CHANGESET = auto()
     DECISION = auto()
+    PULL_REVIEW = auto()
     PLAN = auto()
     COMMAND = auto()
     TOOL_CALL = auto()

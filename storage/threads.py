@@ -64,6 +64,19 @@ async def said_by_people(session: AsyncSession, thread_id: str) -> Sequence[Inpu
     return (await session.scalars(query)).all()
 
 
+async def before_the_unread(session: AsyncSession, thread_id: str) -> int:
+    """An id that all inputs come after which the model has yet to read, those to come too."""
+    ours = Input.thread_id == thread_id
+    if first := await session.scalar(select(func.min(Input.id)).where(ours, ~Input.read)):
+        return first - 1
+    return await session.scalar(select(func.max(Input.id)).where(ours, Input.read)) or 0
+
+
+async def next_by_a_person(session: AsyncSession, thread_id: str, after: int) -> Input | None:
+    query = select(Input).where(Input.thread_id == thread_id, Input.id > after, Input.author.is_not(None))
+    return await session.scalar(query.order_by(Input.id).limit(1))
+
+
 async def holds_live_data(session: AsyncSession, run_id: str) -> bool:
     """Whether the run's conversation held data of a live environment, read in this run or in an earlier one."""
     return await session.scalar(select(Entry.id).where(Entry.run_id == run_id, Entry.live).limit(1)) is not None

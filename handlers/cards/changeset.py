@@ -45,7 +45,7 @@ async def card(context: CardContext) -> Drawn:
             b.section(f"{title} · {standing}"),
             summary,
             *_merge(snapshot),
-            b.rich(_files(snapshot, most)),
+            b.rich(file_list(snapshot.files, most)),
             *map(b.rich, _refused(snapshot, min(most, MAX_REFUSED))),
             b.context(b.plain(f"Commit message: {changeset.commit_message}", MESSAGE_ROOM)),
             *evidence.blocks(report),
@@ -102,12 +102,16 @@ def details(changeset: Changeset) -> File:
     parts = [
         changeset.summary,
         f"Commit message:\n{changeset.commit_message}",
-        "Files:\n" + "\n".join(f"{b.visible(file['path'])}  {_about(file)}" for file in snapshot.files),
+        files_in_full(snapshot.files),
         "\n".join(f"Left out: {b.visible(each['path'])}: {each['reason']}" for each in snapshot.refused),
         Report.model_validate(changeset.report).full() if changeset.report else "",
     ]
     content = sendable("\n\n".join(filter(None, parts)) + "\n").encode()
     return File(f"v{changeset.version}-details.txt", f"Details of v{changeset.version}", content, "text")
+
+
+def files_in_full(files: list[Json]) -> str:
+    return "Files:\n" + "\n".join(f"{b.visible(file['path'])}  {_about(file)}" for file in files)
 
 
 def foremost(files: list[Json], most: int) -> list[Json]:
@@ -159,8 +163,7 @@ def _merge(snapshot: Snapshot) -> list[Json]:
     return [b.rich(b.lines([b.with_code(what), *conflicts]))]
 
 
-def _files(snapshot: Snapshot, most: int) -> Json:
-    files = snapshot.files
+def file_list(files: list[Json], most: int) -> Json:
     added, removed = (sum(file[count] for file in files) for count in ("added", "removed"))
     rows = (
         [[b.span(f"{counted(len(files), 'file')}  +{added:,} −{removed:,}", bold=True)]]

@@ -106,6 +106,8 @@ def _meaning_of_tested(report: Report) -> str:
         doubts.append(f"{counted(len(report.flaky), 'test')} passed only on a second try")
     if report.failing_otherwise:
         doubts.append(f"the error is now different in {counted(len(report.failing_otherwise), 'old failure')}")
+    if report.protected:
+        doubts.append(f"no test vouches for {counted(len(report.protected), 'protected file')}")
     if report.effects:
         doubts.append("an upgrade needs a look: see below")
     elif report.upgrade and report.upgrade.unmeasured:
@@ -151,6 +153,7 @@ def _findings(report: Report) -> list[str]:
     in_the_way = [check for check in report.checks if check.status == "not_checked"]
     foremost = [
         *_headlines(report, report.failed)[:MAX_HEADLINES],
+        *[note for note in report.notes if note.startswith("Protected: ")][:MAX_HEADLINES],
         *(report.changed_lines.sentences() if report.changed_lines else []),
         *_headlines(report, in_the_way)[:1],
         *(note for note in report.notes if note.startswith("To reach ")),

@@ -28,7 +28,11 @@ NEEDS_SOMEONE: dict[str, str] = {
     RunOutcome.RUN_BUDGET: "💸 The run's budget is spent",
     RunOutcome.TEAM_BUDGET: "💸 The team's budget is spent",
 }
-ENDED_STATUS: dict[str, str] = {RunState.STOPPED: "⏹️ Stopped", RunOutcome.DECLINED: "🚫 Declined"}
+ENDED_STATUS: dict[str, str] = {
+    RunState.STOPPED: "⏹️ Stopped",
+    RunOutcome.DECLINED: "🚫 Declined",
+    RunOutcome.REVIEW: "🔎 Reviewed in the thread",
+}
 CHANGESET_STATUS = {
     ChangesetState.REVIEW: "👀 Changeset v{0.version} is waiting for review",
     ChangesetState.COMMITTING: "⏳ Committing v{0.version}",

@@ -32,6 +32,7 @@ async def check(
     retry_failures: bool = False,
     chosen: Sequence[str] = (),
     may_rehearse: bool = True,
+    is_from_fork: bool = False,
 ) -> Report:
     """A follow-up is checked together with the thread's earlier commits, so their faults never count as old."""
     active.report("Checking the change")
@@ -39,10 +40,12 @@ async def check(
         await active.unless_stopped(repository.origin.base())  # the branch may turn out to be the project's own
     under_test = tree_under_test(active, repository, snapshot)
     under_test = replace(under_test, retry_failures=retry_failures, may_rehearse=may_rehearse)
+    if is_from_fork:
+        under_test = trust.from_fork(under_test)
     context = active.services.check_context
     if chosen:
         return await active.unless_stopped(try_tests(context, under_test, chosen, active.report))
     report = await active.unless_stopped(climb(context, under_test, active.report))
-    if repository.project.setup_secrets and not repository.origin.is_trusted:
+    if repository.project.setup_secrets and not repository.origin.is_trusted and not is_from_fork:
         report.notes.append(WITHOUT_SETUP_SECRETS)
     return report.model_copy(update={"base": snapshot.base})

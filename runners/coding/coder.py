@@ -11,6 +11,7 @@ from runners.coding import checking, offers, outside, prompts, tools
 from runners.coding.checkpoints import Checkpointer
 from runners.coding.files import Files
 from runners.coding.limits import CUT_IT_DOWN, TooLarge
+from runners.coding.reading_in import ReadingIn
 from runners.coding.repository import Repository, Start
 from runners.config.settings import BUILTIN
 from runners.errors import Problem
@@ -41,6 +42,7 @@ class Coder:
         workspace: Workspace,
         reader: Reader | None,
         toolsets: Sequence[Toolset],
+        reading_in: ReadingIn,
     ) -> None:
         self._active = active
         self._repository = repository
@@ -50,6 +52,7 @@ class Coder:
         self._placed: dict[str, str] = {}
         self._inputs_placed: int | None = None
         self.checkpointer = Checkpointer(active, repository, start, workspace)
+        self._reading_in = reading_in
         self._reader = reader
         self.clearance = reader.admits if reader else None
         if reader:
@@ -89,6 +92,7 @@ class Coder:
             self.checkpointer.touch()
         if refused := await self._workspace.refused():
             result = replace(result, text=f"{result.text}\n[{self._masker.mask(refusals.in_words(refused))}]")
+        await self._reading_in.catch_up()  # the model hears new replies with this result
         return result
 
     async def _use(self, call: Tool, key: str) -> ToolResult:

@@ -68,11 +68,11 @@ def origin_of(services: Services, team: str, project: str, branch: str | None = 
 
 
 class Repository:
-    def __init__(self, services: Services, thread: Thread) -> None:
+    def __init__(self, services: Services, thread: Thread, base_branch: str | None = None) -> None:
         self._db, self._masker, self._thread_id = services.db, services.masker, thread.id
         self.project = services.settings.project(thread.team, thread.target)
         self.git_settings = services.settings.git_of(self.project)
-        self.origin = origin_of(services, thread.team, thread.target, thread.base_branch)
+        self.origin = origin_of(services, thread.team, thread.target, base_branch or thread.base_branch)
         self.mirror = self.origin.mirror
         self._forks: dict[str, tuple[Files, bool]] = {}
         """The files at each fork point, and whether they make an Odoo project."""

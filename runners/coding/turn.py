@@ -7,11 +7,12 @@ from functools import partial
 
 from runners.active import ActiveRun
 from runners.agent.loop import converse
-from runners.agent.tools import Toolset
-from runners.coding import checking, offers, outside
+from runners.agent.tools import Ending, Toolset
+from runners.coding import checking, offers, outside, reviewing
 from runners.coding.checkpoints import note_loss
 from runners.coding.coder import ATTACHMENTS, Coder
 from runners.coding.pooling import workspace_for
+from runners.coding.reading_in import ReadingIn
 from runners.coding.repository import Repository, Start
 from runners.coding.rounds import Rounds, Talk
 from runners.config.settings import CodingTool
@@ -30,6 +31,9 @@ StartExternal = Callable[[ActiveRun, Coder, Workspace, str, CodingTool], Talk]
 
 
 async def take_turn(external: StartExternal, active: ActiveRun) -> None:
+    if active.thread.reviewed:
+        await reviewing.answer_reply(active)
+        return
     active.services.model.require()
     repository = Repository(active.services, active.thread)
     minutes = active.services.settings.coders.task_minutes
@@ -65,16 +69,23 @@ async def _in_one_container(
         active.report("Starting a container")
         preparing = workspace_for(active, checking.tree_under_test(active, repository, start), tool)
         workspace = await active.unless_stopped(stack.enter_async_context(preparing))
+        reading_in = ReadingIn(active, repository)
+        await reading_in.catch_up()
         await _tell_of_changes(active, repository, start, workspace, container_lost)
         reader = None if tool else await Reader.for_turn(active, project.live)
         toolsets: list[Toolset] = [await stack.enter_async_context(mcp_tools.connected(active))]
         toolsets.append(await stack.enter_async_context(aclosing(Capabilities(active, workspace))))
-        coder = Coder(active, repository, start, workspace, reader, toolsets)
+        coder = Coder(active, repository, start, workspace, reader, toolsets, reading_in)
         talk: Talk = partial(converse, active, coder, coder.clearance)
         if tool:
             talk = external(active, coder, workspace, project.tool, tool)
         async with coder.checkpointer.keeping():
-            return await Rounds(active, repository, start, coder.checkpointer).play(talk)
+            return await Rounds(active, repository, start, coder.checkpointer).play(partial(_talk, reading_in, talk))
+
+
+async def _talk(reading_in: ReadingIn, talk: Talk) -> Ending:
+    await reading_in.catch_up()
+    return await talk()
 
 
 async def _tell_of_changes(

@@ -131,6 +131,8 @@ class Report(BaseModel):
     upgrade: Upgrade | None = None
     """None unless Odoo installed the change."""
     screenshots: list[Screenshot] = []
+    protected: list[str] = []
+    """Changed files that the path policy would refuse. Only a pull request under review can have any."""
     is_only_prose: bool = False
     is_of_a_change: bool = True
     """False for a whole folder, whose badge does not depend on the lines that ran."""
@@ -169,6 +171,8 @@ class Report(BaseModel):
             doubts.append(f"{len(self.flaky)} flaky")
         if self.failing_otherwise:
             doubts.append(f"{len(self.failing_otherwise)} failing in a new way")
+        if self.protected:
+            doubts.append(f"changes {counted(len(self.protected), 'protected file')}")
         if self.effects:
             doubts.append(counted(len(self.effects), "upgrade finding"))
         elif self.upgrade and self.upgrade.unmeasured:

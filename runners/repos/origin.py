@@ -43,6 +43,14 @@ class Unreadable(Problem):
     """The origin could not be read."""
 
 
+class NoBase(Problem):
+    """Work cannot start from the branch that was asked for."""
+
+
+class BaseGone(NoBase, Unreadable):
+    """The origin has no such branch."""
+
+
 class PushFailed(Problem):
     """Nothing arrived."""
 
@@ -107,6 +115,14 @@ class Origin:
             if not await self.mirror.has(pinned_ref(commit)):
                 await self._read(*FETCH, refs=[pinned(commit)], timeout=FETCH_SECONDS)
 
+    async def fetch_ref(self, ref: str) -> str:
+        """The commit of a ref that is no branch, such as a pull request's head."""
+        await self._list(ref)  # which makes the mirror
+        kept = f"refs/fetched/{ref.removeprefix('refs/')}"
+        async with _fetching[self.mirror.folder]:
+            await self._read(*FETCH, refs=[f"+{ref}:{kept}"], timeout=FETCH_SECONDS)
+            return await self.mirror.text("rev-parse", kept)
+
     async def try_push(self, commit: str, branch: str) -> None:
         """Goes as far as a push does before it sends anything: the address, the login and the right to write."""
         refspec = f"{commit}:refs/heads/{branch}"
@@ -130,13 +146,13 @@ class Origin:
             raise Unreadable("The name of the repository's default branch is not in UTF-8.", SET_BRANCH)
         return listing, self.usual_branch
 
-    def _not_to_be_had(self, branch: str, usual: str) -> Problem:
+    def _not_to_be_had(self, branch: str, usual: str) -> NoBase:
         near = bases.near(branch, bases.offered(self.branches, usual, self._patterns))
         if branch in self.branches:
             cause = f"The project's `branches` do not include {git.quoted(branch)}. {near}"
-            return Problem(cause.strip(), f"{ASK_AGAIN} Or have an admin add it in aval.toml, and try again.")
+            return NoBase(cause.strip(), f"{ASK_AGAIN} Or have an admin add it in aval.toml, and try again.")
         cause = f"The repository has no branch {git.quoted(branch)}, or no longer. {near}"
-        return Unreadable(cause.strip(), f"{ASK_AGAIN} Or push that branch, and try again.")
+        return BaseGone(cause.strip(), f"{ASK_AGAIN} Or push that branch, and try again.")
 
     async def _has_only_proposals(self, found: Mapping[str, str]) -> bool:
         """Whether the repository would be empty without the branches that Aval began in it."""

@@ -6,6 +6,7 @@ from storage.models.chat import AuditEntry, Blob, Card, Draft, Inbound, Person
 from storage.models.costs import Extension, Spending
 from storage.models.follows import Follow
 from storage.models.pools import Heartbeat, Lease
+from storage.models.pull_reviews import PullReview
 from storage.models.servers import (
     REFUSAL,
     ROLLED_BACK,
@@ -30,7 +31,7 @@ __all__ = [
     "LIVE", "REFUSAL", "ROLLED_BACK", "UNCONFIRMED", "AuditEntry", "Base", "Blob", "Card", "Changeset",
     "ChangesetState", "Command", "CommandKind", "CommandState", "Content", "Download", "Draft", "Entry", "Evidence",
     "Extension", "Follow", "Heartbeat", "Inbound", "Input", "Json", "Kind", "Lease", "ModelCall", "Person", "Plan",
-    "PlanState", "Rollback", "RollbackState", "Run", "RunOutcome", "RunState", "ServerLock", "Snapshot", "Spending",
-    "Step", "StepState", "Task", "Thread", "ToolCall", "ToolCallState", "Visit", "WorkflowRun", "WorkflowVerdict",
-    "new_id", "now",
+    "PlanState", "PullReview", "Rollback", "RollbackState", "Run", "RunOutcome", "RunState", "ServerLock", "Snapshot",
+    "Spending", "Step", "StepState", "Task", "Thread", "ToolCall", "ToolCallState", "Visit", "WorkflowRun",
+    "WorkflowVerdict", "new_id", "now",
 ]  # fmt: skip

@@ -37,6 +37,8 @@ class Thread(Base):
     """The Slack thread. After a slash command it is unknown until the first card is posted."""
     base_branch: Mapped[str | None]
     """The branch that was asked for, in place of the project's own."""
+    reviewed: Mapped[int | None]
+    """The number of the pull request that it reviews. No coder works in such a thread."""
     branch: Mapped[str | None]
     """The origin's branch that holds this thread's commits, once there is one."""
     merging: Mapped[str | None]
@@ -84,6 +86,7 @@ class Task(StrEnum):
     TURN = auto()
     RECHECK = auto()
     REBASE = auto()
+    REVIEW = auto()
     EDIT = auto()
     PLAN = auto()
     UNDO = auto()
@@ -110,6 +113,7 @@ class RunOutcome(StrEnum):
     QUESTION = auto()
     DECLINED = auto()
     CHANGESET = auto()
+    REVIEW = auto()
     PLAN = auto()
     ACCOUNT = auto()
     NOTHING = auto()

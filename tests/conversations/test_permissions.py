@@ -40,6 +40,8 @@ CLICKS = {
     "override": ("{changeset} fingerprint", COMMITTERS),
     "pull_request": ("{changeset}", COMMITTERS),
     "address": ("{card}", USERS),
+    "post_review": ("{coder} review", COMMITTERS),
+    "review_again": ("{coder} review", USERS),
     "abandon": ("{changeset}", USERS),
     "recheck": ("{changeset}", USERS),
     "rebase": ("{changeset}", USERS),
@@ -209,6 +211,7 @@ class Stage:
             "failed": "select id from runs where outcome = 'failed'",
         }
         stage.ids = {name: bot.rows(query)[0][0] for name, query in queries.items()} | {"ops": stage.threads["ops"].id}
+        stage.ids["coder"] = stage.threads["coder"].id
         await eventually(lambda: not bot.rows("select 1 from cards where urgency is not null"))
         return stage
 
