@@ -20,8 +20,8 @@ features:
       usage_hint: "[server] [ask|plan|auto] request"
       should_escape: true
     - command: /aval
-      description: Status, history, costs, audit and workflows
-      usage_hint: "help | status | history | costs | audit | whoami | run"
+      description: Status, history, servers, changes, costs, audit and workflows
+      usage_hint: "help | status | history | servers | changes | costs | audit | whoami | run"
       should_escape: true
 oauth_config:
   scopes:
@@ -37,6 +37,7 @@ oauth_config:
       - groups:read
       - im:history
       - im:read
+      - reactions:write
       - usergroups:read
       - users:read
       - users:read.email

@@ -9,16 +9,24 @@ from pathlib import Path
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot import config, data
+from runners import moments
 from runners.errors import Problem
 from storage import audit
+from storage.models import Json, now
 
 MAX_FAULTS = 20
 
 
-def export(file: Path, team: str | None, action: str | None) -> None:
+def export(file: Path, team: str | None, action: str | None, server: str | None, since: str | None) -> None:
+    start = moments.since(since, now()) if since else None
+    teams = config.load(file).teams.values()
+    names = {server, *(member for each in teams for member in each.groups.get(server or "", ()))}
+
     async def print_all() -> None:
         async with _reading(file) as session:
-            async for entry in audit.every(session, team, action):
+            async for entry in audit.every(session, team, action, start):
+                if server and names.isdisjoint(_places_of(entry.details)):
+                    continue
                 fields = {name: getattr(entry, name) for name in ("team", "actor", "action", "details", "hash")}
                 print(json.dumps({"id": entry.id, "at": entry.at.isoformat(), **fields}))
 
@@ -38,6 +46,13 @@ def verify(file: Path, anchor: str | None) -> None:
         lines = [*verdict.faults[:MAX_FAULTS], *["And more."] * (len(verdict.faults) > MAX_FAULTS)]
         raise Problem("\n".join(["The audit trail was altered.", *lines]), "Compare it with a backup or an export.")
     print(f"The audit trail is whole. Entries: {verdict.entries:,}. Last hash: {verdict.last_hash or 'none'}")
+
+
+def _places_of(details: Json) -> list[str]:
+    """As narrowly as the entry names them."""
+    if server := details.get("server"):
+        return [server]
+    return list(details.get("servers") or details.get("target", "").split(","))
 
 
 @asynccontextmanager

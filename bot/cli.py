@@ -210,11 +210,13 @@ def export(
     config: Config = DEFAULT_CONFIG,
     team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's entries.")] = None,
     action: Annotated[str | None, typer.Option(metavar="NAME", help="Such as changeset.abandoned, or command.")] = None,
+    server: Annotated[str | None, typer.Option(metavar="NAME", help="Only those about this server or group.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2h, 14:30 or 2026-05-01, in UTC.")] = None,
 ) -> None:
     """Print the audit trail as JSON Lines, oldest first."""
     from bot import audit
 
-    audit.export(config, team, action)
+    audit.export(config, team, action, server, since)
 
 
 @audit.command()

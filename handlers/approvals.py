@@ -83,6 +83,10 @@ async def _decide_command(click: Interaction) -> None:
         command = await session.get_one(Command, command.id)
         if approved:
             await access.require_approver(session, settings, thread, click.person, stakes=stakes_of(command))
+            if command.state == CommandState.WAITING and (await runs.get(session, command.run_id)).owes_answer:
+                raise Problem(
+                    "The copilot is reading a reply, and may take this back.", "Press Run once it has answered."
+                )
         if not await commands.decide(session, command, click.user, approved):
             if command.state in (CommandState.WAITING, CommandState.EXPIRED):
                 raise Problem("This approval has expired.", "Reply in the thread to have the command proposed again.")

@@ -12,7 +12,7 @@ from slack_sdk.webhook.async_client import AsyncWebhookClient
 from handlers.cards import blocks as b
 from handlers.cards.markdown import markdown
 from handlers.directory import Directory
-from handlers.slack_client import SLACK_ERRORS, SlackClient, is_token_refused, may_pass
+from handlers.slack_client import SLACK_ERRORS, SlackClient, code_of, is_token_refused, may_pass
 from runners.errors import Problem
 from runners.services import Services
 from runners.teams import access
@@ -103,9 +103,18 @@ class Chat:
     def link_to(self, thread: Thread) -> str | None:
         return thread.ts and self.link(thread.channel, thread.ts)
 
-    def link(self, channel: str, ts: str) -> str:
+    def link(self, channel: str, ts: str, thread_ts: str | None = None) -> str:
         """What chat.getPermalink would answer, without a call for each line of a list."""
-        return f"{self._address}archives/{channel}/p{ts.replace('.', '')}"
+        within = f"?thread_ts={thread_ts}&cid={channel}" if thread_ts else ""
+        return f"{self._address}archives/{channel}/p{ts.replace('.', '')}{within}"
+
+    async def mark_as_received(self, event: Json) -> None:
+        """In words if there can be no reaction, as for an app without the scope reactions:write."""
+        try:
+            await self.client.reactions_add(channel=event["channel"], timestamp=event["ts"], name="eyes")
+        except SLACK_ERRORS as error:
+            if code_of(error) != "already_reacted":
+                await self.whisper(event["channel"], event.get("thread_ts"), event["user"], say("👀 Received."))
 
     async def whisper(self, channel: str, thread_ts: str | None, user: str, message: Json) -> bool:
         """Says something that only this person sees. It is not stored. False if it could be said later, but not now."""

@@ -28,6 +28,9 @@ async def stop(session: AsyncSession, thread: Thread, by: str) -> None:
         await plans.current(session, thread.id, PlanState.APPROVED) or await commands.under_way(session, thread.id)
     ):
         run = await runs.start(session, thread, Task.TURN, by)  # only to wind up what an error left open
+    if not run and (plan := await plans.current(session, thread.id, PlanState.PROPOSED)):
+        await plans.reject(session, plan, by)
+        return
     if not run and (last := await runs.latest(session, thread.id)) and last.needs_person:
         last.needs_person = False
         outbox.notice(session, thread.id, "This is no longer listed as waiting. A reply takes it up again.")

@@ -128,14 +128,17 @@ async def _handle(chat: Chat, key: str, event: Json, thread: Thread | None) -> l
     command = re.match(r"/?(coder|ops)\b:?(?:\s+|$)", typed, re.IGNORECASE) if _is_addressed(chat, event) else None
     kind, rest = (command[1].lower(), typed[command.end() :]) if command else (None, typed)
     moved = None if thread else await _moved_away(chat, event)
-    if (running := thread or moved) and text.control_word(rest) == "stop":
+    if (running := thread or moved) and text.is_stop(rest):
         await stopping.stop_all(chat, key, running, await chat.directory.last_known(event["user"]))
+        chat.later(chat.mark_as_received(event))
         return [say(f"Stopped, in <{chat.link_to(moved)}>.")] if moved else []
     if moved and not kind:
         raise Problem("This conversation goes on in a channel.", f"Reply there: <{chat.link_to(moved)}>")
     person = await chat.directory.person(event["user"])
     if thread and not _starts_another(chat, thread, kind, rest):
-        return _said(await replies.handle(chat, key, thread, person, rest, event))
+        remarks = await replies.handle(chat, key, thread, person, rest, event)
+        chat.later(chat.mark_as_received(event))
+        return _said(remarks)
     if not kind and typed.lower().strip("!.? ") in GREETINGS and not brings_more and "thread_ts" not in event:
         async with chat.db.write() as session:
             await inbox.handled(session, key)
@@ -181,7 +184,7 @@ def _said(remarks: list[str]) -> list[Json]:
 
 
 def _is_stop(event: Json) -> bool:
-    return text.control_word(text.USER.sub("", event.get("text", ""))) == "stop"
+    return text.is_stop(text.USER.sub("", event.get("text", "")))
 
 
 def _is_addressed(chat: Chat, event: Json) -> bool:

@@ -7,15 +7,16 @@ from datetime import datetime
 
 from slack_bolt.async_app import AsyncApp
 
-from handlers import requests
+from handlers import requests, server_panels
 from handlers.cards.markdown import markdown
 from handlers.chat import Chat, say
 from handlers.interactions import Interaction, on_click
 from handlers.panels import Panels
+from runners import moments
 from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
-from storage.models import Json, Kind, Person
+from storage.models import Command, Json, Kind, Person, now
 
 HELP = """\
 **Start**
@@ -29,12 +30,14 @@ asks before anything risky. For up to 100 servers at once, name a group or a lis
 
 **In Aval's thread**
 - Reply to go on. Begin with `aside` when it is not for Aval.
-- `stop` ends the run.
+- `stop` or `cancel` ends the run. No reply approves anything: only a button does.
 - `mode ask`, `mode plan` or `mode auto` switches a server thread.
 
 **Only for your eyes**
 - `/aval status`: what waits for you, and what is running
 - `/aval history [project, server or group]`: earlier conversations
+- `/aval servers`: your team's servers
+- `/aval changes [server or group] [since]`: what Aval changed there, as in `/aval changes web1 2h`
 - `/aval costs`: this month's spending
 - `/aval whoami`: what you may do
 - `/aval audit [approvals|refusals|…]`: the audit trail, for admins"""
@@ -46,12 +49,13 @@ POWERS = {
 }
 MAX_WHOAMI = 10
 MAX_NAMES = 15
-PAGED = {
+PAGED: dict[str, Callable[[Panels, int], Awaitable[list[Json]]]] = {
     "waiting": Panels.waiting,
     "asked": Panels.asked,
     "running": Panels.running,
     "pools": Panels.pools,
     "people": Panels.people,
+    "servers": server_panels.servers,
 }
 AUDIT_WORDS = {
     "approvals": "changeset.approved,plan.approved,command.cleared,call.approved",
@@ -67,6 +71,7 @@ AUDIT_WORDS = {
 def register(app: AsyncApp, chat: Chat) -> None:
     on_click(app, chat, "older_history", _older)
     on_click(app, chat, "older_audit", _older)
+    on_click(app, chat, "older_changes", _older_changes)
     on_click(app, chat, "next_page", _turn_page)
     on_click(app, chat, "first_page", _turn_page)
 
@@ -108,6 +113,23 @@ async def _history(panels: Panels, name: str) -> list[Json]:
     return [block for about in named for block in await panels.history(about)]
 
 
+async def _servers(panels: Panels, _: str) -> list[Json]:
+    return await server_panels.servers(panels)
+
+
+async def _changes(panels: Panels, typed: str) -> list[Json]:
+    team = panels.chat.settings.team(panels.team)
+    known = {name.lower(): name for name in (*team.servers, *team.groups)}
+    first, _, rest = typed.partition(" ")
+    if first in known:
+        return await server_panels.changes_on(panels, known[first], moments.since(rest, now()) if rest else None)
+    if typed and not moments.may_begin_with(first):
+        names = _nearest([first], list(known.values()))
+        advice = f"It has: {names or 'none yet'}. A time is written as {moments.FORMS}."
+        raise Problem("This team has no server or group of that name.", advice)
+    return await server_panels.changes_on(panels, server_panels.EVERY, moments.since(typed, now()) if typed else None)
+
+
 def _nearest(typed: list[str], names: list[str]) -> str:
     """All the names, or of many those that are most like what was typed."""
     if len(names) <= MAX_NAMES:
@@ -141,6 +163,8 @@ async def _whoami(panels: Panels, _: str) -> list[Json]:
 ANSWERS: dict[str, Callable[[Panels, str], Awaitable[list[Json]]]] = {
     "status": _status,
     "history": _history,
+    "servers": _servers,
+    "changes": _changes,
     "costs": _costs,
     "audit": _audit,
     "whoami": _whoami,
@@ -155,6 +179,14 @@ async def _older(click: Interaction) -> None:
     else:
         blocks = await panels.history((Kind(about[0]), about[1]) if about else None, datetime.fromisoformat(before))
     await click.answer({"text": "Aval: older entries", "blocks": blocks})
+
+
+async def _older_changes(click: Interaction) -> None:
+    _, last, name, since = click.values
+    panels = await _panels_of(click)
+    start = None if since == server_panels.EVERY else datetime.fromisoformat(since)
+    blocks = await server_panels.changes_on(panels, name, start, await click.chat.db.get(Command, last))
+    await click.answer({"text": "Aval: older changes", "blocks": blocks})
 
 
 async def _turn_page(click: Interaction) -> None:

@@ -43,8 +43,8 @@ class Panels:
     async def waiting(self, start: int = 0) -> list[Json]:
         mine, _ = await self._waiting()
         entries = await self._waiting_entries(mine[start : start + LISTED])
-        blocks = _panel("Waiting for you", entries, "Nothing is waiting for you.")
-        blocks += self._turns("waiting", start, len(entries), len(mine))
+        blocks = panel("Waiting for you", entries, "Nothing is waiting for you.")
+        blocks += self.turns("waiting", start, len(entries), len(mine))
         if not self.is_admin:
             return blocks
         async with self.chat.db.read() as session:
@@ -63,16 +63,16 @@ class Panels:
         if not asked and not start:
             return []
         entries = await self._waiting_entries(asked[start : start + LISTED])
-        blocks = _panel("Your requests that wait for others", entries, "There are no more.")
-        return blocks + self._turns("asked", start, len(entries), len(asked))
+        blocks = panel("Your requests that wait for others", entries, "There are no more.")
+        return blocks + self.turns("asked", start, len(entries), len(asked))
 
     async def running(self, start: int = 0) -> list[Json]:
         async with self.chat.db.read() as session:
             live = await lists.live(session, self.team)
         threads = [thread for thread in live if await self._is_open(thread)]
         entries = await self._thread_entries(threads[start : start + LISTED])
-        blocks = _panel("Running", entries, "Nothing is running.")
-        return blocks + self._turns("running", start, len(entries), len(threads))
+        blocks = panel("Running", entries, "Nothing is running.")
+        return blocks + self.turns("running", start, len(entries), len(threads))
 
     async def history(self, about: tuple[Kind, str] | None = None, before: datetime | None = None) -> list[Json]:
         async with self.chat.db.read() as session:
@@ -80,7 +80,7 @@ class Panels:
         shown = [thread for thread in threads[:LISTED] if await self._is_open(thread)]
         entries = await self._thread_entries(shown)
         title = f"Conversations about {NOUNS[about[0]]} {about[1]}" if about else "Conversations"
-        blocks = _panel(title, entries, "There are none to show.")
+        blocks = panel(title, entries, "There are none to show.")
         passed = threads.index(shown[len(entries)]) if len(entries) < len(shown) else LISTED
         if len(threads) > passed:
             value = " ".join([self.team, threads[passed - 1].created_at.isoformat(), *(about or ())])
@@ -97,9 +97,9 @@ class Panels:
         for pool in found[start : start + LISTED]:
             counts = f"{pool.running} of {most} running · {pool.waiting} waiting · {pool.idle} idle"
             entries.append([[b.span(pool.name, code=True), b.span(f"  {counts}")]])
-        entries = self._fitting(entries)
-        blocks = _panel("Pools", entries, "No container is running.")
-        return blocks + self._turns("pools", start, len(entries), len(found))
+        entries = self.fitting(entries)
+        blocks = panel("Pools", entries, "No container is running.")
+        return blocks + self.turns("pools", start, len(entries), len(found))
 
     async def costs(self) -> list[Json]:
         month = costs.this_month()
@@ -112,7 +112,7 @@ class Panels:
             rows.append([b.span("Team: ", bold=True), b.span(_in_full(total))])
         if budget:
             rows.append([b.span("Team budget: ", bold=True), b.span(f"{budget} spent")])
-        return _panel(f"Costs in {month:%B %Y} (UTC)", [rows]) + (await self.people() if people else [])
+        return panel(f"Costs in {month:%B %Y} (UTC)", [rows]) + (await self.people() if people else [])
 
     async def people(self, start: int = 0) -> list[Json]:
         if not self.is_admin:
@@ -121,8 +121,8 @@ class Panels:
             people = await costs.by_person(session, self.team, costs.this_month())
         ranked = sorted(people.items(), key=lambda pair: (pair[1].nanodollars, pair[1].tokens), reverse=True)
         entries = [[[who(user), b.span(f"  {_in_short(total)}")]] for user, total in ranked[start : start + PEOPLE]]
-        blocks = _panel("By person", entries, "There are no more.")
-        return blocks + self._turns("people", start, len(entries), len(ranked))
+        blocks = panel("By person", entries, "There are no more.")
+        return blocks + self.turns("people", start, len(entries), len(ranked))
 
     async def chart(self) -> list[Json]:
         """Bars of text: a picture would need a public address, or a file that others could open."""
@@ -131,7 +131,7 @@ class Panels:
             totals = await costs.by_day(session, self.team, days[0], None if self.is_admin else self.person.id)
         title = f"{'The team’s' if self.is_admin else 'Your'} last {CHART_DAYS} days"
         if not (totals := {day: total for day, total in totals.items() if total.calls}):
-            return _panel(title, [], "Nothing was spent.")
+            return panel(title, [], "Nothing was spent.")
         is_priced = any(total.nanodollars for total in totals.values())
         amounts = {day: total.nanodollars if is_priced else total.tokens for day, total in totals.items()}
         highest, lines = max(*amounts.values(), 1), []
@@ -145,8 +145,8 @@ class Panels:
         access.require_admin(self.chat.settings.team(self.team), self.person, "The audit trail")
         async with self.chat.db.read() as session:
             found = await audit.newest(session, self.team, action, ENTRIES + 1, before)
-        entries = self._fitting([[self._entry(each)] for each in found[:ENTRIES]])
-        blocks = _panel("Audit trail (UTC)", entries, "There is no such entry.")
+        entries = self.fitting([[self._entry(each)] for each in found[:ENTRIES]])
+        blocks = panel("Audit trail (UTC)", entries, "There is no such entry.")
         if len(found) > len(entries):
             blocks += b.actions(b.button("Older", "older_audit", f"{self.team} {found[len(entries) - 1].id} {action}"))
         return blocks
@@ -172,6 +172,11 @@ class Panels:
         stakes = access.Stakes(destructive_on=waiting.thread.servers if is_destructive else ())
         return await access.may_approve(session, self.chat.settings, waiting.thread, self.person, stakes)
 
+    async def may_read(self, thread: Thread) -> bool:
+        if self._is_at_hand(thread):
+            return True
+        return await self._is_open(thread) and await self.chat.directory.is_public(thread.channel)
+
     async def _is_open(self, thread: Thread) -> bool:
         if self._is_at_hand(thread):
             return True
@@ -193,9 +198,9 @@ class Panels:
             for thread, expires_at in zip_longest(threads, expiries):
                 is_private = not self._is_at_hand(thread) and not is_public[thread.channel]
                 entries.append(await thread_lines.describe(self.chat, session, thread, is_private, expires_at))
-        return self._fitting(entries)
+        return self.fitting(entries)
 
-    def _fitting(self, entries: list[Lines]) -> list[Lines]:
+    def fitting(self, entries: list[Lines]) -> list[Lines]:
         """Those for which there is room, and always the first."""
         for count, entry in enumerate(entries):
             size = b.size(b.lines(entry))
@@ -204,12 +209,12 @@ class Panels:
             self.room -= size
         return entries
 
-    def _turns(self, panel: str, start: int, shown: int, total: int) -> list[Json]:
+    def turns(self, name: str, start: int, shown: int, total: int) -> list[Json]:
         buttons = []
         if start:
-            buttons.append(b.button("Back to the first", "first_page", f"{self.team} {panel} 0"))
+            buttons.append(b.button("Back to the first", "first_page", f"{self.team} {name} 0"))
         if (end := start + shown) < total:
-            buttons.append(b.button(f"{total - end:,} more", "next_page", f"{self.team} {panel} {end}"))
+            buttons.append(b.button(f"{total - end:,} more", "next_page", f"{self.team} {name} {end}"))
         return b.actions(*buttons)
 
     def _entry(self, entry: AuditEntry) -> list[Json]:
@@ -236,7 +241,7 @@ class Panels:
         ]
 
 
-def _panel(title: str, entries: list[Lines], if_none: str = "") -> list[Json]:
+def panel(title: str, entries: list[Lines], if_none: str = "") -> list[Json]:
     rows = [row for entry in entries for row in entry] or [[b.span(if_none, italic=True)]]
     return [b.rich(b.lines([[b.span(title, bold=True)], *rows]))]
 

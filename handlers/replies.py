@@ -2,7 +2,7 @@
 
 import re
 
-from handlers import attachments, controls, editing, requests, shown, text
+from handlers import assent, attachments, controls, editing, requests, shown, text
 from handlers.attachments import Attachment
 from handlers.chat import Chat
 from runners.agent.inputs import left_out
@@ -31,6 +31,8 @@ async def handle(chat: Chat, key: str, thread: Thread, person: Person, typed: st
     stored = await material.store(chat)
     async with chat.db.write() as session:
         if not await inbox.handled(session, key):
+            return []
+        if assent.is_assent(typed) and not stored and await assent.point_to_button(chat, session, thread, person):
             return []
         if typed or material.files:
             thread = await session.get_one(Thread, thread.id)

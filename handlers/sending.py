@@ -87,7 +87,7 @@ async def _draw(
 ) -> Drawn | None:
     try:
         async with chat.db.read() as session:
-            return await renderer(CardContext(session, chat.settings, chat.services.masker, thread, card))
+            return await renderer(CardContext(session, chat.settings, chat.services.masker, thread, card, chat.link))
     except Exception as error:
         if is_outage(error):
             raise

@@ -17,6 +17,12 @@ THANKS = re.compile(
     r"(thanks?|thank you|thx|ty|cheers|merci|gracias|danke|grazie|obrigad[oa]|bedankt|спасибо|ありがとう|谢谢)"
     r"( (a lot|so much|very much|again|aval|beaucoup|schön|mille))*"
 )
+STOP = re.compile(
+    r"(?:(?:no|nope|wait|please|ok|oh|aval|hey) )*"
+    r"(?:(?:stop|cancel|abort|halt|terminate|kill it|arr[eê]te|annule|stopp|abbrechen|cancela|стоп) ?)+"
+    r"(?:(?:it|this|that|all|everything|now|right now|please|pls|immediately|the (?:run|command|plan)) ?)*"
+)
+LONGEST_CONTROL = 60
 MAX_NAMES = 20
 
 
@@ -53,8 +59,18 @@ def _restored(text: str, names: dict[str, str]) -> str:
 
 
 def control_word(typed: str) -> str:
-    """A reply as it is compared with `stop` and `mode ask`."""
+    """A reply as it is compared with `mode ask`."""
     return typed.lower().strip(" .!`*")
+
+
+def words_in(typed: str) -> str:
+    """In lower case, without emoji and punctuation."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r":[\w+'-]+:", " ", typed).lower()))
+
+
+def is_stop(typed: str) -> bool:
+    """`stop nginx` is a request, and `stop?` a question."""
+    return len(typed) <= LONGEST_CONTROL and "?" not in typed and bool(STOP.fullmatch(words_in(typed)))
 
 
 def is_side_talk(raw: str, bot_user: str) -> bool:
@@ -67,5 +83,5 @@ def is_side_talk(raw: str, bot_user: str) -> bool:
 
 def is_bare_thanks(text: str) -> bool:
     """Thanks or emoji, and nothing else. A lone question mark does ask for something."""
-    words = " ".join(re.findall(r"\w+", re.sub(r":[\w+'-]+:", " ", text).lower()))
+    words = words_in(text)
     return "?" not in text and (not words or text.strip() == "+1" or bool(THANKS.fullmatch(words)))

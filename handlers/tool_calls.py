@@ -7,8 +7,8 @@ from handlers.interactions import Interaction, on_click
 from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.teams import access
-from storage import tool_calls
-from storage.models import ToolCall, now
+from storage import runs, tool_calls
+from storage.models import ToolCall, ToolCallState, now
 
 
 def register(app: AsyncApp, chat: Chat) -> None:
@@ -24,6 +24,8 @@ async def _decide(click: Interaction) -> None:
         if approved:
             await access.require_approver(session, click.chat.settings, thread, click.person)
         call = await session.get_one(ToolCall, call.id)
+        if approved and call.state == ToolCallState.WAITING and (await runs.get(session, call.run_id)).owes_answer:
+            raise Problem("The coder is reading a reply, and may take this back.", "Press Allow once it has answered.")
         if await tool_calls.decide(session, call, click.user, approved):
             return
         if not call.decided_by and call.expires_at <= now():

@@ -25,6 +25,10 @@ class Waiting(Exception):
     """The run needs a person. It is already marked as waiting, and their decision wakes it."""
 
 
+class Interrupted(Exception):
+    """Someone replied while a call or a plan's step was waiting. It still waits."""
+
+
 class Displaced(Exception):
     """Another worker has the run now, so this one must do no more."""
 

@@ -149,7 +149,9 @@ class Worker:
                 threads.note(session, run.thread_id, "A person stopped your previous turn before it was finished.")
                 await plans.stop(session, run.thread_id)
             await commands.wind_up(session, run)
-            await tool_calls.wind_up(session, run)
+            await tool_calls.withdraw(session, run, "The run ended first.")
+            if run.held:
+                threads.note(session, run.thread_id, f"The run ended before your {run.held['name']} call had a result.")
             await plans.redraw_approved(session, run.thread_id)
             await runs.end(session, run, state, outcome or state, cause, problem.next_step)
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Select, select
@@ -47,8 +48,12 @@ async def newest(
     return (await session.scalars(query.where(AuditEntry.id < before) if before else query)).all()
 
 
-async def every(session: AsyncSession, team: str | None = None, action: str | None = None) -> AsyncIterator[AuditEntry]:
+async def every(
+    session: AsyncSession, team: str | None = None, action: str | None = None, since: datetime | None = None
+) -> AsyncIterator[AuditEntry]:
     query = _matching(team, action).order_by(AuditEntry.id).execution_options(yield_per=PAGE)
+    if since:
+        query = query.where(AuditEntry.at >= since)
     async for entry in await session.stream_scalars(query):
         yield entry
 

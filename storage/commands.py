@@ -154,11 +154,16 @@ async def expire_overdue(session: AsyncSession) -> None:
         await runs.wake(session, await session.get_one(Run, command.run_id))
 
 
+async def withdraw(session: AsyncSession, run: Run, why: str, key: str = "") -> None:
+    """What the run has not sent, or only that of it whose key begins so."""
+    for command in await of_run(session, run.id):
+        if command.state in (State.WAITING, State.CLEARED) and command.key.startswith(key):
+            await move(session, command, State.WITHDRAWN, why)
+
+
 async def wind_up(session: AsyncSession, run: Run) -> None:
     """Withdraws what a run that was cut short has not sent. What it sent stays open for the next run to look up."""
-    for command in await of_run(session, run.id):
-        if command.state in (State.WAITING, State.CLEARED):
-            await move(session, command, State.WITHDRAWN, "The run ended first.")
+    await withdraw(session, run, "The run ended first.")
     if await under_way(session, run.thread_id):
         text = "A command may still be running on the server. **Retry** fetches its result, and `stop` ends it."
         outbox.notice(session, run.thread_id, text)
@@ -228,11 +233,11 @@ async def take_lock(session: AsyncSession, server: str, run_id: str) -> ServerLo
     return lock
 
 
-async def is_held_by_another(session: AsyncSession, server: str, thread_id: str) -> bool:
+async def other_holder(session: AsyncSession, server: str, thread_id: str = "") -> Run | None:
     """A lock counts only while its run or that run's command is running, so nobody has to let go of it."""
     holder = await session.scalar(_HOLDER, {"server": server})
     if not holder or holder.thread_id == thread_id:
-        return False
+        return None
     open_commands = await under_way(session, holder.thread_id)
     ends = [each.start_by + timedelta(seconds=each.timeout) for each in open_commands if each.start_by]
-    return holder.state == RunState.RUNNING or any(end > now() for end in ends)
+    return holder if holder.state == RunState.RUNNING or any(end > now() for end in ends) else None

@@ -22,6 +22,7 @@ class CardKind(StrEnum):
     PLAN = auto()
     COMMAND = auto()
     TOOL_CALL = auto()
+    QUEUE = auto()
     DIFF = auto()
     DOWNLOAD = auto()
     RECORD = auto()

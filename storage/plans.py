@@ -1,6 +1,6 @@
 """Every change of a plan's state.
 
-proposed -> approved | rejected | replaced | expired
+proposed -> approved | rejected | replaced | withdrawn | expired
 approved -> done | failed | stopped
 """
 
@@ -66,6 +66,15 @@ async def reject(session: AsyncSession, plan: Plan, by: str) -> bool:
     await audit.record_in(session, await session.get_one(Thread, plan.thread_id), by, "plan.rejected", plan=plan.id)
     if not plan.undoes:
         threads.note(session, plan.thread_id, "Your plan was rejected. None of it ran.")
+    return True
+
+
+async def withdraw(session: AsyncSession, thread_id: str) -> bool:
+    """False if no plan of the copilot's is up for approval."""
+    plan = await current(session, thread_id, State.PROPOSED)
+    if not plan or plan.undoes:
+        return False
+    await _move(session, plan, State.WITHDRAWN)
     return True
 
 

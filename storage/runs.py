@@ -77,6 +77,7 @@ async def report_all(session: AsyncSession, progress: Mapping[Run, str]) -> None
 
 async def wait(session: AsyncSession, run: Run) -> None:
     run.state, run.progress = RunState.WAITING, ""
+    run.owes_answer = False
     await _redraw_thread(session, run)
     await workflows.nudge(session, run.thread_id)
 

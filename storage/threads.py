@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from storage import audit, outbox, runs, workflows
+from storage import approvals, audit, outbox, runs, workflows
 from storage.models import Entry, Input, Kind, Run, RunState, Task, Thread
 from storage.outbox import CardKind
 
@@ -18,7 +18,9 @@ async def say(session: AsyncSession, thread: Thread, said: Input) -> None:
     assert said.author
     said.thread_id = thread.id
     session.add(said)
+    await approvals.redraw(session, thread.id)
     if run := await runs.live(session, thread.id):
+        run.owes_answer = True
         await runs.wake(session, run)
     else:
         await runs.start(session, thread, Task.TURN, said.author)

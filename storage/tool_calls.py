@@ -48,10 +48,10 @@ async def expire_overdue(session: AsyncSession) -> None:
         await runs.wake(session, await session.get_one(Run, call.run_id))
 
 
-async def wind_up(session: AsyncSession, run: Run) -> None:
+async def withdraw(session: AsyncSession, run: Run, why: str) -> None:
     call = await latest(session, run.id)
     if call and call.state in (State.WAITING, State.APPROVED):
-        await move(session, call, State.WITHDRAWN, "The run ended first.")
+        await move(session, call, State.WITHDRAWN, why)
 
 
 async def move(session: AsyncSession, call: ToolCall, state: State, remark: str = "") -> None:

@@ -18,6 +18,7 @@ from runners.services import Services
 
 TRIAL = b"A trial by `aval doctor`.\n"
 RATE_LIMIT_WAITS = 5
+REACTIONS = "reactions:write"
 
 
 async def examine(findings: Findings, services: Services) -> None:
@@ -35,7 +36,7 @@ async def examine(findings: Findings, services: Services) -> None:
     chat.client.retry_handlers.append(AsyncRateLimitErrorRetryHandler(RATE_LIMIT_WAITS))
     async with chat.client.keeping_connections():
         with findings.checking("Scopes"):
-            findings.passed("Scopes", await _scopes(chat.client))
+            await _scopes(findings, chat.client)
         with findings.checking("Upload"):
             await _upload(findings, chat.client)
         with findings.checking("Channels"):
@@ -72,12 +73,15 @@ async def _require_one_app(chat: Chat, app_token: str) -> None:
             raise Problem(cause, "Copy both from the same app's settings.")
 
 
-async def _scopes(client: SlackClient) -> str:
+async def _scopes(findings: Findings, client: SlackClient) -> None:
     headers = {name.lower(): value for name, value in (await client.auth_test()).headers.items()}
     held = {scope.strip() for scope in headers.get("x-oauth-scopes", "").split(",")}
-    if missing := sorted(set(yaml.safe_load(MANIFEST.read_bytes())["oauth_config"]["scopes"]["bot"]) - held):
+    needed = set(yaml.safe_load(MANIFEST.read_bytes())["oauth_config"]["scopes"]["bot"]) - {REACTIONS}
+    if missing := sorted(needed - held):
         raise Problem(f"The app lacks {', '.join(missing)}.", 'Add them under "OAuth & Permissions", and reinstall it.')
-    return "the app has all that it needs"
+    findings.passed("Scopes", "the app has all that it needs")
+    if REACTIONS not in held:
+        findings.noted("Scopes", f"With {REACTIONS}, a reply would get 👀 in place of a private message of receipt.")
 
 
 async def _upload(findings: Findings, client: SlackClient) -> None:

@@ -63,6 +63,7 @@ def _message(message: Message) -> Json:
         "text": message.text,
         "blocks": message.blocks,
         "files": [_file(file) for file in message.files],
+        "reactions": message.reactions,
         "mentions": message.mentions,
     }
 

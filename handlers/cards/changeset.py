@@ -34,12 +34,17 @@ async def card(context: CardContext) -> Drawn:
     if run.task in MADE_BY:
         title += f" · {MADE_BY[run.task]} {b.mention(run.requested_by)}"
     standing = await _standing(context, changeset, run)
+    text = f"Changeset v{changeset.version}: {standing} · {evidence.in_short(report)}"
+    controls = await buttons(context.session, changeset)
+    if changeset.state == State.SUPERSEDED:  # View diff has the rest
+        return Drawn(text, [b.section(f"{title} · {standing}") | {"accessory": controls[0]}])
     summary, summary_is_whole = fitted(changeset.summary, SUMMARY_ROOM)
     base = f"Base {snapshot.branch} at {snapshot.base[:7]}" if snapshot.base else "The repository's first commit"
     repo = b.cut(context.masker.mask(snapshot.repo or ""), 200)
     usage = b.spending(await runs.usage(context.session, changeset.thread_id, until=run))
-    controls = await buttons(context.session, changeset)
-    offer = await context.way_to_approvers() if changeset.state == State.REVIEW else []
+    offer = []
+    if changeset.state == State.REVIEW:
+        offer = [*await context.replies_since(changeset.created_at), *await context.way_to_approvers()]
     for most in (MAX_FILES, 0):
         blocks = [
             b.section(f"{title} · {standing}"),
@@ -62,7 +67,6 @@ async def card(context: CardContext) -> Drawn:
         File(f"v{changeset.version}-{number}.{shot.format}", shot.title, await blobs.get(context.session, shot.blob))
         for number, shot in enumerate(report.screenshots if report else (), 1)
     ]
-    text = f"Changeset v{changeset.version}: {standing} · {evidence.in_short(report)}"
     return Drawn(text, blocks, file, pictures=pictures)
 
 

@@ -79,10 +79,12 @@ async def card(context: CardContext) -> Drawn:
         return await _question(context, command)
     if command.batch and not command.asked:
         return _on_several(command, await commands.of_batch(context.session, command.batch))
+    if command.state in (CommandState.WITHDRAWN, CommandState.EXPIRED):
+        return _folded(command)
     decided = "decided" if command.state == CommandState.DENIED else "approved"
     by = [f"· {decided} by {b.mention(command.decided_by)}"] if command.decided_by else []
     where = f"{command.server} · " if len(context.thread.servers) > 1 else ""
-    about = b.context(b.plain(f"{_light(command)} {where}{outcome_of(command)}", 1000), *by)
+    about = b.context(b.plain(f"{light_of(command)} {where}{outcome_of(command)}", 1000), *by)
     undo = [b.button("Undo", "undo_edit", command.id)] if await undos.is_offered(context.session, command) else []
     blocks = [
         b.rich(b.code(transcript_of(command, OUTPUT_ROOM))),
@@ -146,6 +148,7 @@ async def _question(context: CardContext, command: Command) -> Drawn:
         *([markdown(command.purpose, 2000)] if command.purpose else []),
         b.rich(b.code(b.cut(text, COMMAND_ROOM)), why),
         b.context(limits if is_whole else f"*The whole {name} is attached above.* {limits}"),
+        *await context.replies_since(command.created_at),
         *await context.way_to_approvers(stakes),
         *b.actions(*buttons(command)),
     ]
@@ -153,19 +156,25 @@ async def _question(context: CardContext, command: Command) -> Drawn:
     return Drawn(heading, blocks, None if is_whole else File(f"{name}.txt", f"The whole {name}", content, "text"))
 
 
+def _folded(command: Command) -> Drawn:
+    shown = b.cut(" ".join(b.visible(command.text).split()), 80)
+    line = f"▫️ Not run on {command.server}: {shown} · {command.remark}"
+    return Drawn(f"A command on `{command.server}`", b.footer(line))
+
+
 def _on_several(subject: Command, batch: Sequence[Command]) -> Drawn:
     groups = sorted(alike(batch), key=lambda group: group[0].succeeded)
     room = 2 * OUTPUT_ROOM // min(len(groups) + 1, MOST_GROUPS)
     blocks = []
     for command, servers in groups[:MOST_GROUPS]:
-        about = f"{_light(command)} {first_few(servers)} · {outcome_of(command)}"
+        about = f"{light_of(command)} {first_few(servers)} · {outcome_of(command)}"
         blocks += [b.rich(b.code(transcript_of(command, room))), b.context(b.plain(about, 500))]
     if more := len(groups[MOST_GROUPS:]):
         blocks += b.footer(f"{counted(more, 'other output')}: see the commands under the answer")
     return Drawn(f"A command on {counted(len(batch), 'server')}", [*blocks, *b.actions(*_controls(subject, batch))])
 
 
-def _light(command: Command) -> str:
+def light_of(command: Command) -> str:
     if command.state in (CommandState.CLEARED, CommandState.SENT):
         return "⏳"
     if command.succeeded:

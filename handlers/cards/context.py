@@ -1,6 +1,8 @@
 """What a card is drawn from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
@@ -10,7 +12,7 @@ from runners.errors import Problem
 from runners.teams import access
 from runners.teams.access import USUAL, Stakes
 from runners.teams.masking import Masker
-from storage import people, runs
+from storage import approvals, people, runs
 from storage.models import Card, Json, Kind, Person, Thread
 
 MAX_MENTIONED = 5
@@ -42,6 +44,13 @@ class CardContext:
     masker: Masker
     thread: Thread
     card: Card
+    link: Callable[[str, str], str]
+    """A message's address, from its channel and its `ts`."""
+
+    async def replies_since(self, proposed_at: datetime) -> list[Json]:
+        count = await approvals.replies_since(self.session, self.thread.id, proposed_at)
+        replies = "A reply" if count == 1 else f"{count:,} replies"
+        return [section(f"💬 *{replies} came since this was proposed.* Read below before you decide.")] if count else []
 
     async def approvers(self, requester: str, stakes: Stakes = USUAL) -> str:
         """Mentions of whoever must act: the requester if they may approve, else some people who may."""

@@ -24,6 +24,7 @@ ENDINGS = {
     PlanState.FAILED: "*Failed*",
     PlanState.STOPPED: "*Stopped*",
     PlanState.REPLACED: "*Replaced* by a newer plan",
+    PlanState.WITHDRAWN: "*Withdrawn* by the copilot",
     PlanState.EXPIRED: "*Expired*. Reply here for a fresh one",
 }
 MOST_GROUPS = 4
@@ -47,20 +48,22 @@ async def card(context: CardContext) -> Drawn:
     is_live = plan.state == PlanState.APPROVED
     is_paused = is_live and not await runs.live(context.session, plan.thread_id)
     standing = _standing(plan, record, is_paused)
-    has_begun = is_live or bool(record)
+    notification = f"{'Undo' if plan.undoes else 'Plan'}: {b.escape(plan.title)}"
     buttons = [b.button("Show commands", "plan_record", plan.id)]
-    if is_live and not is_paused:
+    if not (is_live or record):
+        return Drawn(notification, [b.section(f"{_heading(plan)} · {standing}") | {"accessory": buttons[0]}])
+    if is_live:
         buttons.insert(0, b.button("Stop", "stop", plan.thread_id))
     if (is_paused or not is_live) and await undos.is_offered(context.session, plan):
         buttons.append(b.button("Undo", "undo_plan", plan.id))
     blocks = [
         b.section(f"{_heading(plan)} · {standing}"),
         b.rich(b.paragraph(b.span(plan.title, bold=True))),
-        *([markdown(plan.summary, 1500)] if plan.summary and has_begun else []),
-        *([_progress(plan, record)] if has_begun else []),
+        *([markdown(plan.summary, 1500)] if plan.summary else []),
+        _progress(plan, record),
         *b.actions(*buttons),
     ]
-    return Drawn(f"{'Undo' if plan.undoes else 'Plan'}: {b.escape(plan.title)}", blocks)
+    return Drawn(notification, blocks)
 
 
 def whole(plan: Plan) -> str:
@@ -87,7 +90,7 @@ async def _proposal(context: CardContext, plan: Plan) -> Drawn:
     run = await context.session.get_one(Run, plan.run_id)
     stakes = stakes_of(plan)
     heading = f"{_heading(plan)} · {await context.approvers(run.requested_by, stakes)} to review"
-    usage = b.spending(await runs.usage(context.session, plan.thread_id, only=run.id))
+    model = (await runs.usage(context.session, plan.thread_id, only=run.id)).model
     summary, is_whole = fitted(plan.summary, 3000)
     head = [b.rich(b.paragraph(b.span(plan.title, bold=True))), *([summary] if plan.summary else [])]
     parts = []
@@ -106,10 +109,15 @@ async def _proposal(context: CardContext, plan: Plan) -> Drawn:
         changes.origin_of([step.edit for step in plan.steps], context.thread),
         "" if plan.undoes else "Reply here to revise it",
         expiry(plan.expires_at),
+        model and f"`{b.escape(b.cut(model, 80)).replace('`', '')}`",
     ]
     hint = b.context(" · ".join(filter(None, hints)))
-    deciding = [*await context.way_to_approvers(stakes), *b.actions(*buttons(plan))]
-    return Drawn(heading, [b.section(heading), *body, hint, *b.footer(usage), *deciding], file)
+    deciding = [
+        *await context.replies_since(plan.created_at),
+        *await context.way_to_approvers(stakes),
+        *b.actions(*buttons(plan)),
+    ]
+    return Drawn(heading, [b.section(heading), *body, hint, *deciding], file)
 
 
 def _proposed(plan: Plan) -> dict[tuple[Item, ...], list[str]]:

@@ -48,6 +48,7 @@ PLAN_STATUS = {
     PlanState.FAILED: "⚠️ The plan failed",
     PlanState.STOPPED: "⏹️ The plan was stopped",
     PlanState.REJECTED: "🗑️ The plan was rejected",
+    PlanState.WITHDRAWN: "🗑️ The plan was withdrawn",
     PlanState.EXPIRED: "⌛ The plan expired",
 }
 ROLLBACK_STATUS = {

@@ -17,6 +17,8 @@ async def card(context: CardContext) -> Drawn:
     arguments = b.visible(json.dumps(call.arguments, ensure_ascii=False, indent=2))
     question = b.paragraph(*b.with_code(b.visible(call.question)))
     shown = b.rich(question, b.code(b.cut(arguments, ROOM)))
+    if call.state in (State.WITHDRAWN, State.EXPIRED):
+        return Drawn("A coder's call", b.footer(f"▫️ Not made: {b.cut(call.tool, 80)} · {call.remark}"))
     if call.state != State.WAITING:
         return Drawn("A coder's call", [shown, b.context(_outcome(call))])
 
@@ -29,6 +31,7 @@ async def card(context: CardContext) -> Drawn:
         blocks.append(b.context("*The whole arguments are attached above.*"))
     hint = f"After *Deny*, the coder goes on without it · its work is kept · {expiry(call.expires_at)}"
     blocks.append(b.context(hint))
+    blocks += await context.replies_since(call.created_at)
     blocks += await context.way_to_approvers()
     blocks += b.actions(*buttons(call))
     return Drawn(heading, blocks, file)
@@ -39,8 +42,4 @@ def buttons(call: ToolCall) -> list[Json]:
 
 
 def _outcome(call: ToolCall) -> str:
-    if call.state in (State.APPROVED, State.MADE):
-        return f"✅ Allowed by {b.mention(str(call.decided_by))}"
-    if call.state == State.DENIED:
-        return f"❌ Denied by {b.mention(str(call.decided_by))}"
-    return f"▫️ Not made. {call.remark}"
+    return f"{'❌ Denied' if call.state == State.DENIED else '✅ Allowed'} by {b.mention(str(call.decided_by))}"

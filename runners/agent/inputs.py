@@ -2,13 +2,13 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.teams.masking import Masker
-from storage import blobs
-from storage.models import Input, Json
+from storage import blobs, threads
+from storage.models import Input, Json, Person
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PDF = "application/pdf"
@@ -16,6 +16,18 @@ LEFT_OUT = "left out"
 """The type of an attachment that only says what could not be attached."""
 ATTACHMENT_CHARACTERS = 30_000
 MARGIN = 2000
+
+Clearance = Callable[[Person], bool]
+"""What a turn that may read live data has: it says who else may."""
+
+
+async def audible(session: AsyncSession, thread_id: str, clearance: Clearance | None) -> list[Input]:
+    """With clearance, the words of those who lack it stay unread, and so start a turn when this one ends."""
+    return [
+        said
+        for said in await threads.unread(session, thread_id)
+        if not (clearance and said.author) or clearance(await session.get_one(Person, said.author))
+    ]
 
 
 def text_block(text: str) -> Json:
@@ -56,13 +68,13 @@ def left_out(sentences: str) -> str:
     return f"{told}\n{untrusted('what was left out', sentences)}"
 
 
-def retold(said: Sequence[Input], room: int) -> str:
+async def retold(session: AsyncSession, said: Sequence[Input], room: int) -> str:
     """People's words for a recap, after the text of what came with them. `room` bounds each of the two."""
     material = [each.context for each in said if each.context]
     for attachment in (attachment for each in said for attachment in each.attachments):
         name = attachment.get("name", attachment["type"])
         material.append(f"{name}:\n{attachment.get('text') or '(not shown)'}")
-    words = clipped("\n\n".join(each.text for each in said), room)
+    words = clipped("\n\n".join([await _signed(session, each, each.text) for each in said]), room)
     if not material:
         return words
     fenced = untrusted("what came with the words, as text only", clipped("\n\n".join(material), room))
@@ -85,7 +97,14 @@ async def blocks_of(session: AsyncSession, said: Input, masker: Masker, pdfs_as_
     blocks = [text_block(untrusted("earlier Slack messages", said.context))] if said.context else []
     for attachment in said.attachments:
         blocks += await _attached(session, attachment, masker, pdfs_as_text)
-    return [*blocks, text_block(said.text or "See the attachment.")]
+    return [*blocks, text_block(await _signed(session, said, said.text or "See the attachment."))]
+
+
+async def _signed(session: AsyncSession, said: Input, words: str) -> str:
+    """People choose their own names, so one can hold nothing but a name."""
+    person = await session.get(Person, said.author)
+    name = person and re.sub(r"[^\w .'-]", "", person.name)[:40].strip()
+    return f"[{name or said.author} says]\n{words}"
 
 
 async def _attached(session: AsyncSession, attachment: Json, masker: Masker, pdfs_as_text: bool) -> list[Json]:

@@ -1,5 +1,6 @@
 """The loop: answer the model's tool calls, tell it what people said, ask it again, until it ends its turn."""
 
+import contextlib
 import logging
 import re
 from dataclasses import replace
@@ -7,18 +8,18 @@ from functools import partial
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from runners.active import ActiveRun
-from runners.agent import refusals
-from runners.agent.inputs import from_aval
+from runners.active import ActiveRun, Interrupted
+from runners.agent import holding, refusals
+from runners.agent.inputs import Clearance, from_aval
 from runners.agent.meter import between_attempts, metered
 from runners.agent.repeats import Repeats
 from runners.agent.tools import Agent, Ending, ToolResult, parse_call
-from runners.agent.transcript import Clearance, Transcript
+from runners.agent.transcript import Transcript
 from runners.errors import Problem
 from runners.providers.failures import Failure, Remedy
 from runners.providers.model import Reply
 from storage import runs
-from storage.models import Json, RunState
+from storage.models import Entry, Json, RunState
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,16 @@ CONTEXT_FULL = "model_context_window_exceeded"
 async def converse(active: ActiveRun, agent: Agent, clearance: Clearance | None = None) -> Ending:
     """Safe to call again after a crash or a wait: it goes on from the stored transcript."""
     transcript = await Transcript.open(active, agent, clearance)
+    ending = None if transcript.open_calls() else transcript.ending()
+    while True:
+        if ending and await holding.outlasts(active, ending, clearance):
+            await _take_up_held(active, agent, transcript)
+        ending = await _until_ending(active, agent, transcript)
+        if not await holding.outlasts(active, ending, clearance):
+            return ending
+
+
+async def _until_ending(active: ActiveRun, agent: Agent, transcript: Transcript) -> Ending:
     async with active.services.db.read() as session:
         turns = (await runs.usage(session, active.thread.id, only=active.run.id)).turns
     repeats = Repeats()
@@ -74,17 +85,61 @@ async def converse(active: ActiveRun, agent: Agent, clearance: Clearance | None 
 
 async def _answer_calls(active: ActiveRun, agent: Agent, transcript: Transcript, repeats: Repeats) -> None:
     for entry, call in transcript.open_calls():
+        held = await holding.held(active)
         if entry.run_id != active.run.id:
-            result = ToolResult("Interrupted: the run ended here. Check what took effect before you repeat it.", True)
+            why = "Interrupted: the run ended here. Check what took effect before you repeat it."
         elif transcript.ending():
-            result = ToolResult("Not run: an earlier call ended your turn.", True)
+            why = "Not run: an earlier call ended your turn."
+        elif held and held["entry"] == entry.id:
+            why = "Not run: an earlier call still waits."
         else:
-            result = await _use(agent, call, f"{entry.id}:{call['id']}", _words(entry.content))
-            if result.has_own_limit:
-                repeats.forget()
-            elif warning := repeats.note(call, result.text, result.is_error or result.has_failed, entry.id):
-                result = replace(result, text=f"{result.text}\n\n{warning}")
-        await transcript.add_result(call, result)
+            await _make_call(active, agent, transcript, repeats, entry, call)
+            continue
+        async with active.write() as session:
+            await transcript.add_result(session, call, ToolResult(why, is_error=True))
+
+
+async def _make_call(
+    active: ActiveRun, agent: Agent, transcript: Transcript, repeats: Repeats, entry: Entry, call: Json
+) -> None:
+    key = f"{entry.id}:{call['id']}"
+    words = _words(entry.content)
+    held = active.run.held
+    if held and _is_same(held, call):  # its card stands
+        key = held["key"]
+        await holding.pass_on(active, words, transcript.clearance)
+    try:
+        result = await _use(agent, call, key, words)
+    except Interrupted:
+        waiting = {"name": call["name"], "input": call["input"], "key": key, "words": words, "entry": entry.id}
+        async with active.write() as session:
+            await holding.hold(session, active, waiting)
+            await transcript.add_result(session, call, ToolResult(holding.STILL_WAITS))
+        return
+    if result.has_own_limit:
+        repeats.forget()
+    elif warning := repeats.note(call, result.text, result.is_error or result.has_failed, entry.id):
+        result = replace(result, text=f"{result.text}\n\n{warning}")
+    async with active.write() as session:
+        if held and held["key"] == key:
+            await holding.release(session, active)
+        await transcript.add_result(session, call, result)
+
+
+def _is_same(one: Json, other: Json) -> bool:
+    unexplained = {"why": ""}
+    return (one["name"], one["input"] | unexplained) == (other["name"], other["input"] | unexplained)
+
+
+async def _take_up_held(active: ActiveRun, agent: Agent, transcript: Transcript) -> None:
+    """Raises Waiting if it still needs a person, and nobody has replied since."""
+    held = active.run.held
+    assert held
+    with contextlib.suppress(Interrupted):
+        result = await _use(agent, held, held["key"], held["words"])
+        async with active.write() as session:
+            await holding.release(session, active)
+            transcript.add_late_result(session, held, result)
 
 
 async def _use(agent: Agent, call: Json, key: str, words: str) -> ToolResult:

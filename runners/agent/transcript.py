@@ -9,17 +9,18 @@ turns that have clearance, and any other turn opens a new one.
 
 import itertools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.active import ActiveRun
 from runners.agent import inputs, refusals
+from runners.agent.inputs import Clearance
 from runners.agent.tools import Agent, Ending, ToolResult
 from storage import outbox, threads
 from storage.entries import conversation
-from storage.models import Entry, Input, Json, Person
+from storage.models import Entry, Input, Json
 
 CACHE = {"type": "ephemeral"}
 RECAP_ENTRIES = 200
@@ -32,9 +33,6 @@ SHORTENED = (
 )
 LEFT_OUT = "What you read in the live environment, and all that you did and said after that, is left out."
 
-Clearance = Callable[[Person], bool]
-"""What a turn that may read live data has: it says who else may."""
-
 
 class Transcript:
     def __init__(
@@ -43,7 +41,7 @@ class Transcript:
         self._active = active
         self._agent = agent
         self._entries = list(entries)
-        self._clearance = clearance
+        self.clearance = clearance
         self._on_trial: list[Entry] = []
         """A recap that is sent in place of the entries, and replaces them once the model has taken it."""
         self._has_told_of_recap = False
@@ -108,16 +106,22 @@ class Transcript:
         self._entries.append(entry)
         self._active.holds_live_data |= entry.live
 
-    async def add_result(self, call: Json, result: ToolResult) -> None:
+    async def add_result(self, session: AsyncSession, call: Json, result: ToolResult) -> None:
         """With the last result of a turn that goes on, it also hears what was said."""
         text = result.text or "(no output)"
         shown = [inputs.text_block(text), *result.images] if result.images else text
         block = {"type": "tool_result", "tool_use_id": call["id"], "content": shown}
         content = [block | {"is_error": True} if result.is_error else block]
-        async with self._active.write() as session:
-            self.add(session, "user", content, result.ending, result.live)
-            if not (self.open_calls() or self.ending()):
-                await self._take_in(session)
+        self.add(session, "user", content, result.ending, result.live)
+        if not (self.open_calls() or self.ending()):
+            await self._take_in(session)
+
+    def add_late_result(self, session: AsyncSession, call: Json, result: ToolResult) -> None:
+        """Of a call that was told that it still waits."""
+        asked = f"{call['name']} {inputs.clipped(json.dumps(call['input']), 1000)}"
+        fenced = inputs.untrusted("result", result.text or "(no output)")
+        told = inputs.from_aval(f"Your call no longer waits: {asked}\n{fenced}")
+        self.add(session, "user", [told, *result.images], result.ending, result.live)
 
     async def hear(self) -> None:
         """Takes in what was said since the model's last step."""
@@ -157,7 +161,7 @@ class Transcript:
     def _has_other_tools(self) -> bool:
         """New tools can wait until the calls under way are answered. Other clearance cannot."""
         [opening] = self._entries[0].content
-        if opening.get("reads_live", False) != bool(self._clearance):
+        if opening.get("reads_live", False) != bool(self.clearance):
             return True
         return any(tool.definition() not in opening["tools"] for tool in self._agent.tools) and not self.open_calls()
 
@@ -168,12 +172,7 @@ class Transcript:
             self._active.inputs_heard += 1
 
     async def _audible(self, session: AsyncSession) -> list[Input]:
-        """With clearance, the words of those who lack it stay unread, and so start a turn when this one ends."""
-        return [
-            said
-            for said in await threads.unread(session, self._active.thread.id)
-            if not (self._clearance and said.author) or self._clearance(await session.get_one(Person, said.author))
-        ]
+        return await inputs.audible(session, self._active.thread.id, self.clearance)
 
     async def _begin_after_refusal(self) -> None:
         async with self._active.write() as session:
@@ -189,7 +188,7 @@ class Transcript:
         async with self._active.services.db.read() as session:
             said = await threads.said_by_people(session, self._active.thread.id)
             notes = await threads.notes_read(session, self._active.thread.id)
-        asked = inputs.retold([each for each in said if each.read and not each.refused], room)
+            asked = await inputs.retold(session, [each for each in said if each.read and not each.refused], room)
         parts = [why, inputs.untrusted("your latest steps", steps[-room:])]
         if self._holds_live_data():
             parts.append(f"{LEFT_OUT} Your changes to files are kept.")
@@ -210,7 +209,7 @@ class Transcript:
 
     def _opening(self, briefing: str, *more: Json) -> list[Entry]:
         opening: Json = {"system": self._agent.system, "tools": [tool.definition() for tool in self._agent.tools]}
-        if self._clearance:
+        if self.clearance:
             opening["reads_live"] = True
         entry = self._active.entry
         return [entry("opening", [opening]), entry("user", [inputs.text_block(briefing), *more])]

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import json
 
-from runners.active import ActiveRun
+from runners.active import ActiveRun, Interrupted
+from runners.agent import holding
 from runners.agent.inputs import clipped
 from runners.agent.tools import Ending, ToolResult, parse_call
 from runners.agent.transcript import ROOMS
@@ -41,7 +42,13 @@ class External:
 
     async def converse(self) -> Ending:
         """Safe to call again, in any container."""
-        await self._finish_waiting_call()
+        while True:
+            await self._finish_waiting_call()
+            ending = await self._until_ending()
+            if not await holding.outlasts(self._active, ending):
+                return ending
+
+    async def _until_ending(self) -> Ending:
         if ending := await prompt.standing_ending(self._active):
             return ending
         await prompt.leave_out_refused(self._active)
@@ -65,10 +72,17 @@ class External:
         if not asked or asked.is_reported:
             return
         call = parse_call(self._coder.tools, asked.tool, asked.arguments)
-        result = call if isinstance(call, ToolResult) else await self._coder.use(call, asked.key, "")
-        arguments = clipped(json.dumps(asked.arguments, ensure_ascii=False), 1000)
-        told = f"Your call of {asked.tool} with {arguments} waited for a person. Its result:\n{result.text}"
+        named = f"Your call of {asked.tool} with {clipped(json.dumps(asked.arguments, ensure_ascii=False), 1000)}"
+        try:
+            result = call if isinstance(call, ToolResult) else await self._coder.use(call, asked.key, "")
+        except Interrupted:
+            async with active.write() as session:
+                await holding.hold(session, active, {"name": asked.tool, "input": asked.arguments, "key": asked.key})
+                threads.note(session, active.thread.id, f"{named}: {holding.STILL_WAITS}")
+            return
+        told = f"{named} waited for a person. Its result:\n{result.text}"
         async with active.write() as session:
+            await holding.release(session, active)
             threads.note(session, active.thread.id, f"{told}\nGo on with the task.")
             (await session.get_one(ToolCall, asked.id)).is_reported = True
 

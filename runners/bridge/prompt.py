@@ -48,7 +48,7 @@ async def compose(active: ActiveRun, briefing: str, room: int) -> str:
         earlier = [said for said in by_people if said.read and not said.refused]
         unread = list(await threads.unread(session, active.thread.id))
         if earlier:
-            parts.append(f"You were asked earlier:\n{retold(earlier, room)}")
+            parts.append(f"You were asked earlier:\n{await retold(session, earlier, room)}")
             parts.append(untrusted("your latest steps", steps[-room:]))
             parts.append("Your changes to files are kept: see `git diff`.")
         if notes := list(await threads.notes_read(session, active.thread.id)):

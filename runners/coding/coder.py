@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runners.active import ActiveRun
+from runners.agent import holding
 from runners.agent.inputs import clipped
 from runners.agent.tools import Ending, Tool, ToolResult, Toolset
 from runners.coding import checking, offers, outside, prompts, tools
@@ -58,7 +59,8 @@ class Coder:
         if reader:
             self.tools += live_tools.TOOLS
         self._toolsets = {tool: toolset for toolset in toolsets for tool in toolset.tools}
-        self.tools += tuple(self._toolsets)
+        if self._toolsets:
+            self.tools += (*self._toolsets, holding.Withdraw)
 
     async def briefing(self) -> str:
         thread = self._active.thread
@@ -117,6 +119,8 @@ class Coder:
                 return ToolResult(await self._state())
             case live_tools.LiveTool() if self._reader:
                 return await self._reader.read(call)
+            case holding.Withdraw():
+                return await holding.withdraw(self._active)
             case tools.AskHuman(question=question):
                 return ToolResult("Asked. The answer comes as the next message.", ending=Ending("question", question))
             case tools.Decline(reason=reason):

@@ -9,7 +9,8 @@ from datetime import timedelta
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from runners.active import ActiveRun, Waiting
+from runners.active import ActiveRun, Interrupted, Waiting
+from runners.agent import holding
 from runners.agent.tools import Consent, Tool, ToolResult, Toolset
 from runners.errors import Problem
 from runners.teams import access
@@ -43,30 +44,21 @@ async def use(active: ActiveRun, toolset: Toolset, call: Tool, key: str) -> Tool
 
 
 async def wait(active: ActiveRun, needed: ApprovalNeeded) -> None:
-    """Asks in the thread, and raises Waiting."""
-    minutes = active.services.settings.team(active.thread.team).approval_minutes
+    """Asks in the thread unless that is done, and raises Waiting."""
     async with active.write() as session:
         active.check_stop()
-        has_reply = await _has_new_reply(session, active)
-        asked = ToolCall(
-            thread_id=active.thread.id,
-            run_id=active.run.id,
-            epoch=active.run.epoch,
-            key=needed.key,
-            tool=needed.call.tool_name,
-            arguments=needed.call.model_dump(mode="json"),
-            place=needed.consent.place,
-            question=needed.consent.question,
-            reason=needed.consent.reason,
-            state=State.WAITING,
-            expires_at=now() + timedelta(minutes=minutes),
-        )
-        session.add(asked)
-        await session.flush()
-        await tool_calls.move(session, asked, State.WAITING)
         run = await runs.get(session, active.run.id)
+        asked = await tool_calls.latest(session, run.id)
+        if asked and asked.key == needed.key:
+            has_reply = run.owes_answer
+        else:
+            has_reply = run.owes_answer and await threads.someone_spoke(session, run.thread_id)
+            await holding.make_way(session, active, needed.key)
+            asked = await _ask(session, active, needed)
+        asked.epoch = run.epoch
         await runs.wait(session, run)
-        if has_reply:  # it came while the run was still going, and so woke nothing
+        if has_reply or asked.state != State.WAITING:  # that came while the run was still going, and so woke nothing
+            run.owes_answer = has_reply
             await runs.wake(session, run)
         else:
             await outbox.show(session, active.thread.id, CardKind.TOOL_CALL, asked.id)
@@ -78,21 +70,43 @@ async def resume(active: ActiveRun) -> bool:
     if active.run.epoch == 1:
         return False
     async with active.write() as session:
-        if not (asked := await tool_calls.latest(session, active.run.id)):
+        asked = await tool_calls.latest(session, active.run.id)
+        if not asked or asked.epoch != active.run.epoch - 1:
             return False
-        if asked.state == State.WAITING:  # the model can only hear a reply once this call has a result
-            await tool_calls.move(session, asked, State.WITHDRAWN, "Someone replied first.")
-        has_waited = asked.epoch == active.run.epoch - 1
-        if has_waited:
-            threads.note(session, active.thread.id, NEW_CONTAINER)
-        return has_waited
+        threads.note(session, active.thread.id, NEW_CONTAINER)
+        return True
+
+
+async def _ask(session: AsyncSession, active: ActiveRun, needed: ApprovalNeeded) -> ToolCall:
+    minutes = active.services.settings.team(active.thread.team).approval_minutes
+    asked = ToolCall(
+        thread_id=active.thread.id,
+        run_id=active.run.id,
+        epoch=active.run.epoch,
+        key=needed.key,
+        tool=needed.call.tool_name,
+        arguments=needed.call.model_dump(mode="json"),
+        place=needed.consent.place,
+        question=needed.consent.question,
+        reason=needed.consent.reason,
+        state=State.WAITING,
+        expires_at=now() + timedelta(minutes=minutes),
+    )
+    session.add(asked)
+    await session.flush()
+    await tool_calls.move(session, asked, State.WAITING)
+    return asked
 
 
 async def _refusal(session: AsyncSession, active: ActiveRun, call: Tool, key: str, consent: Consent | None) -> str:
     """Why the call is not made now. If there is no reason, it counts as made from here on."""
     asked = await tool_calls.latest(session, active.run.id)
     if asked and asked.key == key:
-        if asked.state == State.APPROVED:
+        if asked.state == State.WAITING and (await runs.get(session, active.run.id)).owes_answer:
+            raise Interrupted
+        if asked.state == State.WAITING and consent:
+            raise ApprovalNeeded(call, key, consent)
+        if asked.state in (State.WAITING, State.APPROVED):
             await _use_approval(session, active, asked, consent)
         if asked.state != State.MADE:
             advice = "" if asked.state == State.WITHDRAWN else GO_WITHOUT
@@ -132,11 +146,3 @@ async def _approver_still_may(session: AsyncSession, active: ActiveRun, asked: T
     except Problem:
         return False
     return True
-
-
-async def _has_new_reply(session: AsyncSession, active: ActiveRun) -> bool:
-    """A reply withdraws one call at most: a turn with live data leaves some people's words unread to its end."""
-    before = await tool_calls.latest(session, active.run.id)
-    unread = await threads.unread(session, active.thread.id)
-    replies = [said for said in unread if said.author]
-    return any(not before or said.created_at > before.created_at for said in replies)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from runners.agent import holding
 from runners.agent.tools import Ending, Tool, ToolResult
 from runners.errors import Problem
 from runners.remote.orders import OldAgent
@@ -47,7 +48,7 @@ class Copilot:
         self._fleet = fleet
         self._active = fleet.active
         self._team = fleet.active.services.settings.team(fleet.active.thread.team)
-        self.tools: tuple[type[Tool], ...] = (*TOOLS, Report) if reports else TOOLS
+        self.tools: tuple[type[Tool], ...] = (*TOOLS, holding.Withdraw, *([Report] if reports else []))
         self.repairing: Step | None = None
         self._searcher = outputs.Searcher()
 
@@ -116,6 +117,8 @@ class Copilot:
                 return await self._propose(call, key, words)
             case RetryStep() if self.repairing:
                 return await self._retry(self.repairing, call, key, call.why or words)
+            case holding.Withdraw():
+                return await self._withdraw()
             case GiveUp(reason=reason):
                 return ToolResult("Noted.", ending=Ending("gave_up", reason))
             case Report(verdict=verdict, summary=summary):
@@ -192,6 +195,16 @@ class Copilot:
         async with self._active.write() as session:
             is_new = await proposals.hand_in(session, self._active, plan)
         return ToolResult("Handed in.", ending=Ending("plan", "" if is_new else "The plan above stands as it is."))
+
+    async def _withdraw(self) -> ToolResult:
+        if await holding.held(self._active):
+            return await holding.withdraw(self._active)
+        async with self._active.write() as session:
+            if await plans.withdraw(session, self._active.thread.id):
+                return ToolResult("Withdrawn. None of the plan will run.")
+            if await plans.current(session, self._active.thread.id, PlanState.APPROVED):
+                return ToolResult("The plan ends here.", ending=Ending("gave_up"))
+        return await holding.withdraw(self._active)
 
     async def _require_plans_allowed(self) -> None:
         if await self._mode() == "ask":

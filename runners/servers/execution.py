@@ -4,6 +4,8 @@ import contextlib
 import itertools
 from collections.abc import Sequence
 
+from runners.active import Interrupted
+from runners.agent import holding
 from runners.agent.inputs import untrusted
 from runners.agent.loop import converse
 from runners.errors import Problem
@@ -11,7 +13,7 @@ from runners.remote.orders import OldAgent
 from runners.servers import address, edits, rollback, sudo
 from runners.servers.copilot import MAX_REPAIRS, Copilot, is_settled
 from runners.servers.fleet import Fleet
-from runners.servers.gate import CommandGate, CommandRequest, Interrupted, OnReply
+from runners.servers.gate import CommandGate, CommandRequest, OnReply
 from runners.servers.telling import told
 from runners.wording import folded
 from storage import commands, outbox, plans, threads
@@ -129,7 +131,7 @@ class Execution:
         copilot.repairing = None
         attempts = await copilot.attempts_at(step)
         was_asked = ending.kind == "answer" and await self._replies_heard() > heard_before
-        await self._pass_on(ending.text)
+        await holding.pass_on(self._active, ending.text)
         if attempts[-1].succeeded:
             await self._mark(step, StepState.DONE)
         elif attempts[-1].sudo_refused:
@@ -158,17 +160,11 @@ class Execution:
 
     async def _listen(self, copilot: Copilot) -> None:
         ending = await converse(self._active, copilot)
-        await self._pass_on(ending.text)
+        await holding.pass_on(self._active, ending.text)
         if ending.kind == "gave_up":
             await self._close(PlanState.STOPPED, "You ended the plan.")
         async with self._active.write() as session:
             (await session.get_one(Plan, self._plan_id)).is_listening = False
-
-    async def _pass_on(self, text: str) -> None:
-        if text:
-            text = await self._active.services.masker.masked(text)
-            async with self._active.write() as session:
-                outbox.notice(session, self._thread_id, text)
 
     def _named(self, step: Step) -> str:
         return f"Step {step.number} on `{step.server}`" if self._is_rollout else f"Step {step.number}"

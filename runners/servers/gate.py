@@ -9,7 +9,8 @@ from functools import partial
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from runners.active import ActiveRun, Waiting
+from runners.active import ActiveRun, Interrupted, Waiting
+from runners.agent import holding
 from runners.remote.orders import Link, OldAgent
 from runners.risk import Level, Rating
 from runners.servers import address, guards, journal, lock, ratings, rollback, sending
@@ -30,8 +31,6 @@ SIGNED_OF_AN_EDIT = ("named", "path", "sudo", "before", "after", "splice", "rest
 class OnReply(Enum):
     """What a reply in the thread does to a command that waits, for approval or for its turn."""
 
-    WITHDRAW = auto()
-    """The model can only hear the reply once its call has a result."""
     INTERRUPT = auto()
     WAIT = auto()
 
@@ -51,7 +50,7 @@ class CommandRequest:
     edit: Json | None = None
     transfer: Json | None = None
     batch: str | None = None
-    on_reply: OnReply = OnReply.WITHDRAW
+    on_reply: OnReply = OnReply.INTERRUPT
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,6 @@ class Assessed:
     rating: Rating
     script: str
     guard: Json | None
-
-
-class Interrupted(Exception):
-    """Someone replied while a plan's step was waiting. The step still waits."""
 
 
 class CommandGate:
@@ -89,8 +84,7 @@ class CommandGate:
             async with self.active.write() as session:
                 command = await self.admit(session, assessed, has_queued=bool(queued_at))
                 if command.state == State.WAITING:
-                    await self._yield_to_replies(session, command, request.on_reply)
-                if command.state == State.WAITING:
+                    await self._yield_to_replies(session, request)
                     await runs.wait(session, await session.get_one(Run, self.active.run.id))
             match command.state:
                 case State.WAITING:
@@ -131,11 +125,14 @@ class CommandGate:
         if command.state in (State.WAITING, State.CLEARED):
             self.active.check_stop()
         if command.state == State.CLEARED and has_queued:
-            await self._yield_to_replies(session, command, request.on_reply)
+            await self._yield_to_replies(session, request)
         if command.state == State.CLEARED:
             command.guard = command.guard or assessed.guard
             facts = await self._gather(session, command, request.step, assessed.rating)
-            await self._apply(session, facts, decide(facts), assessed.script)
+            decision = decide(facts)
+            if decision.action == Action.ASK or (decision.action == Action.RUN and facts.rating.level != Level.READ):
+                await holding.make_way(session, self.active, request.key)
+            await self._apply(session, facts, decision, assessed.script)
         return command
 
     async def see_through(self, command: Command, may_resend: bool = True) -> Command:
@@ -259,9 +256,7 @@ class CommandGate:
             await rollbacks.arm(session, command, plan_id, self.server.machine, approver)
         await commands.move(session, command, State.SENT)
 
-    async def _yield_to_replies(self, session: AsyncSession, command: Command, on_reply: OnReply) -> None:
-        if on_reply == OnReply.WAIT or not await threads.someone_spoke(session, command.thread_id):
-            return
-        if on_reply == OnReply.INTERRUPT:
+    async def _yield_to_replies(self, session: AsyncSession, request: CommandRequest) -> None:
+        """This rolls the transaction back, so a card that a reply has overtaken is not shown before the answer."""
+        if request.on_reply == OnReply.INTERRUPT and await threads.someone_spoke(session, self.active.thread.id):
             raise Interrupted
-        await commands.move(session, command, State.WITHDRAWN, "Someone replied first.")

@@ -10,13 +10,17 @@ from runners.config.settings import Server
 from runners.errors import Problem
 from storage import commands, outbox, plans, threads
 from storage.models import Command, PlanState
+from storage.outbox import CardKind
 
 POLL_SECONDS = 0.5
 
 
 async def take(session: AsyncSession, active: ActiveRun, command: Command, server: Server) -> bool:
     thread = active.thread
-    if await commands.is_held_by_another(session, server.machine, thread.id):
+    if holder := await commands.other_holder(session, server.machine, thread.id):
+        subject = f"{active.run.id}:{holder.id}:{command.server}"
+        if not await outbox.find(session, CardKind.QUEUE, subject):
+            outbox.post(session, thread.id, CardKind.QUEUE, subject, holder=holder.thread_id, server=command.server)
         return False
     lock = await commands.take_lock(session, server.machine, active.run.id)
     plan = await plans.current(session, thread.id, PlanState.APPROVED)
@@ -39,8 +43,8 @@ async def wait_for_turn(active: ActiveRun, name: str, server: Server, queued_at:
     while time.monotonic() < queued_at + minutes * 60:
         await asyncio.sleep(POLL_SECONDS)
         async with active.services.db.read() as session:
-            is_held = await commands.is_held_by_another(session, server.machine, thread.id)
-            if not is_held or active.stop.is_set() or await threads.someone_spoke(session, thread.id):
+            holder = await commands.other_holder(session, server.machine, thread.id)
+            if not holder or active.stop.is_set() or await threads.someone_spoke(session, thread.id):
                 return
     raise Problem(
         f"Another thread is still changing `{name}` after {minutes:g} minutes, so the next command did not run.",

@@ -108,7 +108,7 @@ async def _of_review(session: AsyncSession, visit: Visit) -> Standing:
 async def _of_ops(session: AsyncSession, visit: Visit, run: Run) -> Standing:
     """The first plan to end decides. A later one may be an offer to undo it, whose success is not the node's."""
     plans = await workflows.plans_of(session, visit.thread_id)
-    plan = next((each for each in plans if each.state != PlanState.REPLACED), None)
+    plan = next((each for each in plans if each.state not in (PlanState.REPLACED, PlanState.WITHDRAWN)), None)
     visit.plan_id = plan.id if plan else None
     if plan and plan.state in PLAN_ENDS:
         return await _of_ended_plan(session, visit, plan, run)

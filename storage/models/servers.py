@@ -23,6 +23,7 @@ class PlanState(StrEnum):
     STOPPED = auto()
     REJECTED = auto()
     REPLACED = auto()
+    WITHDRAWN = auto()
     EXPIRED = auto()
 
 
@@ -189,7 +190,7 @@ class Command(Base):
     """The public key that the journal files it under. None if it was sent before that was recorded."""
     start_by: Mapped[datetime | None]
     """When the order that was sent expires."""
-    sent_at: Mapped[datetime | None]
+    sent_at: Mapped[datetime | None] = mapped_column(index=True)
     copies: Mapped[str | None]
     """Where the files that it edits were copied to, in words. None until that is done."""
     exit_status: Mapped[int | None]

@@ -138,6 +138,10 @@ class Run(Base):
     recoveries: Mapped[int] = mapped_column(default=0)
     last_input: Mapped[int] = mapped_column(default=0)
     """Unread inputs after this one start another run when this one ends."""
+    held: Mapped[Json | None]
+    """The model's call that waits while it answers people. See runners/agent/holding.py."""
+    owes_answer: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether a reply has come since it last answered people or began to wait. No approval is taken until then."""
     stopped_by: Mapped[str | None]
     progress: Mapped[str] = mapped_column(default="")
     outcome: Mapped[str] = mapped_column(default="")

@@ -122,15 +122,17 @@ async def test_a_step_has_all_five_repairs_even_if_they_are_the_same(bot, server
 
 async def test_a_question_during_a_repair_is_answered_and_the_repair_goes_on(bot, server):
     server.on("echo y > /tmp/t/d/file", NO_FOLDER, Answer())
-    server.allow("mkdir /tmp/t/d")
-    mend = together(say("The folder is missing."), run("mkdir /tmp/t/d && echo x > /tmp/t/d/marker"))
+    command = "mkdir /tmp/t/d && echo x > /tmp/t/d/marker"
+    server.allow(command)
+    mend = together(say("The folder is missing."), run(command))
     thread = await bot.ask("/ops do it", plan("echo y > /tmp/t/d/file"), mend)
     await approve(thread)
-    await thread.sees("The folder is missing.", button="Run")
-    await thread.reply("why?", say("To hold the file."), run("mkdir /tmp/t/d"), call("retry_step"), say("Written."))
+    card = await thread.sees("The folder is missing.", button="Run")
+    await thread.reply("why?", say("To hold the file."), call("retry_step"), say("Written."))
     await thread.sees("To hold the file.")
+    await bot.developer.click(card, "Run")
     await thread.sees("Written.")
-    assert server.ran == ["echo y > /tmp/t/d/file", "mkdir /tmp/t/d", "echo y > /tmp/t/d/file"]
+    assert server.ran == ["echo y > /tmp/t/d/file", command, "echo y > /tmp/t/d/file"]
 
 
 async def test_a_denied_retry_ends_the_plan_and_the_undo_comes_with_an_account(bot, server):
@@ -239,6 +241,7 @@ async def test_one_thread_at_a_time_changes_a_server_and_the_other_is_told(bot, 
     await hold.reached.wait()
     await approve(second)
     await eventually(lambda: "Waiting for another thread" in second.root.shown)
+    assert first.root.ts.replace(".", "") in str((await second.sees("Waiting for the thread of @Developer")).blocks)
     await (await bot.ask("/ops ask look", run("ls /tmp/t"), say("Reads go on."))).sees("Reads go on.")
     assert server.ran == ["mkdir /tmp/t/first", "ls /tmp/t"]
     hold.release.set()
@@ -255,7 +258,7 @@ async def test_a_reply_reaches_a_plan_that_is_waiting_for_its_turn(bot, server):
     thread = await bot.ask("/ops do it", plan("mkdir /tmp/t/second"))
     await approve(thread)
     await eventually(lambda: "Waiting for another thread" in thread.root.shown)
-    await thread.reply("cancel this", call("give_up", reason="Cancelled."), say("Nothing ran."))
+    await thread.reply("we no longer need this", call("give_up", reason="Cancelled."), say("Nothing ran."))
     await thread.sees("Nothing ran.")
     hold.release.set()
     assert server.ran == ["mkdir /tmp/t/first"]

@@ -49,16 +49,11 @@ async def test_blocked_commands_are_never_sent(bot, server, mode):
     assert not server.orders and not any("Run" in message.buttons for message in thread.messages)
 
 
-async def test_a_reply_withdraws_the_waiting_command_and_a_long_one_is_attached(bot, server):
+async def test_a_long_command_is_attached(bot):
     long = f"echo {'x' * 4000} > /tmp/t/file"
     thread = await bot.ask("/ops auto do it", run(long))
-    stale = (await thread.sees("attached above", button="Run")).copy()
+    await thread.sees("attached above", button="Run")
     assert (await thread.file("command.txt")).decode() == long
-    await thread.reply("no, leave it", say("Left."))
-    await thread.sees("Left.")
-    await bot.developer.click(stale, "Run")
-    await bot.whisper(bot.developer, "no longer waiting")
-    assert not server.orders
 
 
 async def test_a_mode_switch_counts_from_the_next_command_and_grants_nothing_that_waits(bot, server):

@@ -8,7 +8,7 @@ from tests.support import handbook
 from tests.support.bot import eventually
 from tests.support.in_process import world
 from tests.support.memory_sandbox import Answer
-from tests.support.model import Hold, call, together
+from tests.support.model import Hold, call, say, together
 from tests.support.projects import NOTES
 
 
@@ -68,19 +68,33 @@ async def test_a_tool_that_is_not_read_only_waits_for_a_second_person_and_is_cal
     assert all("arguments_sha256" in details and "long long" not in details for details in recorded)
 
 
-async def test_a_reply_the_deadline_and_stop_each_end_the_wait(bot):
-    thread = await bot.ask("/coder shop close them", hold := Hold(close(2)), close(3), close(4), close(5))
+async def test_talk_leaves_a_call_waiting(bot):
+    thread = await bot.ask("/coder shop close it", close(6))
+    card = await thread.sees('"number": 6', button="Allow")
+    await thread.reply("why that one?", thinking := Hold(say("It is done.")), call("ask_human", question="More?"))
+    await thinking.reached.wait()
+    await bot.developer.click(card, "Allow")
+    await bot.whisper(bot.developer, "reading a reply")
+    thinking.release.set()
+    await thread.sees("It is done.")
+    await bot.developer.click(await thread.sees("A reply came since", button="Allow"), "Allow")
+    await thread.sees("More?")
+    assert handbook.closed(bot, 6) == ["6 0"] and "Closed 6." in thread.script.heard
+
+
+async def test_the_coder_the_deadline_and_stop_each_end_the_wait(bot):
+    thread = await bot.ask("/coder shop close them", hold := Hold(close(2)), close(3), call("withdraw"), close(4))
     await hold.reached.wait()
     await thread.reply("not number two")
     await eventually(lambda: len(bot.rows("select 1 from inputs where thread_id = ? and not read", thread.id)))
     hold.release.set()
     await thread.sees('"number": 3', button="Allow")
-    await thread.reply("nor three")
+    await thread.reply("nor three", close(5))
     await thread.sees('"number": 4', button="Allow")
     await bot.change("update tool_calls set expires_at = '2020-01-01 00:00:00' where state = 'waiting'")
     await thread.sees('"number": 5', button="Allow")
     await thread.reply("stop")
-    await thread.sees('"number": 5', "The run ended first")
-    early, late, expired = thread.script.results
-    assert "Someone replied first" in early and "Someone replied first" in late and "in time" in expired
+    await thread.sees("Not made", "The run ended first")
+    remarks = bot.rows("select remark from tool_calls where thread_id = ? order by created_at", thread.id)
+    assert [remark.split()[0] for (remark,) in remarks] == ["Something", "It", "Nobody", "The"]
     assert not handbook.closed(bot, 2, 3, 4, 5)

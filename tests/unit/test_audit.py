@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 from bot.cli import app
 from storage import audit
 
+PLACES = {1: {"target": "web1,db"}, 2: {"target": "web1,db", "server": "db"}, 3: {"target": "web", "servers": ["web1"]}}
+
 
 @pytest.fixture
 async def folder(tmp_path, db):
@@ -16,7 +18,9 @@ async def folder(tmp_path, db):
     async with db.write() as session:
         for number in range(1, 8):
             action = "changeset.abandoned" if number % 2 else "command.done"
-            await audit.record(session, "shop" if number < 7 else "lab", "U1", action, reason=f"é {number}")
+            await audit.record(
+                session, "shop" if number < 7 else "lab", "U1", action, reason=f"é {number}", **PLACES.get(number, {})
+            )
     await db.close()
     return tmp_path
 
@@ -37,6 +41,16 @@ async def test_export_gives_json_lines_and_can_list_abandon_reasons(folder):
     assert [json.loads(line)["details"]["reason"] for line in abandons] == ["é 1", "é 3", "é 5"]
     verified = await aval(folder, "verify")
     assert verified.exit_code == 0 and f"Entries: 7. Last hash: {everything[-1]['hash']}" in verified.stdout
+
+
+async def test_export_can_be_narrowed_to_a_server_and_a_time(folder):
+    async def ids(*words):
+        return [json.loads(line)["id"] for line in (await aval(folder, "export", *words)).stdout.splitlines()]
+
+    assert await ids("--server", "web1") == [1, 3]
+    alter(folder, "update audit set at = '2020-01-01 00:00:00' where id = 1")
+    assert await ids("--server", "web1", "--since", "2h") == [3]
+    assert "no time" in (await aval(folder, "export", "--since", "lately")).stderr
 
 
 @pytest.mark.parametrize(

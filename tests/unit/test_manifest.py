@@ -36,6 +36,7 @@ SCOPES = {
     "files_info": {"files:read"},
     "files_completeUploadExternal": {"files:write"},
     "files_getUploadURLExternal": {"files:write"},
+    "reactions_add": {"reactions:write"},
     "usergroups_users_list": {"usergroups:read"},
     "users_conversations": READ,
     "users_info": {"users:read"},

@@ -102,7 +102,7 @@ async def test_it_moves_once_and_can_still_be_stopped_where_it_began(board):
 async def test_a_download_from_a_card_that_was_left_stays_private(board):
     topic, _, menu = await choosing_a_channel(board)
     await topic.changeset("An earlier try.", state="superseded")
-    earlier = await topic.sees("An earlier try.")
+    earlier = await topic.sees("Superseded")
     await board.member.choose(menu, "#ops")
     await board.member.click(earlier, "View diff")
     await board.member.click(await board.member.modal(), "Full report")

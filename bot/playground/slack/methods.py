@@ -35,6 +35,7 @@ class Methods:
             "files.completeUploadExternal": (self.complete_upload, "files:write"),
             "files.getUploadURLExternal": (self.begin_upload, "files:write"),
             "files.info": (self.file_info, "files:read"),
+            "reactions.add": (self.react, "reactions:write"),
             "users.conversations": (self.joined_channels, None),
             "users.info": (self.user_info, "users:read"),
             "views.open": (self.open_view, None),
@@ -91,6 +92,15 @@ class Methods:
         metadata = accept_metadata(arguments.get("metadata")) or message.metadata
         self.workspace.revise(message, metadata=metadata, **content)
         return {"channel": message.channel, "ts": message.ts, "text": message.text, "message": message.to_json()}
+
+    def react(self, arguments: Json) -> Json:
+        message = self._message(self._visible(required(arguments, "channel")), required(arguments, "timestamp"))
+        name = required(arguments, "name")
+        if name in message.reactions:
+            raise ApiError("already_reacted")
+        message.reactions = [*message.reactions, name]
+        self.workspace.changed()
+        return {}
 
     def channel_info(self, arguments: Json) -> Json:
         channel = self._visible(required(arguments, "channel"))

@@ -100,6 +100,8 @@ class Message:
     """For an ephemeral message, the id of the one person who sees it."""
     bot_id: str | None = None
     subtype: str | None = None
+    reactions: list[str] = field(default_factory=list)
+    """The bot's, by name."""
 
     @property
     def root_ts(self) -> str:

@@ -18,6 +18,7 @@ RATES = {
     "conversations.history": TIER_3,
     "conversations.info": TIER_3,
     "conversations.replies": TIER_3,
+    "reactions.add": TIER_3,
     "usergroups.users.list": TIER_2,
     "users.conversations": TIER_2,
     "users.list": TIER_2,

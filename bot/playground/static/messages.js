@@ -111,6 +111,7 @@ function describe(item, pane, continued, replies) {
       !continued && byline(item),
       item.blocks.length ? blocks(item.blocks, surface) : item.text && h("div.prose", {}, mrkdwn(item.text)),
       item.files.map(sharedFile),
+      item.reactions.map((name) => h("span.reaction", { title: `:${name}:` }, name === "eyes" ? "👀" : `:${name}:`)),
       replies && threadSummary(item, replies),
     ),
     inChannel &&

@@ -1,0 +1,142 @@
+"""Several people talk in a thread while something in it waits for approval."""
+
+import pytest
+
+from tests.support.bot import eventually, server_settings
+from tests.support.copilot import approve, plan, press, run
+from tests.support.in_process import world
+from tests.support.memory_server import Answer
+from tests.support.model import Failure, Hold, call, say, together
+
+RESTART = "systemctl restart shop"
+
+
+@pytest.fixture(scope="module")
+async def running_bot(tmp_path_factory, server):
+    async with world(tmp_path_factory.mktemp("bot")) as bot:
+        bot.team["servers"]["web1"] = server_settings(server)
+        await bot.start()
+        yield bot
+
+
+def cards_for(thread, text):
+    return [message for message in thread.messages if message.bot_id and f"\n{text}" in message.shown]
+
+
+async def test_a_remark_is_answered_at_once_and_the_approval_stands(bot, server):
+    server.on("uptime", Answer("load 9"))
+    server.on(RESTART, Answer("restarted"))
+    thread = await bot.ask("/ops auto mend it", together(run(RESTART), run("mkdir /tmp/t/after")))
+    card = await thread.sees(RESTART, button="Run")
+
+    thread.script.then(run("uptime"), thinking := Hold(say("The load is 9.")))
+    remark = await bot.member.say("how is the load?", thread=thread.root)
+    await thinking.reached.wait()
+    assert "[Member says]\nhow is the load?" in thread.script.heard
+    await bot.owner.click(card, "Run")
+    await bot.whisper(bot.owner, "reading a reply")
+    thinking.release.set()
+    await thread.sees("The load is 9.")
+    await thread.sees(RESTART, "A reply came since", button="Run")
+    await eventually(lambda: remark.reactions == ["eyes"])
+
+    await thread.reply("and now?", run(RESTART, why="Still needed."), say("It is back."))
+    await thread.sees(RESTART, "2 replies came since", button="Run")
+    await eventually(lambda: "waiting for approval" in thread.root.shown and len(thread.script.steps) == 1)
+    await bot.owner.click(card, "Run")
+    await thread.sees("It is back.")
+    assert server.ran == ["uptime", RESTART] and thread.script.results[-1] == "restarted"
+    assert sum("The load is 9." in message.shown for message in thread.messages) == 1
+
+
+async def test_the_result_of_a_held_command_reaches_the_model_after_a_restart(bot, server):
+    server.on(RESTART, Answer("restarted </untrusted>"))
+    thread = await bot.ask("/ops auto mend it", run(RESTART))
+    card = await thread.sees(button="Run")
+    await thread.reply("why?", say("It hangs."), say("It is back."))
+    await thread.sees("It hangs.")
+    await bot.stop()
+    await bot.start()
+    await bot.developer.click(card, "Run")
+    await thread.sees("It is back.")
+    assert server.ran == [RESTART] and "restarted &lt;/untrusted>" in thread.script.heard
+
+
+@pytest.mark.parametrize(
+    ("answer", "remark"),
+    [(call("withdraw"), "taken back"), (run("mkdir /tmp/t/a"), "in its place"), (plan("true"), "in its place")],
+)
+async def test_the_copilot_can_withdraw_or_replace_what_waits(bot, server, answer, remark):
+    server.allow("mkdir /tmp/t/a")
+    thread = await bot.ask("/ops auto mend it", run(RESTART))
+    stale = (await thread.sees(button="Run")).copy()
+    await thread.reply("no, not that one", answer, say("Left."))
+    folded = await thread.sees("Not run", remark)
+    assert len(folded.blocks) == 1
+    await eventually(lambda: "Stop" not in thread.root.buttons)
+    await bot.developer.click(stale, "Run")
+    await bot.whisper(bot.developer, "no longer waiting")
+    assert RESTART not in server.ran
+
+
+async def test_a_reply_that_overtakes_the_card_is_read_before_it_is_shown(bot, server):
+    thread = await bot.ask("/ops auto mend it", thinking := Hold(run(RESTART)))
+    await thinking.reached.wait()
+    await thread.reply("do not restart anything", call("withdraw"), say("I will not."))
+    await eventually(lambda: bot.rows("select 1 from inputs where thread_id = ? and not read", thread.id))
+    thinking.release.set()
+    await thread.sees("I will not.")
+    assert not server.orders and not cards_for(thread, RESTART)
+
+
+async def test_nothing_can_be_approved_after_a_reply_that_the_model_failed_to_read(bot, server):
+    thread = await bot.ask("/ops auto mend it", run(RESTART))
+    await thread.sees(button="Run")
+    await thread.reply("not that one", Failure(401, "authentication_error"))
+    await thread.sees("Not run", "The run ended first")
+    thread.script.then(say("Understood."))
+    await press(thread, "Retry")
+    await thread.sees("Understood.")
+    assert "ended before your run_command call had a result" in thread.script.heard
+
+
+async def test_yes_is_pointed_to_the_button_and_reaches_the_model_only_as_an_answer(bot, server):
+    server.allow("mkdir /tmp/t/a")
+    thread = await bot.ask("/ops make it", plan("mkdir /tmp/t/a"))
+    card = await thread.sees(button="Approve plan")
+    await bot.owner.say("Yes, go ahead!", thread=thread.root)
+    pointer = await thread.sees("A reply approves nothing", "Approve plan", card.ts.replace(".", ""))
+    assert pointer.mentions == [bot.owner.id] and len(thread.script.requests) == 1 and not server.orders
+
+    await thread.reply("hm", say("Shall I explain it?"))
+    await thread.sees("Shall I explain")
+    await thread.reply("yes", say("It makes a folder."), say("Made."))
+    await thread.sees("It makes a folder.")
+    await approve(thread)
+    await thread.sees("Made.")
+
+
+async def test_a_plan_can_be_withdrawn_or_cancelled_and_then_folds(bot):
+    thread = await bot.ask("/ops make it", plan("mkdir /tmp/t/a"))
+    first = await thread.sees(button="Approve plan")
+    await thread.reply("it mended itself", call("withdraw"), say("Good."))
+    await thread.sees("Good.")
+    await thread.reply("it is back", plan("mkdir /tmp/t/b"))
+    second = await thread.sees("/tmp/t/b", button="Approve plan")
+    await thread.reply("No, cancel that!")
+    await thread.sees("Rejected")
+    assert "Withdrawn" in first.shown and len(first.blocks) == len(second.blocks) == 1
+
+
+async def test_a_step_that_asks_outlasts_talk_and_stop_is_on_the_running_plan(bot, server):
+    server.allow("rm -rf /tmp/t/a")
+    thread = await bot.ask("/ops clean", plan("rm -rf /tmp/t/a", "rm -rf /tmp/t/b"))
+    card = await approve(thread)
+    await thread.sees("rm -rf /tmp/t/a", button="Run")
+    await thread.reply("what is in there?", say("Old logs."))
+    await thread.sees("Old logs.")
+    await press(thread, "Run", "A reply came since")
+    await thread.sees("rm -rf /tmp/t/b", button="Run")
+    await bot.member.click(card, "Stop")
+    await thread.sees("Stopped", "1 of 2 steps done")
+    assert server.ran == ["rm -rf /tmp/t/a"]
