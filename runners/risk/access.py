@@ -2,14 +2,11 @@
 
 import fnmatch
 import re
-import tomllib
 from collections.abc import Collection
 from functools import cache, lru_cache
-from pathlib import Path
 
+from runners.risk import tables
 from runners.risk.values import FROM_GLOB, GLOBS, WORDS, may_be
-
-TABLE = Path(__file__).with_name("tools") / "access.toml"
 
 _BACKUP = re.compile(r"(\.(bak|bck|bkp|orig|original|old|backup|save)[-_.\d\x01-\x04]{0,40}|[^/]~)(/|$)")
 _PROCESS_LOOKUP = re.compile(r"\b(?:pidof|p?grep|MainPID)\b([^|;&)`\n]{1,80})|(/[\w-]{1,40}\.pid)\b")
@@ -27,8 +24,8 @@ _SAME_PLACES = [
 
 @cache
 def _ways() -> dict[str, dict[str, list[str]]]:
-    tables = tomllib.loads(TABLE.read_text(encoding="utf-8"))
-    return {way: {kind: names.split() for kind, names in table.items()} for way, table in tables.items()}
+    ways = tables.load("access")
+    return {way: {kind: names.split() for kind, names in table.items()} for way, table in ways.items()}
 
 
 @lru_cache(maxsize=1024)

@@ -1,17 +1,16 @@
 """Loads what is known about each tool from the tables in `tools/`, whose README describes their keys."""
 
 import re
-import tomllib
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from runners.risk import access
+from runners.risk import tables
 from runners.risk.levels import READ, Level
 
 _OPTION = re.compile(r"([^=?]+|-\?)(?:([=?])([A-Z_]*))?")
+_OTHER_TABLES = {"access", "secrets", "urls"}
 _READING_ROLES = {"", "ANY", "NAME", "SHOW"}
 _USUAL = {"read": "only reads", "safe": "makes a routine change", "risky": "changes the system"}
 
@@ -50,6 +49,7 @@ class Tool:
     trusts_names: bool = False
     trusts_words: bool = False
     helps: bool = False
+    all_verbs: bool = False
     reader: str = ""
     prints: str = ""
     access: dict[str, re.Pattern[str]] = field(default_factory=dict)
@@ -70,14 +70,15 @@ def find(tools: dict[str, Tool], name: str) -> Tool | None:
 @cache
 def catalog() -> dict[str, Tool]:
     root = Tool()  # programs are its verbs
-    for path in sorted(set(Path(__file__).with_name("tools").glob("*.toml")) - {access.TABLE}):
-        tables = tomllib.loads(path.read_text(encoding="utf-8"))
-        for effect, names in tables.pop("programs", {}).items():
+    for name in sorted({path.stem for path in tables.FOLDER.glob("*.toml")} - _OTHER_TABLES):
+        family = tables.load(name)
+        lists = family.pop("lists", {})
+        for effect, names in family.pop("programs", {}).items():
             _add(root.verbs, names.split(), Tool(_effect(effect), any_option=True))
-        for heading, table in tables.items():
+        for heading, table in family.items():
             *parents, names = heading.split()
             parent = _at(root, parents)
-            tool = _at(root, table["same_as"].split()) if "same_as" in table else _tool(table, parent)
+            tool = _at(root, table["same_as"].split()) if "same_as" in table else _tool(table, parent, lists)
             _add(parent.verbs, names.split("|"), tool)
     return root.verbs
 
@@ -111,7 +112,7 @@ def _options(text: str, effect: Effect | None = None, mode: str = "") -> dict[st
     return options
 
 
-def _tool(table: dict[str, Any], parent: Tool) -> Tool:
+def _tool(table: dict[str, Any], parent: Tool, lists: dict[str, str]) -> Tool:
     options = {name: option for name, option in parent.options.items() if name not in parent.leading}
     leading = _options(table.pop("leading", ""))
     if parent.any_option and "options" not in table:
@@ -134,7 +135,7 @@ def _tool(table: dict[str, Any], parent: Tool) -> Tool:
         options=options,
         leading=frozenset(leading),
         any_option=any_option,
-        match=[(re.compile(regex, re.DOTALL), _effect(effect)) for effect, regex in table.pop("match", {}).items()],
+        match=[(tables.pattern(regex, lists), _effect(effect)) for effect, regex in table.pop("match", {}).items()],
         operands=operands,
         alone=table.pop("alone", "").split(),
         clusters=not any(re.fullmatch(r"-[a-z][\w-]+", name) for name in options),
@@ -145,7 +146,7 @@ def _tool(table: dict[str, Any], parent: Tool) -> Tool:
         **table,
     )
     for effect, names in verbs.items():
-        verb = replace(_tool({}, tool), effect=_effect(effect))
+        verb = replace(_tool({}, tool, lists), effect=_effect(effect))
         if verb.effect.level is not READ:
             verb.access = tool.access
         _add(tool.verbs, names.split(), verb)

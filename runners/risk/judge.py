@@ -15,7 +15,8 @@ from runners.risk.values import DATA, NAME, TRUSTED, WORDS, known, may_be_severa
 
 _TRUE = ("", "true", "client", "server")
 _DELETING_VERB = re.compile(
-    r"(?i)(--?)?(\w+[-_:])?(del|delete|destroy|drop|purge|prune|wipe|erase|truncate|uninstall|expunge)([-_:.][\w.-]+)?"
+    r"(?i)(--?)?(\w+[-_:.]){0,3}(rm|del|delete|remove|destroy|drop|purge|prune|wipe|erase|zap|truncate|uninstall|expunge"
+    r"|decommission|terminate)([-_:.][\w.-]+)?"
 )
 _ASSIGNMENT = re.compile(r"[^=/]+=")
 
@@ -58,7 +59,8 @@ def _guess(call: Call, words: list[str]) -> None:
             call.alter(word)
     if words[:1] == ["rm"] and len(words) > 2:
         call.run(words)
-    for word in [call.argv[0].rpartition("/")[2], *words[:3]]:
+    verbs = [word for word in words if not word.startswith("-")][:4]
+    for word in [call.argv[0].rpartition("/")[2], *words[:3], *verbs]:
         if _DELETING_VERB.fullmatch(word):
             call.note(DESTRUCTIVE, f"is not a known program, and {shown(word, 30)} suggests that it deletes data")
 
@@ -178,7 +180,7 @@ def _create(call: Call, path: str) -> None:
 
 
 def _create_folder(call: Call, path: str) -> None:
-    if any(re.match(r"/(proc|sys)/|/etc/nologin", resolved) for resolved in call.resolve(path)):
+    if any(map(paths.is_switch_folder, call.resolve(path))):
         _create(call, path)
 
 
@@ -215,6 +217,7 @@ ROLES: dict[str, Callable[[Call, str], object]] = {
     "FOLDER": _enter,
     "EXPORT": _export,
     "SHELL": Call.run_text,
+    "ARGUMENTS": code.rate_task,
     "CODE": code.rate_code,
     "PSQL": sql.rate_postgres,
     "MYSQL": sql.rate_mysql,

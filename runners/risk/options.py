@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from runners.risk.catalog import Option, Tool, find
-from runners.risk.values import GLOBS, WORDS, known, may_be_option, shown
+from runners.risk.levels import READ
+from runners.risk.values import GLOBS, WORDS, known, may_be_option, shown, steerable
 
 _COUNT = re.compile(r"-[\d\x01]+")
 _NUMBER_FIRST = re.compile(r"\x01+[A-Za-z]")
@@ -86,9 +87,18 @@ class _Parser:
         elif known(word) and (verb := find(found.tool.verbs, word)):
             found.tool = verb
             self.skip += verb.skip
+        elif self._lost_its_verb() and not steerable(word):
+            found.tool = Tool(any_option=True)
+        elif found.tool.match and found.tool.effect.level is not READ:
+            found.operands.append(word)  # its patterns decide
         else:
             self._doubt(f"uses {shown(word, 30)}, which is not known to only read")
             found.operands.append(word)
+
+    def _lost_its_verb(self) -> bool:
+        """With an empty variable, `kubectl -n $NS get pods` takes `get` as the namespace, and only prints an error."""
+        tool = self.found.tool
+        return tool.all_verbs and any(value in tool.verbs for _, _, value in self.found.options)
 
     def _option(self, word: str) -> None:
         tool = self.found.tool

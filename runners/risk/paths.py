@@ -35,10 +35,19 @@ _MAIN_SETTINGS = re.compile(
 _DATA = re.compile(
     r"/var/(log|lib|backups?|spool|mail)/.*|/(data|backups?)/.*|/(?!tmp/|var/tmp/).*\.log|.*(\.(db|sqlite3?|rdb|aof|key)|_history|/\.env)"
 )
+_DATABASE_FILE = re.compile(r".*/(pg_(wal|xlog|xact)|ibdata\d|ib_logfile.|(mysql-bin|binlog)\.[^/]+|etcd/member)(/.*)?")
 _SWITCH = re.compile(
     r"/(proc|sys|dev(?!/shm)|boot|etc/(cron|sudoers|systemd|cloud|ssh|ld\.so))\S*|/\.?\w+"
     r"|.*(nologin|maintenance|\.signal|trigger|promote|failover|restart\.txt|\.?disabled?|\.deny|\.allow)[\w.]*"
 )
+_SCRATCH = re.compile(r"/(tmp|var/tmp|var/log|dev/shm|run/lock|var/lock)/.*")
+# Programs watch these places, and reload when a file of code or settings gets a new time.
+_WATCHED = re.compile(
+    r"/(etc|usr|run|service|var/(run|lib|spool|service))/.*|.*/\.(?!gitkeep|keep|.*test)[^/]+"
+    r"|.*\.(py|rb|php|js|[uw]sgi|fcgi|ini|conf|xml|ya?ml|war|\w*deploy|lock|flag|pid)"
+    r"|.*[/._-](down|up|offline|reload|restart|stop|pause|drain|kill|halt|freeze|lock|enabled?|force|skip)([._-][^/]*)?"
+)
+_SWITCH_FOLDER = re.compile(r"/(proc|sys|(var/)?run/systemd|var/lib/mysql)/.*|/etc/(nologin|ld\.so\.preload).*")
 
 
 def is_program_folder(folder: str) -> bool:
@@ -99,4 +108,14 @@ def is_main_settings(path: str) -> bool:
 
 def is_switch(path: str) -> bool:
     """Whether merely creating this file changes how the system or an application behaves."""
-    return bool(_SWITCH.fullmatch(path))
+    is_watched = _WATCHED.fullmatch(path[:500]) and not _SCRATCH.fullmatch(path)
+    return bool(is_watched or _SWITCH.fullmatch(path))
+
+
+def is_switch_folder(path: str) -> bool:
+    return bool(_SWITCH_FOLDER.fullmatch(path))
+
+
+def is_database_file(path: str) -> bool:
+    """Whether a database server keeps this file, and cannot start or recover without it."""
+    return bool(_DATABASE_FILE.fullmatch(path))

@@ -30,6 +30,8 @@ _HARMLESS = re.compile(
     r"|GIT_OPTIONAL_LOCKS|PG(HOST|PORT|USER|DATABASE|PASSWORD|SSLMODE|CONNECT_TIMEOUT|APPNAME|TZ)|MYSQL_(PWD|HOST)"
     r"|REDISCLI_AUTH|ETCDCTL_API|AWS_(PROFILE|REGION|DEFAULT_REGION)|(RAILS|NODE|APP|RACK)_ENV"
     r"|COMPOSE_PROJECT_NAME|RESTIC_(REPOSITORY|PASSWORD_FILE)|BORG_REPO|(?i:no_proxy))=.*"
+    r"|((\w+_)?(NAMESPACE|POD|NODE|CLUSTER|DEPLOYMENT)(_NAME|_ID)?|NS|ETCDCTL_(ENDPOINTS|CACERT|CERT|KEY)|OS_CLOUD)=.*"
+    r"|PGOPTIONS=( ?-c ?(statement_timeout|lock_timeout|default_transaction_read_only|search_path|work_mem)=[\w,]+)+"
     r"|\w*PAGER=(cat)?"
     r"|XDG_RUNTIME_DIR=/run/user/[\d\x01]+"
     r"|KUBECONFIG=(/etc|~/\.kube|/root/\.kube)(/\w[\w.-]*)+"

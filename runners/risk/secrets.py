@@ -1,13 +1,15 @@
 """Which files, folders, variables and search patterns are about secrets."""
 
 import re
+from functools import cache
 
+from runners.risk import tables
 from runners.risk.values import FROM_GLOB, GLOBS, known, may_be
 
 _FILE = re.compile(
     r"""(^|/)(
         g?shadow(-|\.\w+)? | opasswd | master\.passwd | id_(rsa|dsa|ecdsa|ed25519)[\w.-]* | ssh_host_\w+_key
-      | \.env([.-][\w.-]+|rc)? | [^/]+\.env | \.my\.cnf
+      | \.env([._-][\w.-]+|rc)? | [^/]+\.env | \.my\.cnf
       | \.?(pgpass|mylogin\.cnf|netrc|npmrc|pypirc|s3cfg|boto|msmtprc)
       | \.?ht(passwd|digest)[\w.-]* | \.git-credentials | \.vault[-_](token|pass\w*)(\.txt)? | \.\w*_history
       | \.erlang\.cookie | \.?smb(credentials|passwd) | \.pg_service\.conf | \.google_authenticator | \.dockercfg
@@ -16,17 +18,18 @@ _FILE = re.compile(
       | ([^/]*[._-])?(secrets?|credentials?|creds|passwords?|token|api[-_]?keys?)
             (\.(ya?ml|json|toml|txt|env|conf|ini|xml|php|py|cnf))?
       | wp-config\.php | (local_settings|settings/prod\w*)\.py | database\.ya?ml | app/etc/env\.php | debian\.cnf
-      | sasl_passwd(\.db)? | rclone\.conf | kubeconfig | k3s\.yaml | node-token | acme\.json | odoo(-server)?\.conf
-      | userlist\.txt | wpa_supplicant[\w-]*\.conf | gitlab\.rb | users\.acl | \.docker/config\.json | gh/hosts\.yml
+      | sasl_passwd(\.db)? | rclone\.conf | kubeconfig | k3s\.yaml | node-token | acme\.json
+      | userlist\.txt | wpa_supplicant[\w-]*\.conf | users\.acl | \.docker/config\.json | gh/hosts\.yml
       | proc/.+/(environ|mem) | proc/kcore | dev/(k?mem|(sd|vd|xvd)[a-z]+\d*|nvme\d\w+|mapper/.+)
       | etc/kubernetes/[\w-]+\.conf | etc/sssd/sssd\.conf | gitlab-runner/config\.toml
-      | grafana\.ini | \.mongorc\.js | \.composer/auth\.json | \.m2/settings\.xml
+      | \.mongorc\.js | \.composer/auth\.json | \.m2/settings\.xml
     )(\.(bak|old|orig|save|backup|gz|\d+)|~)?$""",
     re.VERBOSE,
 )
 _FOLDER = re.compile(
     r"(^|/)(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/gcloud|\.?secrets|(ssl|tls|pki)/private"
-    r"|etc/wireguard|letsencrypt/(live|archive|keys|accounts)|system-connections|kubernetes/pki)(/|$)"
+    r"|etc/wireguard|letsencrypt/(live|archive|keys|accounts)|system-connections|kubernetes\.io~secret"
+    r"|kubernetes/pki)(/|$)"
 )
 _PUBLIC = re.compile(
     r"(\.(pub|crt|csr|example|sample|dist|template)|/(known_hosts|authorized_keys2?|README)|\.(ssh|aws)/config"
@@ -45,12 +48,45 @@ _TYPICAL_NAMES = (
     *(".env", ".env.production", ".pgpass", ".my.cnf", ".netrc", ".git-credentials", ".bash_history", ".htpasswd"),
 )
 _TYPICAL_FOLDERS = (".ssh", ".aws", ".kube", ".gnupg")
-_VARIABLE = re.compile(r"(?i)passw|_pass$|_pwd$|secret|token|api_?key|_key$|credential|(database|redis|db)_ur[li]")
+_VARIABLE = re.compile(
+    r"(?i)passw|passphrase|_pass$|_pwd$|secret|token|api_?key|_key$|credential|_dsn$|_auth$|webhook|connection_?string"
+    r"|(database|redis|db|amqp|broker|mongo|postgres|mysql|smtp)_ur[li]"
+)
 _SEARCH = re.compile(
     r"(?i)(?<!failed )(?<!accepted )(?<!invalid )pass(word|phrase)(?!_?auth|s\b|_?enc)|secret|api.?key|access.?key"
     r"|private.key|begin (rsa|openssh)|(?<!proxy)(?<!gi)(?<!grpc)_pass\b|(?<!certificate)_key\b|_pwd\b"
-    r"|(\b|_)token\b|requirepass|masterauth|akia|database_url"
+    r"|(\b|_)token\b|requirepass|masterauth|akia|database_url|(?<![\w-])(pass|pwd|dsn)\b|credential|bearer"
+    r"|(postgres(ql)?|mysql|mongodb|redis|amqps?|smtps?)://"
 )
+
+
+@cache
+def _listed(kind: str) -> re.Pattern[str]:
+    """The ends of the paths that `tools/secrets.toml` lists as `keys` or as `settings`."""
+    table = tables.load("secrets")[kind]
+    ends = [path.split("/")[-1] for path in table["by_name"].split()]
+    ends += ["/".join(path.split("/")[-2:]) for path in table["by_folder"].split()]
+    choices = "|".join(re.escape(end).replace(r"\*", "[^/]*") for end in ends)
+    return re.compile(rf"(^|/)({choices})([.-](bak|old|orig|save|backup|\d)[^/]*|~)?$")
+
+
+@cache
+def _typical() -> list[str]:
+    listed = tables.load("secrets")
+    paths = [path for kind in ("keys", "settings") for text in listed[kind].values() for path in text.split()]
+    # An application can lie anywhere, so its folder in the list is only an example.
+    return [*_TYPICAL, *(path.replace("*", "") for path in paths if not path.startswith("/srv/"))]
+
+
+def is_settings(path: str) -> bool:
+    """Whether the file holds many settings, of which a few are secret."""
+    return bool(_listed("settings").search(path[-300:].translate(FROM_GLOB)))
+
+
+def is_settings_folder(path: str) -> bool:
+    """Whether this is a program's own folder in /etc, with such a file in it."""
+    is_own = re.fullmatch(r"/etc/[\w.-]+", path)
+    return bool(is_own) and any(each.rpartition("/")[0] == path and is_settings(each) for each in _typical())
 
 
 def is_secret(path: str) -> bool:
@@ -60,11 +96,13 @@ def is_secret(path: str) -> bool:
         return False
     if _FILE.search(text) or _FOLDER.search(text) or _PEM.fullmatch(text):
         return True
+    if _listed("keys").search(text) or is_settings(path):
+        return True
     return not known(path) and _may_be_secret(path.split("/"))
 
 
 def _may_be_secret(steps: list[str]) -> bool:
-    for typical in _TYPICAL:
+    for typical in _typical():
         if typical.count("/") == len(steps) - 1 and steps[0] in ("", "~") and _leads_to(steps, typical):
             return True
     if any(step[:1] == "." and may_be(step, name) for step in steps[:-1] for name in _TYPICAL_FOLDERS):
@@ -87,11 +125,23 @@ def holds_secrets(folder: str) -> bool:
     steps = folder.rstrip("/").split("/")
     if len(steps) == 3 and steps[1] == "home":
         return True
-    return steps[0] in ("", "~") and any(len(steps) <= path.count("/") and _leads_to(steps, path) for path in _TYPICAL)
+    return steps[0] in ("", "~") and any(
+        len(steps) <= path.count("/") and _leads_to(steps, path) for path in _typical()
+    )
 
 
 def is_secret_variable(name: str) -> bool:
     return name.isupper() and bool(_VARIABLE.search(name))
+
+
+def names_harmless_settings(pattern: str) -> bool:
+    """Whether each choice of a search pattern is a plain name of a setting that is not secret."""
+    text = re.sub(r"\\s[*+]?| \*|\\b", "", pattern[:500]).replace("\\", "")
+    if group := re.fullmatch(r"(\^?)\(([^()]*)\) ?=?", text):
+        text = "|".join(group[1] + choice for choice in group[2].split("|"))
+    harmless = tables.patterns("secrets")["harmless_setting"]
+    is_plain = all(re.fullmatch(r"\^?[\w-]+ ?=?", choice) and harmless.search(choice) for choice in text.split("|"))
+    return is_plain and len(pattern) < 500 and not seeks_secrets(pattern)
 
 
 def seeks_secrets(pattern: str) -> bool:

@@ -12,6 +12,7 @@ NAME = "\x02"  # a file name: any text, but it does not start with a dash
 DATA = "\x03"  # any text, within one word
 WORDS = "\x04"  # any text, as any number of words
 STAR, QUESTION, BRACKET = "\x05", "\x06", "\x07"  # the unquoted *, ? and [ of a glob
+ROWS = TRUSTED + WORDS  # a listing, of which only the first column is trusted
 
 GLOBS = STAR + QUESTION + BRACKET
 TO_GLOB = str.maketrans("*?[", GLOBS)

@@ -5,7 +5,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from runners.risk import Level, edited_files, rate
-from tests.risk.examples import EXAMPLES
+from tests.risk.examples import ASKING, EXAMPLES
 
 IF_EMPTY = ", if a variable in the command is empty."
 
@@ -14,6 +14,10 @@ IF_EMPTY = ", if a variable in the command is empty."
 def test_each_example_gets_its_level(level: Level) -> None:
     ratings = {command: rate(command) for command in EXAMPLES[level]}
     assert {command: rating for command, rating in ratings.items() if rating.level is not level} == {}
+
+
+def test_what_only_looks_harmless_does_not_run_unasked() -> None:
+    assert [command for command in ASKING if rate(command).level < Level.RISKY] == []
 
 
 def test_levels_are_ordered_and_named() -> None:

@@ -4,14 +4,29 @@ from collections.abc import Callable
 
 from runners.risk.call import Call
 from runners.risk.options import Arguments
-from runners.risk.readers import admin, awk, builtins, code, files, find, network, search, sed, sql, wrappers
+from runners.risk.readers import (
+    admin,
+    awk,
+    builtins,
+    code,
+    files,
+    find,
+    kubernetes,
+    network,
+    search,
+    sed,
+    sql,
+    wrappers,
+)
 
 READERS: dict[str, Callable[[Call, Arguments], None]] = {
     "at": admin.at,
     "awk": awk.awk,
+    "caddy_reload": admin.caddy_reload,
     "cat": files.cat,
     "cd": builtins.cd,
     "compose_config": wrappers.compose_config,
+    "container": wrappers.container,
     "copy": files.copy,
     "crontab": admin.crontab,
     "curl": network.curl,
@@ -33,7 +48,9 @@ READERS: dict[str, Callable[[Call, Arguments], None]] = {
     "ip": admin.ip,
     "iptables": admin.iptables,
     "jq": search.jq,
-    "kubectl_get": wrappers.kubectl_get,
+    "kubectl_describe": kubernetes.describe,
+    "kubectl_exec": kubernetes.execute,
+    "kubectl_get": kubernetes.get,
     "lvresize": admin.lvresize,
     "mapfile": builtins.mapfile,
     "mdadm": admin.mdadm,
@@ -42,6 +59,7 @@ READERS: dict[str, Callable[[Call, Arguments], None]] = {
     "mysql": sql.mysql,
     "names": wrappers.names,
     "needs_command": admin.needs_command,
+    "netcat": network.netcat,
     "nginx": admin.nginx,
     "numbers": search.numbers,
     "openssl": network.openssl,
@@ -59,10 +77,12 @@ READERS: dict[str, Callable[[Call, Arguments], None]] = {
     "python": code.python,
     "read": builtins.read,
     "redis": sql.redis,
+    "restore": files.restore,
     "rpm": admin.rpm,
     "rsync": files.rsync,
     "runner": code.runner,
     "sed": sed.sed,
+    "settings": wrappers.settings,
     "shell": wrappers.shell,
     "shopt": builtins.shopt,
     "socat": network.socat,

@@ -58,6 +58,13 @@ def nginx(call: Call, arguments: Arguments) -> None:
         call.note(RISKY, "starts the web server")
 
 
+def caddy_reload(call: Call, arguments: Arguments) -> None:
+    """It serves the file that it is given, which need not be the installed one."""
+    files = [file for path in arguments.values("--config") or ["Caddyfile"] for file in call.resolve(path)]
+    if not all(known(file) and file.startswith("/etc/caddy/") for file in files):
+        call.note(RISKY, "replaces the web server's configuration with another file's")
+
+
 def lvresize(call: Call, arguments: Arguments) -> None:
     if not all(size.startswith("+") for size in arguments.values("-L", "-l", "--size", "--extents")):
         call.note(DESTRUCTIVE, "can shrink a volume")

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from runners.risk.call import Call
 from runners.risk.levels import RISKY
 from runners.risk.options import Arguments
-from runners.risk.values import DATA, TRUSTED, steerable
+from runners.risk.secrets import is_secret_variable
+from runners.risk.values import DATA, ROWS, TRUSTED, steerable
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"|#[^\n]*|\\\n|[A-Za-z_]\w*|[\d.\x01]+|\|\||&&|\+\+|--|>>|[^ \t]', re.DOTALL)
 _REGEX = re.compile(r"/(?:\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\n])*+\]|[^/\\\n\[])*+/")
 _NAIVE_REGEX = re.compile(r"/(?:\\.|[^/\\\n])*+/")
 _BEFORE_REGEX = frozenset({"print", "printf", "return", "case", "do", "else", "in", "exit"})
+_FIRST_COLUMN = re.compile(r"(/[\w .|-]*/|NR ?[>=]=? ?\d+)? ?{ ?print \$1;?( exit)? ?}")
 _UNCLEAR = "?unclear"
 
 
@@ -34,6 +36,11 @@ def awk(call: Call, arguments: Arguments) -> None:
         call.note(RISKY, "has a program of unknown value, which could write files or run commands")
     else:
         _read_program(call, list(_tokens(program)))
+    variables = re.findall(r'ENVIRON(?:\["(\w+)"\])?', program)
+    if any(not name or is_secret_variable(name) for name in variables):
+        call.note(RISKY, "reads variables that may hold secrets")
+    if call.stdin == ROWS and len(call.argv) == 2 and _FIRST_COLUMN.fullmatch(program):
+        call.output = TRUSTED
 
 
 def _tokens(program: str) -> Iterator[str]:

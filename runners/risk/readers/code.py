@@ -28,9 +28,19 @@ _PERL_FILTER = re.compile(
     re.VERBOSE,
 )
 _MONGO_QUERY = re.compile(
-    r"""show (dbs|databases|collections)|(db|rs|sh)\.(\w+\.)?(serverStatus|stats|status|currentOp|version|hello|conf"""
-    r"""|isMaster|getCollectionNames|getIndexes|countDocuments|count|estimatedDocumentCount|print\w+Info)"""
-    r"""\(({})?\)(\.\w+)*;?|db\.(adminCommand|runCommand)\((["']ping["']|{ ?ping: ?1 ?})\)(\.ok)?"""
+    r"""show\ (dbs|databases|collections)
+      | db\.(adminCommand|runCommand)
+        \((["']ping["']|{\ ?(ping|serverStatus|replSetGetStatus|listDatabases):\ ?1\ ?})\)(\.ok)?
+      | (printjson\(|JSON\.stringify\()?(db|rs|sh)\.(\w+\.)?
+        (serverStatus|stats|status|currentOp|version|hello|conf|isMaster|getCollectionNames|getIndexes|countDocuments
+          |count|estimatedDocumentCount|(print|get)\w+Info|getBalancerState|isBalancerRunning|getProfilingStatus)
+        \([\w\ {}:,$"'.]*\)
+        (\.(map|filter|find)\(\w+\ ?=>\ ?[\w.]+(\ ?[!=]==?\ ?["']?\w+["']?)?\) | \.\w+ | \[\d+\])*\)?;?""",
+    re.VERBOSE,
+)
+_PARSES_FILE = re.compile(
+    r"""import (json|yaml|sys|,| )+; ?(print\()?(json\.load|yaml\.safe_load)"""
+    r"""\((open\(['"](?P<path>[\w./-]+)['"]\)|sys\.stdin)\)\)?(; ?print\(['"][\w ]*['"]\))?"""
 )
 _CHANGES_FILES = re.compile(
     r"""['"](>>?|[wa]b?\+?|r\+)['"]|(?i:write)|put_contents|unlink|remove|rename|copy|move|ch(mod|own)"""
@@ -53,10 +63,22 @@ def rate_code(call: Call, code: str) -> None:
         call.run_text(double or single)
 
 
+def rate_task(call: Call, arguments: str) -> None:
+    """The arguments of an Ansible module, which for the usual one are a command."""
+    if re.search(r"\bstate=(absent|removed)", arguments):
+        call.note(DESTRUCTIVE, "removes something from other machines")
+    call.run_text(arguments)
+
+
 def python(call: Call, arguments: Arguments) -> None:
     words = ["-m", "json.tool", *call.argv[2:]] if call.argv[1:2] == ["-mjson.tool"] else call.argv[1:]
     rest = words[2:]
-    if words[:2] == ["-m", "pip"]:
+    programs = arguments.values("-c")
+    if len(words) == 2 and programs and (parses := _PARSES_FILE.fullmatch(programs[0])):
+        call.show(parses["path"] or "")
+    elif programs:
+        rate_code(call, "\n".join(programs))
+    elif words[:2] == ["-m", "pip"]:
         call.run(["pip", *rest])
     elif words[:2] == ["-m", "json.tool"] and len(rest) <= 1 and not re.search("[\x03-\x07]", "".join(rest)):
         call.show("".join(rest))
@@ -87,6 +109,8 @@ def perl(call: Call, arguments: Arguments) -> None:
 def php(call: Call, arguments: Arguments) -> None:
     if arguments.first_operand.rpartition("/")[2] == "artisan" and not arguments.options:
         call.run(["artisan", *arguments.operands[1:]])
+    elif arguments.first_operand.endswith(("console", "occ", "magento")):
+        call.run(arguments.operands)
     else:
         rate_code(call, "")
 

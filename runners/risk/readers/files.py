@@ -93,6 +93,8 @@ def move(call: Call, arguments: Arguments) -> None:
     for source, target in _transfers(arguments):
         call.endanger(source, "moves away")
         call.alter(source, deep=True)
+        if any(map(paths.is_database_file, call.resolve(source))):
+            call.note(DESTRUCTIVE, "takes away files that a database needs")
         if target.startswith("/dev/null"):
             call.note(DESTRUCTIVE, "throws files away")
     copy(call, arguments)
@@ -104,6 +106,12 @@ def rsync(call: Call, arguments: Arguments) -> None:
     place(call, Arguments(arguments.tool, operands=[*sources, *arguments.operands[-1:]]))
     if arguments.operands and any(name.startswith("--del") for name in arguments.names):
         call.endanger(arguments.operands[-1], "deletes from")
+
+
+def restore(call: Call, arguments: Arguments) -> None:
+    folders = [folder for target in arguments.values("-t", "--target") for folder in call.resolve(target)]
+    if not all(re.match(r"/(var/)?tmp/|.*restore", folder) for folder in folders):
+        call.note(DESTRUCTIVE, "overwrites files with those of a backup")
 
 
 def permissions(call: Call, arguments: Arguments) -> None:

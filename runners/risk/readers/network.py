@@ -1,27 +1,26 @@
 """Clients whose requests may only fetch, or may change something at the other end."""
 
 import re
+from collections.abc import Sequence
 
 from runners.risk.call import Call
 from runners.risk.levels import DESTRUCTIVE, RISKY
 from runners.risk.options import Arguments
+from runners.risk.readers import urls
 from runners.risk.values import known, replace_globs, steerable
 
 _DATA = ("-d", "--data", "--data-raw", "--data-binary", "--data-urlencode", "--data-ascii", "--json")
-_ACTION = re.compile(
-    r"(?i)[/=_-](delete|remove|destroy|drop|purge|flush|reset|restart|reboot|shutdown|stop|start|kill|clear|trigger"
-    r"|deploy|reload|reindex|rebuild|enable|disable|drain|run|exec|quitquitquit|(wp-)?cron)(all)?([/?&._-]|$)"
-)
-_CREDENTIALS = re.compile(
-    r"(?i)credentials|/token\b|/secrets?\b|user-?data|/actuator/(env|heapdump)|/containers/[^/]+/json"
-)
 _HAPROXY_SOCKET = re.compile(r"(?i)(stdio|-) (unix(-connect)?:)?/[\w/.-]*haproxy[\w/.-]*")
-_HAPROXY_QUERY = re.compile(r"show (stat|info|errors|pools|backend|servers state|sess|table)( [\w-]+)*\n?")
+_HAPROXY_QUERY = re.compile(
+    r"show (stat|info|errors|pools|backend|servers (state|conn)|sess|table|peers|resolvers|threads|activity|version)"
+    r"( [\w-]+)*\n?"
+)
+# What memcached and ZooKeeper answer without a change.
+_STATUS_QUERY = re.compile(r"(stats( (items|slabs|settings|conns))?|version|ruok|stat|srvr|mntr|cons|isro|wchs)\s*")
 
 
-def _fetch(call: Call, url: str) -> None:
+def _fetch(call: Call, url: str, sent: Sequence[str] = ()) -> None:
     scheme, _, rest = url.partition("://") if "://" in url else ("http", "", url)
-    path = "/" + rest.partition("/")[2]
     if url.lower().startswith("file:"):
         call.note(RISKY, "reads a local file through a URL")
     elif (
@@ -32,10 +31,7 @@ def _fetch(call: Call, url: str) -> None:
         call.note(RISKY, "speaks a protocol in which a request can change things")
     elif steerable(replace_globs(url, "")):
         call.note(RISKY, "sends the output of another command to a URL")
-    elif _ACTION.search(path):
-        call.note(RISKY, "calls a URL that looks like an action")
-    elif _CREDENTIALS.search(path):
-        call.note(RISKY, "fetches what may be secrets")
+    urls.rate_target(call, re.sub(r"^[^/?\x06]*", "", rest), sent)
 
 
 def _method(call: Call, methods: list[str]) -> None:
@@ -47,21 +43,20 @@ def _method(call: Call, methods: list[str]) -> None:
 
 
 def curl(call: Call, arguments: Arguments) -> None:
-    urls = [*arguments.operands, *arguments.values("--url")]
+    addresses = [*arguments.operands, *arguments.values("--url")]
     methods = arguments.values("-X", "--request")
-    searches = bool(urls) and all(re.search(r"/_(search|count|cluster/allocation/explain)(\?|$)", url) for url in urls)
-    if any("_delete_by_query" in url for url in urls):
-        call.note(DESTRUCTIVE, "deletes documents")
+    searches = bool(addresses) and all(map(urls.takes_a_query, addresses))
+    in_url = arguments.has("-G", "--get")
     _method(call, [method for method in methods if not (searches and method == "POST")])
-    if arguments.has(*_DATA) and not arguments.has("-G", "--get") and not searches:
+    if arguments.has(*_DATA) and not in_url and not searches:
         call.note(RISKY, "sends data, which can change things")
     for value in arguments.values(*_DATA, "-H", "--header", "-w", "--write-out", "-A", "-e", "-b", "-u"):
         if re.match(r"\w*@", value) or "%output{" in value or steerable(replace_globs(value, "")):
             call.note(RISKY, "sends or writes the content of a file or of another command")
         elif re.search(r"(?i)method-override|[\r\n]\w", value) and value not in arguments.values("-w", "--write-out"):
             call.note(RISKY, "sends a request that can change things")
-    for url in urls:
-        _fetch(call, url)
+    for url in addresses:
+        _fetch(call, url, arguments.values(*_DATA) if in_url else ())
 
 
 def wget(call: Call, arguments: Arguments) -> None:
@@ -82,6 +77,14 @@ def ssh(call: Call, arguments: Arguments) -> None:
 def socat(call: Call, arguments: Arguments) -> None:
     ends = " ".join(sorted(arguments.operands, key=lambda end: "/" in end))
     if not (_HAPROXY_SOCKET.fullmatch(ends) and _is_socket_path(ends) and _HAPROXY_QUERY.fullmatch(call.stdin)):
+        call.note(RISKY, "opens a raw network connection")
+
+
+def netcat(call: Call, arguments: Arguments) -> None:
+    address = " ".join(arguments.operands)
+    asks_haproxy = "haproxy" in address and arguments.has("-U") and _HAPROXY_QUERY.fullmatch(call.stdin)
+    asks_status = address.endswith((" 11211", " 2181")) and _STATUS_QUERY.fullmatch(call.stdin)
+    if not (asks_haproxy or asks_status):
         call.note(RISKY, "opens a raw network connection")
 
 

@@ -1,17 +1,19 @@
 """Tools that search or filter text, which matter when they reach for secrets."""
 
 import re
+from collections.abc import Callable
 from itertools import dropwhile
 
-from runners.risk import secrets
+from runners.risk import secrets, tables
 from runners.risk.call import Call
 from runners.risk.levels import RISKY
 from runners.risk.options import Arguments
-from runners.risk.values import DATA, NAME, STAR, TO_GLOB, TRUSTED, known, may_be_several, steerable
+from runners.risk.values import DATA, NAME, ROWS, STAR, TO_GLOB, TRUSTED, known, may_be_several, steerable
 
 _RECURSIVE_TOOLS = ("rg", "rgrep", "ag", "ack")
 _RECURSIVE = ("-r", "-R", "-d", "--recursive", "--dereference-recursive", "--directories")
 _PLAIN = {"-c", "-l", "-L", "-r", "-R", "-v", "-i", "-w", "-x", "-e", "-E", "-F", "-P", "-Z", "-z", "-s", "-I"}
+_WHOLE_LINES = {"-i", "-w", "-x", "-e", "-E", "-F", "-n", "-H", "-h", "-s", "-r", "-R", "-m", "--color"}
 _NAMES_ONLY = ("-l", "-L", "-c", "-q", "--files-with-matches", "--files-without-match", "--count", "--quiet", "--files")
 # Logs and login settings speak of passwords without holding any.
 _ABOUT_PASSWORDS = re.compile(r"\blogs?\b|sshd?_config|pam\.d|login\.defs|pg_hba|/etc/security|/doc/")
@@ -51,7 +53,12 @@ def _shown_lines(call: Call, arguments: Arguments, patterns: list[str], files: l
     wanted = arguments.values("--include", "-g", "--glob")
     for name in wanted:
         call.show(name.translate(TO_GLOB))
+    is_harmless = arguments.names <= _WHOLE_LINES and all(map(secrets.names_harmless_settings, patterns))
     for path in files:
+        if is_harmless and all(map(secrets.is_settings, call.resolve(path))):
+            continue
+        if not is_harmless and any(map(secrets.is_settings_folder, call.resolve(path.removesuffix(STAR)))):
+            call.note(RISKY, "searches settings that hold secrets")
         if sweeping and recursive and not wanted:
             call.show_tree(path)
         else:
@@ -72,7 +79,7 @@ def _grep_output(call: Call, arguments: Arguments, files: list[str]) -> str:
         return TRUSTED if len(files) <= 1 and not steerable("".join(files)) and not arguments.has("-r", "-R") else DATA
     if arguments.has("-l", "-L"):
         return NAME if files and all(path.startswith(("/", ".", NAME)) for path in files) else DATA
-    return call.stdin if not files and call.stdin in (NAME, TRUSTED) else DATA
+    return call.stdin if not files and call.stdin in (NAME, TRUSTED, ROWS) else DATA
 
 
 def _broad(pattern: str) -> bool:
@@ -82,30 +89,45 @@ def _broad(pattern: str) -> bool:
     return "root" in choices or not all(re.search(r"[\w\x01 .-]{3}", literal) for literal in literals)
 
 
-def is_narrowed(call: Call) -> bool:
-    """Whether the pipeline keeps only a count, the names of variables, or a named part of the command's output."""
+def names_fields(query: str) -> bool:
+    """Whether a jq program or a Go template picks fields, none of which contains an environment."""
+    return bool(re.search(r"[.{] ?[A-Za-z]", query)) and not _WHOLE_RECORD.search(query)
+
+
+def is_narrowed(call: Call, picks_fields: Callable[[str], bool] = names_fields, by_name: bool = False) -> bool:
+    """Whether the pipeline keeps only a count, the names of variables, or a named part of the command's output.
+
+    `by_name` is for a list of variables, where any word but a harmless variable's name may find a secret.
+    """
     stages = dropwhile(lambda words: "".join(words[:1]) in ("sort", "uniq"), call.shell.notes.filters)
     name, *words = next(stages, None) or [""]
     asked = [word for word in words if not re.fullmatch(r"-.*|\d+", word)]
     if any(secrets.seeks_secrets(word) or re.search(r"(?i)\benv|\$[\w({]|`", word) for word in asked):
         return False
     if name in ("grep", "egrep", "fgrep"):
-        inverted = any(re.match(r"-[a-zA-Z]*[vzf]|--(inv|null|file)", word) for word in words)
-        return bool(asked) and not inverted and all(re.search(r"\w\w", part) for part in "|".join(asked).split("|"))
-    if name == "jq":
-        return len(asked) == 1 and names_fields(asked[0])
+        return bool(asked) and _grep_narrows(words, "|".join(asked), by_name)
+    if name in ("jq", "yq"):
+        programs = [word for word in asked if word not in ("e", "eval")]
+        return len(programs) == 1 and picks_fields(programs[0])
     return name == "wc" or (name == "cut" and "".join(words) == "-d=-f1")
 
 
-def names_fields(query: str) -> bool:
-    """Whether a jq program or a Go template picks fields, none of which contains an environment."""
-    return bool(re.search(r"[.{] ?[A-Za-z]", query)) and not _WHOLE_RECORD.search(query)
+def _grep_narrows(words: list[str], pattern: str, by_name: bool) -> bool:
+    if any(re.match(r"-[a-zA-Z]*[vzf]|--(inv|null|file)", word) for word in words):
+        return False
+    has_context = any(re.match(r"-[a-zA-Z]*[ABC\d]|--(after|before|context)", word) for word in words)
+    if by_name:
+        return not has_context and secrets.names_harmless_settings(pattern)
+    is_far = any(re.fullmatch(r"(-[\w-]*?=?)?([3-9]\d|\d{3,9})", word[:30]) for word in words)
+    if has_context and (is_far or tables.patterns("secrets")["near_environment"].search(pattern)):
+        return False
+    return "value" not in pattern and all(re.search(r"\w\w", part) for part in pattern.split("|"))
 
 
 def line_filter(call: Call, arguments: Arguments) -> None:
     """`sort`, `head` and their like pass on whole lines, so what is known of the input holds for the output."""
     cuts_lines = arguments.has("-c", "--bytes", "--count") or any(word.startswith("--") for word in call.argv)
-    if not arguments.operands and not cuts_lines and call.stdin in (NAME, TRUSTED):
+    if not arguments.operands and not cuts_lines and call.stdin in (NAME, TRUSTED, ROWS):
         call.output = call.stdin
 
 
@@ -122,6 +144,8 @@ def tr(call: Call, arguments: Arguments) -> None:
 
 def cut(call: Call, arguments: Arguments) -> None:
     if re.fullmatch(r"(-d:-f1|-f1-d:)/etc/(passwd|group)", "".join(call.argv[1:])):
+        call.output = TRUSTED
+    if call.stdin == ROWS and "".join(call.argv[1:]) in ("-d -f1", "-f1-d "):
         call.output = TRUSTED
 
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import pairwise
 from typing import NamedTuple
 
 from runners.risk.call import Call
@@ -29,7 +30,7 @@ def _dialect(comment: str, client: str, client_reads: str) -> _Dialect:
 _POSTGRES = _dialect(
     r"--[^\n\r]*",
     r"\\[^\n\\]*",
-    r"\\(d(?!eu|ew|es)[a-zA-Z]*|l|list|z|sf|sv|x|t|a|q|gx?(?= *$)|conninfo|timing|c|connect|echo|pset(?! pager))\+?"
+    r"\\(d(?!eu|ew|es|Rs)[a-zA-Z]*|l|list|z|sf|sv|x|t|a|q|gx?(?= *$)|conninfo|timing|c|connect|echo|pset(?! pager))\+?"
     r"( [\w.*\" +-]*)?;?\s*",
 )
 _MYSQL = _dialect(r"(?:--[ \t]|#)[^\n\\]*", r"\\.", r"\\[Ggs]")
@@ -64,7 +65,7 @@ def psql(call: Call, arguments: Arguments) -> None:
 
 
 def mysql(call: Call, arguments: Arguments) -> None:
-    if not arguments.has("-e", "--execute"):
+    if not any(option.role == "MYSQL" and name != "--init-command" for name, option, _ in arguments.options):
         rate_mysql(call, call.stdin)
 
 
@@ -90,6 +91,8 @@ def redis(call: Call, arguments: Arguments) -> None:
 def _rate(call: Call, text: str, dialect: _Dialect) -> None:
     if steerable(text):
         call.note(RISKY, "runs SQL that is not in the command")
+    if words.SECRET_SETTING.search(text):
+        call.note(RISKY, "prints a setting that may hold secrets")
     statement: list[str] = []
     for match in dialect.tokens.finditer(text):
         token = match[0]
@@ -97,6 +100,8 @@ def _rate(call: Call, text: str, dialect: _Dialect) -> None:
         if kind == "client" and not dialect.client_reads.fullmatch(token):
             if token.startswith(("\\!", ".shell", ".system")):
                 call.run_text(token.partition(" ")[2])
+            if token.startswith(".restore"):
+                call.note(DESTRUCTIVE, "overwrites the database")
             call.note(RISKY, f"uses the client command {shown(token.strip(), 20)}, which is not known to only read")
         if kind == "client" or token == ";":
             _statement(call, statement)
@@ -122,7 +127,7 @@ def _statement(call: Call, tokens: list[str]) -> None:
     is_query = words.QUERY.match(text)
     if {"'", '"', "`", "/*", "$", "\\"} & set(tokens):
         call.note(RISKY, "has SQL that is not understood")
-    if text.startswith("show create user") or text == "show primary_conninfo":
+    if text.startswith("show create user"):
         call.note(RISKY, "prints a password or its hash")
     if verb == "show" or plan_only:
         is_query = is_query if verb == "show" and "(" in tokens else None
@@ -149,5 +154,22 @@ def _check_names(call: Call, tokens: list[str]) -> None:
             call.note(RISKY, f"may call {shown(name, 30)}(), which is not known to only read")
         if words.SECRET.fullmatch(name):
             call.note(RISKY, f"reads {name}, which may hold secrets")
-    if re.search(r"\* from mysql \. user\b", " ".join(names)):
-        call.note(RISKY, "reads password hashes")
+    tables = [at for at, name in enumerate(names) if _is_table(names, at) and words.SECRET_ROWS.fullmatch(name)]
+    if tables and (len(tables) > 20 or any(_takes_whole_rows(names, at) for at in tables)):
+        call.note(RISKY, f"reads whole rows of {shown(names[tables[0]], 30)}, which may hold secrets")
+
+
+def _is_table(names: list[str], at: int) -> bool:
+    start = at - 2 if names[at - 1] == "." else at
+    return start > 0 and names[start - 1] in ("from", "join", "table", "copy", ",")
+
+
+def _takes_whole_rows(names: list[str], table: int) -> bool:
+    """By a star, or by the table's name or alias as a value, as in `row_to_json(u)`."""
+    text = " ".join([*names, ""])
+    if re.search(r"^(table|copy) [^(]|(select|distinct|[,.)]) \* (from|,)", text):
+        return True
+    after = [name for name in names[table + 1 : table + 3] if name != "as"]
+    selected = names[:table]
+    aliases = {names[table], *after[:1]} - {"user", "where", "order", "group", "limit", ",", "(", ")"}
+    return any(name in aliases and following in (",", ")", "from", ":") for name, following in pairwise(selected))

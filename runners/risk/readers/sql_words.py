@@ -24,8 +24,15 @@ ACTS = re.compile(
 )
 SECRET = re.compile(
     r"pg_shadow|pg_authid|pg_user_mappings?|authentication_string|global_priv|subconninfo|primary_conninfo|rolpassword"
-    r"|(\w+_)?(passwd|password|secret|token|api_key|private_key)(_hash|_digest)?|user_pass|api_keys"
+    r"|(\w+_)?(passwd|password|secret|token|(api|private|secret|access)_key)(_hash|_digest|_encrypted)?|\w+_(pass|pwd)"
+    r"|api_keys|session_(key|data)|ir_config_parameter"
 )
+# Tables with a password, a key or a session in some column.
+SECRET_ROWS = re.compile(
+    r"(?!pg_user$|pg_stat)(\w+_)?(users?|accounts?|admins?|sessions?|tokens?|credentials?|secrets?|(api)?keys|servers?"
+    r"|providers?|acquirers?|integrations?|webhooks?|data_?sources?|connections?|oauth\w*|master_info)|pg_subscription"
+)
+SECRET_SETTING = re.compile(r"(?i)primary_conninfo|wsrep_sst_auth|ssl_passphrase_command")
 
 _KEYWORDS = """
     select from where and or not in exists any all some as on using join lateral over filter values by having when
@@ -46,6 +53,9 @@ _FUNCTIONS = """
     pg_size_pretty pg_size_bytes pg_is_in_recovery pg_is_wal_replay_paused pg_blocking_pids pg_backend_pid pg_typeof
     pg_postmaster_start_time pg_conf_load_time pg_wal_lsn_diff pg_xlog_location_diff pg_walfile_name pg_ls_waldir
     pg_relation_filepath pg_tablespace_location pg_encoding_to_char pg_table_is_visible pg_current_logfile
+    txid_current_snapshot txid_snapshot_xmin pg_current_snapshot pg_ls_logdir pg_ls_tmpdir pg_ls_archive_statusdir
+    pg_relation_filenode pg_partition_tree pg_options_to_table width_bucket string_to_array corr div
+    formatreadablesize formatreadablequantity today yesterday todate tostartofhour uniq countif sumif hostname uptime
 """
 _NAMES = frozenset((_KEYWORDS + _FUNCTIONS).split())
 _FAMILIES = re.compile(

@@ -8,10 +8,10 @@ from runners.risk.levels import RISKY
 from runners.risk.options import Arguments
 from runners.risk.readers.search import is_narrowed, names_fields
 from runners.risk.secrets import is_secret_variable, seeks_secrets
-from runners.risk.values import DATA, TRUSTED, known, steerable
+from runners.risk.values import DATA, ROWS, TRUSTED, known, steerable
 
+_NO_CONTAINERS = {"ls", "cat", "head", "tail", "grep", "ps", "df", "du", "free", "ss", "stat", "sh", "printenv"}
 _SHELLS = re.compile(r"(/usr)?(/bin/)?(ba|da)?sh")
-_NAMES_ONLY = re.compile(r"name|jsonpath={\.items(\[[\d*]\]|\.)\.metadata\.name}")
 
 
 def shell(call: Call, arguments: Arguments) -> None:
@@ -78,8 +78,13 @@ def printenv(call: Call, arguments: Arguments) -> None:
 
 
 def environment(call: Call, arguments: Arguments) -> None:
-    if not is_narrowed(call):
+    if not is_narrowed(call, by_name=True):
         call.note(RISKY, "prints a whole environment, which may hold secrets")
+
+
+def settings(call: Call, arguments: Arguments) -> None:
+    if not is_narrowed(call):
+        call.note(RISKY, "prints settings that may hold secrets")
 
 
 def unit_properties(call: Call, arguments: Arguments) -> None:
@@ -98,22 +103,15 @@ def inspect(call: Call, arguments: Arguments) -> None:
         call.output = TRUSTED
 
 
+def container(call: Call, arguments: Arguments) -> None:
+    """If `docker exec $(...) ls /app` finds no container, it fails for lack of one named `ls`."""
+    if call.shell.notes.proviso and arguments.first_operand in _NO_CONTAINERS:
+        arguments.operands.clear()
+
+
 def compose_config(call: Call, arguments: Arguments) -> None:
     if not arguments.has("-q", "--quiet", "--services", "--volumes", "--images", "--profiles", "--networks"):
         call.note(RISKY, "prints the configuration with its secrets filled in")
-
-
-def kubectl_get(call: Call, arguments: Arguments) -> None:
-    kinds = [*arguments.operands[:1], *(word for word in arguments.operands if "/" in word), *arguments.values("--raw")]
-    secret = any(re.search(r"(?i)(^|[,/])secrets?\b", kind) or not known(kind.split("/")[0]) for kind in kinds)
-    formats = set(arguments.values("-o", "--output", "--template", "--raw")) - {"wide", "name"}
-    if formats and (secret or arguments.has("-f", "--filename")):
-        call.note(RISKY, "prints secrets")
-    outputs = arguments.values("-o", "--output")
-    if len(outputs) == 1 and _NAMES_ONLY.fullmatch(outputs[0]):
-        call.output = TRUSTED
-    if any(not known(path) or re.search(r"/(proxy|exec|attach)\b", path) for path in arguments.values("--raw")):
-        call.note(RISKY, "sends a request to a workload")
 
 
 def priority(call: Call, arguments: Arguments) -> None:
@@ -127,3 +125,5 @@ def names(call: Call, arguments: Arguments) -> None:
     formats = arguments.values("--format")
     if formats in (["{{.Names}}"], ["{{.ID}}"]) or (arguments.has("-q", "--quiet") and not formats):
         call.output = TRUSTED
+    elif not formats:
+        call.output = ROWS
