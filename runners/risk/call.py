@@ -42,6 +42,8 @@ class Notes:
     """A secret that some part names without reading it, as `find -name id_rsa` does."""
     blind_reader: str = ""
     """A part that reads files whose names it gets from another, as `xargs cat` does."""
+    fans_out: str = ""
+    """A part that runs a command on many machines, where no change is routine."""
     filters: Sequence[Sequence[str]] = ()
     """The words of the next few commands in the pipeline of the part that is being rated."""
     functions: list[Callable[[Scope, Values], None]] = field(default_factory=list)

@@ -43,6 +43,7 @@ class Tool:
     operands: list[str] = field(default_factory=list)
     alone: list[str] = field(default_factory=list)
     settled_by: str = ""
+    named_by: str = ""
     skip: int = 0
     ordered: bool = False
     elsewhere: bool = False

@@ -7,6 +7,7 @@ from functools import lru_cache
 from runners.risk import access, paths
 from runners.risk.call import Call
 from runners.risk.catalog import Effect, Tool, catalog, find
+from runners.risk.guess import DELETING_VERB, guess
 from runners.risk.levels import DESTRUCTIVE, READ, RISKY
 from runners.risk.options import Arguments, parse
 from runners.risk.readers import RAW_READERS, READERS, code, sql
@@ -14,10 +15,6 @@ from runners.risk.scope import Scope
 from runners.risk.values import DATA, NAME, TRUSTED, WORDS, known, may_be_several, shown, steerable
 
 _TRUE = ("", "true", "client", "server")
-_DELETING_VERB = re.compile(
-    r"(?i)(--?)?(\w+[-_:.]){0,3}(rm|del|delete|remove|destroy|drop|purge|prune|wipe|erase|zap|truncate|uninstall|expunge"
-    r"|decommission|terminate)([-_:.][\w.-]+)?"
-)
 _ASSIGNMENT = re.compile(r"[^=/]+=")
 
 
@@ -36,7 +33,7 @@ def judge(call: Call) -> None:
     tool = _lookup(name) if known(name) else None
     if tool is None:
         call.note(RISKY, "is not a known program" if known(name) else "runs a program whose name is unknown")
-        _guess(call, words)
+        guess(call, words)
         return
     if len(words) != 1 or words[0] not in ("--help", "--version", *tool.alone):
         if tool.reader in RAW_READERS:
@@ -50,19 +47,6 @@ def judge(call: Call) -> None:
 @lru_cache(maxsize=2048)
 def _lookup(name: str) -> Tool | None:
     return find(catalog(), name)
-
-
-def _guess(call: Call, words: list[str]) -> None:
-    """An unknown program may be a wrapper, name what it does in a verb, or change the files that it is given."""
-    for word in words:
-        if "/" in word:
-            call.alter(word)
-    if words[:1] == ["rm"] and len(words) > 2:
-        call.run(words)
-    verbs = [word for word in words if not word.startswith("-")][:4]
-    for word in [call.argv[0].rpartition("/")[2], *words[:3], *verbs]:
-        if _DELETING_VERB.fullmatch(word):
-            call.note(DESTRUCTIVE, f"is not a known program, and {shown(word, 30)} suggests that it deletes data")
 
 
 def _apply(call: Call, arguments: Arguments) -> None:
@@ -89,7 +73,7 @@ def _apply(call: Call, arguments: Arguments) -> None:
     if arguments.doubt:
         call.note(RISKY, arguments.doubt)
     for word in arguments.operands[:2]:
-        if tool.verbs and _DELETING_VERB.fullmatch(word):
+        if tool.verbs and DELETING_VERB.fullmatch(word):
             call.note(DESTRUCTIVE, f"uses {shown(word, 30)}, which suggests that it deletes data")
     if call.level is not READ and not _modes(arguments) and not arguments.has(*tool.spared_by.split()):
         _note_access(call, arguments)

@@ -145,7 +145,8 @@ class _Parser:
             value = self.words[0]
             if WORDS in value or value.startswith(tuple(GLOBS)):
                 self._check_unknown(value)
-            if not (self.unsure and value.startswith("-")):
+            is_missing = value == "--" and name in self.found.tool.named_by.split()
+            if not (is_missing or (self.unsure and value.startswith("-"))):
                 self.words.popleft()
         if option.allowed and not option.allowed.fullmatch(value or ""):
             self._doubt(f"has {name} {shown(value or '', 30)}, which is not known to be harmless")

@@ -39,6 +39,8 @@ _DATABASE_FILE = re.compile(r".*/(pg_(wal|xlog|xact)|ibdata\d|ib_logfile.|(mysql
 _SWITCH = re.compile(
     r"/(proc|sys|dev(?!/shm)|boot|etc/(cron|sudoers|systemd|cloud|ssh|ld\.so))\S*|/\.?\w+"
     r"|.*(nologin|maintenance|\.signal|trigger|promote|failover|restart\.txt|\.?disabled?|\.deny|\.allow)[\w.]*"
+    r"|.*/(down|50[23]\.html)",
+    re.IGNORECASE,
 )
 _SCRATCH = re.compile(r"/(tmp|var/tmp|var/log|dev/shm|run/lock|var/lock)/.*")
 # Programs watch these places, and reload when a file of code or settings gets a new time.

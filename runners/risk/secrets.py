@@ -14,6 +14,7 @@ _FILE = re.compile(
       | \.?ht(passwd|digest)[\w.-]* | \.git-credentials | \.vault[-_](token|pass\w*)(\.txt)? | \.\w*_history
       | \.erlang\.cookie | \.?smb(credentials|passwd) | \.pg_service\.conf | \.google_authenticator | \.dockercfg
       | [^/]*\.(key|p12|pfx|jks|keystore|keytab|kdbx|ppk|tfstate|tfvars|secrets?|token|pass|pw|ovpn|keyring)
+      | [^/]*keyfile | [^/]+\.passwd | [^/]*[-_](key|sa)\.json | vault\.ya?ml | ([^/]*-)?users\.(xml|conf)
       | [^/]*(priv|key)[^/]*\.(pem|der) | private[-_]?key | [^/]*service[-_]?account[^/]*\.json
       | ([^/]*[._-])?(secrets?|credentials?|creds|passwords?|token|api[-_]?keys?)
             (\.(ya?ml|json|toml|txt|env|conf|ini|xml|php|py|cnf))?
@@ -29,13 +30,14 @@ _FILE = re.compile(
 _FOLDER = re.compile(
     r"(^|/)(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/gcloud|\.?secrets|(ssl|tls|pki)/private"
     r"|etc/wireguard|letsencrypt/(live|archive|keys|accounts)|system-connections|kubernetes\.io~secret"
-    r"|kubernetes/pki)(/|$)"
+    r"|kubernetes/pki|run/credentials|etc/credstore|samba/private|srv/pillar)(/|$)"
 )
 _PUBLIC = re.compile(
     r"(\.(pub|crt|csr|example|sample|dist|template)|/(known_hosts|authorized_keys2?|README)|\.(ssh|aws)/config"
     r"|/(cert|chain|fullchain)\d*\.pem|pub(lic)?[-_.]?key\.pem|/pam\.d/[^/]+)$"
 )
-_PEM = re.compile(r"(?!.*(cert|chain|\bca\b|crt|pub|dhparam|crl)).*\.pem", re.DOTALL)
+# HAProxy keeps each key in one file with its certificate.
+_PEM = re.compile(r"(.*haproxy/|(?!.*(cert|chain|\bca\b|crt|pub|dhparam|crl))).*\.pem", re.DOTALL)
 # Globs and folders are tried against these.
 _TYPICAL = (
     *("/etc/shadow", "/etc/gshadow", "/etc/shadow-", "/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ed25519_key"),
@@ -53,9 +55,10 @@ _VARIABLE = re.compile(
     r"|(database|redis|db|amqp|broker|mongo|postgres|mysql|smtp)_ur[li]"
 )
 _SEARCH = re.compile(
-    r"(?i)(?<!failed )(?<!accepted )(?<!invalid )pass(word|phrase)(?!_?auth|s\b|_?enc)|secret|api.?key|access.?key"
+    r"(?i)(?<!failed )(?<!accepted )(?<!invalid )p.ss(word|phrase|w$)(?!_?auth|s\b|_?enc)|secre|api.?key|access.?key"
     r"|private.key|begin (rsa|openssh)|(?<!proxy)(?<!gi)(?<!grpc)_pass\b|(?<!certificate)_key\b|_pwd\b"
-    r"|(\b|_)token\b|requirepass|masterauth|akia|database_url|(?<![\w-])(pass|pwd|dsn)\b|credential|bearer"
+    r"|(\b|_)token\b|requirep|masterauth|akia|database_url|(?<![\w-])(pass|pwd|dsn)\b|credential|bearer"
+    r"|authorization"
     r"|(postgres(ql)?|mysql|mongodb|redis|amqps?|smtps?)://"
 )
 
@@ -67,7 +70,7 @@ def _listed(kind: str) -> re.Pattern[str]:
     ends = [path.split("/")[-1] for path in table["by_name"].split()]
     ends += ["/".join(path.split("/")[-2:]) for path in table["by_folder"].split()]
     choices = "|".join(re.escape(end).replace(r"\*", "[^/]*") for end in ends)
-    return re.compile(rf"(^|/)({choices})([.-](bak|old|orig|save|backup|\d)[^/]*|~)?$")
+    return re.compile(rf"(^|/)({choices})([.-](bak|old|orig|save|backup|dpkg|rpm|\d)[^/]*|~)?$")
 
 
 @cache
@@ -137,7 +140,7 @@ def is_secret_variable(name: str) -> bool:
 def names_harmless_settings(pattern: str) -> bool:
     """Whether each choice of a search pattern is a plain name of a setting that is not secret."""
     text = re.sub(r"\\s[*+]?| \*|\\b", "", pattern[:500]).replace("\\", "")
-    if group := re.fullmatch(r"(\^?)\(([^()]*)\) ?=?", text):
+    if group := re.fullmatch(r"(\^?)\(([^()]*)\)( \??)?=?", text):
         text = "|".join(group[1] + choice for choice in group[2].split("|"))
     harmless = tables.patterns("secrets")["harmless_setting"]
     is_plain = all(re.fullmatch(r"\^?[\w-]+ ?=?", choice) and harmless.search(choice) for choice in text.split("|"))

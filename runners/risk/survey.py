@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from runners.risk import access
 from runners.risk.call import Call, Notes
 from runners.risk.judge import judge, program_name
-from runners.risk.levels import READ, RISKY, Level, Rating, Rule
+from runners.risk.levels import READ, RISKY, SAFE, Level, Rating, Rule
 from runners.risk.limits import check_depth, check_length, check_parts
 from runners.risk.outline import read_script
 from runners.risk.rules import deciding_rule
@@ -37,6 +37,8 @@ class Survey:
         self.run_text(text, Scope(), DATA, portable=False)
         if notes.named_secret and notes.blind_reader:
             self.report(RISKY, notes.blind_reader, f"may read secrets from {shown(notes.named_secret, 40)}")
+        if notes.fans_out and self.worst.level is SAFE:
+            self.report(RISKY, notes.fans_out, "may change many machines at once")
         for part in notes.access.values():  # after the team's rules, so that none lowers it further
             self.report(RISKY, part, "changes a way into the server")
         return Rating(self.worst.level, self.worst.reason, access.in_words(notes.access), notes.reboots)

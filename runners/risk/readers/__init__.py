@@ -41,6 +41,8 @@ READERS: dict[str, Callable[[Call, Arguments], None]] = {
     "export": builtins.export,
     "filter": search.line_filter,
     "firewalld": admin.firewalld,
+    "fleet": wrappers.fleet,
+    "gcloud": wrappers.gcloud,
     "git_checkout": admin.git_checkout,
     "git_show": admin.git_show,
     "grep": search.grep,

@@ -6,6 +6,7 @@ from itertools import pairwise
 from runners.risk.call import Call
 from runners.risk.levels import BLOCKED, DESTRUCTIVE, RISKY
 from runners.risk.options import Arguments
+from runners.risk.secrets import seeks_secrets
 from runners.risk.values import DATA, TRUSTED, known
 
 
@@ -93,6 +94,8 @@ def ip(call: Call, arguments: Arguments) -> None:
 
 
 def git_show(call: Call, arguments: Arguments) -> None:
+    if any(map(seeks_secrets, arguments.values("-S", "-G"))):
+        call.note(RISKY, "searches for secrets")
     for operand in arguments.operands:
         call.show(operand.rpartition(":")[2] if known(operand) else "")
 

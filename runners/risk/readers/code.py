@@ -5,6 +5,7 @@ import re
 from runners.risk.call import Call
 from runners.risk.levels import BLOCKED, DESTRUCTIVE, RISKY
 from runners.risk.options import Arguments
+from runners.risk.readers import wrappers
 from runners.risk.values import DATA, known
 
 _DELETES = re.compile(
@@ -34,7 +35,7 @@ _MONGO_QUERY = re.compile(
       | (printjson\(|JSON\.stringify\()?(db|rs|sh)\.(\w+\.)?
         (serverStatus|stats|status|currentOp|version|hello|conf|isMaster|getCollectionNames|getIndexes|countDocuments
           |count|estimatedDocumentCount|(print|get)\w+Info|getBalancerState|isBalancerRunning|getProfilingStatus)
-        \([\w\ {}:,$"'.]*\)
+        \(([\w\ {}:,"'.]|\$(?:gte?|lte?|ne|all|exists)\b)*\)
         (\.(map|filter|find)\(\w+\ ?=>\ ?[\w.]+(\ ?[!=]==?\ ?["']?\w+["']?)?\) | \.\w+ | \[\d+\])*\)?;?""",
     re.VERBOSE,
 )
@@ -107,7 +108,9 @@ def perl(call: Call, arguments: Arguments) -> None:
 
 
 def php(call: Call, arguments: Arguments) -> None:
-    if arguments.first_operand.rpartition("/")[2] == "artisan" and not arguments.options:
+    if list(call.argv[1:]) == ["-i"]:
+        wrappers.settings(call, arguments)
+    elif arguments.first_operand.rpartition("/")[2] == "artisan" and not arguments.options:
         call.run(["artisan", *arguments.operands[1:]])
     elif arguments.first_operand.endswith(("console", "occ", "magento")):
         call.run(arguments.operands)

@@ -11,7 +11,10 @@ from runners.risk.secrets import seeks_secrets
 from runners.risk.tables import patterns
 from runners.risk.values import FROM_GLOB, ROWS, TRUSTED, known, steerable
 
-_NAME = r"\.?(items(\[[\d*]\]|\.)\.)?(metadata\.name(space)?|spec\.nodeName)"
+_NAME = (
+    r"\.?(items(\[([\d*]|\?\([^()]*\))\]|\.)\.)?"
+    r"(metadata\.name(space)?|spec\.(node|volume|storageClass|serviceAccount)Name|status\.(pod|host)IP)"
+)
 _NAMES_ONLY = re.compile(rf"name|jsonpath={{{_NAME}}}|custom-columns=\w*:{_NAME}")
 _WHOLE_PART = re.compile(
     r"\b(items|spec|template|jobTemplate|\w*[cC]ontainers|metadata|annotations)\b(?![.\w])|(?<![\w)])\.(?![.\w])|\.\*|@"
@@ -45,8 +48,12 @@ def describe(call: Call, arguments: Arguments) -> None:
 
 def execute(call: Call, arguments: Arguments) -> None:
     """The command is what follows `--`, even if the pod's name is missing."""
-    has_dashes = "--" in call.argv
-    call.output = call.run(call.argv[call.argv.index("--") + 1 :] if has_dashes else arguments.operands[1:])
+    command = call.argv[call.argv.index("--") + 1 :] if "--" in call.argv else []
+    if len(arguments.operands) > len(command) + 1:  # old versions take all that follows the pod's name
+        command = arguments.operands[1:]
+    if not command:
+        call.note(RISKY, "names no command to run in the pod")
+    call.output = call.run(command)
 
 
 def _kinds(arguments: Arguments) -> list[str]:
@@ -72,7 +79,9 @@ def _is_part(call: Call, output: str) -> bool:
 
 def _picks_fields(query: str) -> bool:
     """Whether a JSONPath, a template or a jq program ends in fields that hold no environment and no data."""
-    if len(query) > 1000 or re.search(r"\b(env|data|binaryData|tls|del|\w+_entries)\b|last-applied|-file=", query):
+    if len(query) > 1000 or re.search(
+        r"\b(env|value|data|binaryData|tls|del|\w+_entries)\b|last-applied|-file=", query
+    ):
         return False
     if seeks_secrets(re.sub(r"(?i)secretName|imagePullSecrets|automount\w+", "", query)):
         return False

@@ -53,7 +53,9 @@ def curl(call: Call, arguments: Arguments) -> None:
     for value in arguments.values(*_DATA, "-H", "--header", "-w", "--write-out", "-A", "-e", "-b", "-u"):
         if re.match(r"\w*@", value) or "%output{" in value or steerable(replace_globs(value, "")):
             call.note(RISKY, "sends or writes the content of a file or of another command")
-        elif re.search(r"(?i)method-override|[\r\n]\w", value) and value not in arguments.values("-w", "--write-out"):
+        elif re.search(
+            r"(?i)method-override|-(original|rewrite)-ur[li]|[\r\n]\w", value
+        ) and value not in arguments.values("-w", "--write-out"):
             call.note(RISKY, "sends a request that can change things")
     for url in addresses:
         _fetch(call, url, arguments.values(*_DATA) if in_url else ())

@@ -10,14 +10,15 @@ from runners.risk.levels import RISKY
 from runners.risk.options import Arguments
 from runners.risk.values import DATA, NAME, ROWS, STAR, TO_GLOB, TRUSTED, known, may_be_several, steerable
 
-_RECURSIVE_TOOLS = ("rg", "rgrep", "ag", "ack")
+_RECURSIVE_TOOLS = ("rg", "rgrep", "ag", "ack", "git")
 _RECURSIVE = ("-r", "-R", "-d", "--recursive", "--dereference-recursive", "--directories")
 _PLAIN = {"-c", "-l", "-L", "-r", "-R", "-v", "-i", "-w", "-x", "-e", "-E", "-F", "-P", "-Z", "-z", "-s", "-I"}
 _WHOLE_LINES = {"-i", "-w", "-x", "-e", "-E", "-F", "-n", "-H", "-h", "-s", "-r", "-R", "-m", "--color"}
 _NAMES_ONLY = ("-l", "-L", "-c", "-q", "--files-with-matches", "--files-without-match", "--count", "--quiet", "--files")
 # Logs and login settings speak of passwords without holding any.
 _ABOUT_PASSWORDS = re.compile(r"\blogs?\b|sshd?_config|pam\.d|login\.defs|pg_hba|/etc/security|/doc/")
-_PRINTS_SETTINGS = re.compile(r"\b(inspect|describe|env|printenv|ps|config|cat|strings|show|yaml|json)\b")
+_PRINTS_SETTINGS = re.compile(r"\b(inspect|describe|env|printenv|ps|config|cat|strings|show|yaml|json|nginx -T)\b")
+_ENVIRONMENT = re.compile(r"(?i)\benv(ironment)?\b")
 _WHOLE_RECORD = re.compile(
     r"\b(Env|Config|ContainerConfig|Spec|TaskTemplate|ContainerSpec|info|config|runtimeSpec|process|pm2_env)\b(?!\.\w)"
     r"|\.\.|(?<![\w\])])\.(?![\w\[])|\b(del|to_entries)\b"
@@ -63,7 +64,8 @@ def _shown_lines(call: Call, arguments: Arguments, patterns: list[str], files: l
             call.show_tree(path)
         else:
             call.show(path if sweeping else path.removesuffix(f"/{STAR}"))
-    if inverted or not any(map(secrets.seeks_secrets, patterns)):
+    seeks_environment = not files and any(map(_ENVIRONMENT.search, patterns))
+    if inverted or not (seeks_environment or any(map(secrets.seeks_secrets, patterns))):
         return
     if files:
         exposed = not all(map(_ABOUT_PASSWORDS.search, files))
@@ -119,9 +121,10 @@ def _grep_narrows(words: list[str], pattern: str, by_name: bool) -> bool:
     if by_name:
         return not has_context and secrets.names_harmless_settings(pattern)
     is_far = any(re.fullmatch(r"(-[\w-]*?=?)?([3-9]\d|\d{3,9})", word[:30]) for word in words)
-    if has_context and (is_far or tables.patterns("secrets")["near_environment"].search(pattern)):
+    listed = tables.patterns("secrets")
+    if has_context and (is_far or listed["near_environment"].search(pattern)):
         return False
-    return "value" not in pattern and all(re.search(r"\w\w", part) for part in pattern.split("|"))
+    return all(map(listed["harmless_field"].search, pattern.split("|")))
 
 
 def line_filter(call: Call, arguments: Arguments) -> None:
@@ -145,7 +148,7 @@ def tr(call: Call, arguments: Arguments) -> None:
 def cut(call: Call, arguments: Arguments) -> None:
     if re.fullmatch(r"(-d:-f1|-f1-d:)/etc/(passwd|group)", "".join(call.argv[1:])):
         call.output = TRUSTED
-    if call.stdin == ROWS and "".join(call.argv[1:]) in ("-d -f1", "-f1-d "):
+    if (call.stdin, "".join(call.argv[1:])) in ((ROWS, "-d -f1"), (ROWS, "-f1-d "), (TRUSTED, "-d/-f2")):
         call.output = TRUSTED
 
 

@@ -127,8 +127,8 @@ def _statement(call: Call, tokens: list[str]) -> None:
     is_query = words.QUERY.match(text)
     if {"'", '"', "`", "/*", "$", "\\"} & set(tokens):
         call.note(RISKY, "has SQL that is not understood")
-    if text.startswith("show create user"):
-        call.note(RISKY, "prints a password or its hash")
+    if text.startswith(("show create user", "show create server", "show grants", "show fds")) or text == "show all":
+        call.note(RISKY, "prints what may hold secrets, such as a password or its hash")
     if verb == "show" or plan_only:
         is_query = is_query if verb == "show" and "(" in tokens else None
     elif words.LOSES_DATA.search(text) or (verb == "update" and "where" not in tokens):
@@ -161,13 +161,13 @@ def _check_names(call: Call, tokens: list[str]) -> None:
 
 def _is_table(names: list[str], at: int) -> bool:
     start = at - 2 if names[at - 1] == "." else at
-    return start > 0 and names[start - 1] in ("from", "join", "table", "copy", ",")
+    return start > 0 and names[start - 1] in ("from", "only", "join", "table", "copy", ",")
 
 
 def _takes_whole_rows(names: list[str], table: int) -> bool:
     """By a star, or by the table's name or alias as a value, as in `row_to_json(u)`."""
     text = " ".join([*names, ""])
-    if re.search(r"^(table|copy) [^(]|(select|distinct|[,.)]) \* (from|,)", text):
+    if re.search(r"^(table|copy) [^(]|(select|distinct|all|sql_\w+|[,.)]) \* (from|,)", text):
         return True
     after = [name for name in names[table + 1 : table + 3] if name != "as"]
     selected = names[:table]

@@ -18,7 +18,7 @@ _SQL = {"": "query=", "/query": "q="}  # where ClickHouse and InfluxDB take it
 def takes_a_query(url: str) -> bool:
     """Whether what is posted there is only a question."""
     path, _ = _parts("/" + url.split("://", 1)[-1].partition("/")[2])
-    return bool(patterns("urls")["takes_a_query"].fullmatch(path))
+    return "#" not in url and bool(patterns("urls")["takes_a_query"].fullmatch(path))
 
 
 def rate_target(call: Call, target: str, sent: Sequence[str] = ()) -> None:
@@ -28,13 +28,14 @@ def rate_target(call: Call, target: str, sent: Sequence[str] = ()) -> None:
     parameters = [unquote_plus(each) for each in "&".join([query, *sent]).split("&") if each]
     whole = " ".join([path, *parameters])
     is_plain = len(path) < _LONGEST_PATH and not re.search(r"\.\.|[{\[]", path) and "_method=" not in whole
-    if listed["secret"].search(path) or secrets.is_secret(path):
+    seeks_secrets = "/_search" in path and secrets.seeks_secrets(whole)
+    if listed["secret"].search(path) or secrets.is_secret(path) or seeks_secrets:
         call.note(RISKY, "fetches what may be secrets")
     if is_plain and listed["known"].fullmatch(path):
         return
     if listed["deletes"].search(whole):
         call.note(DESTRUCTIVE, "calls a URL that looks as if it deletes data")
-    if listed["acts"].search(path):
+    if listed["acts"].search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", whole)):
         call.note(RISKY, "calls a URL that looks like an action")
     is_page = is_plain and (listed["report"].fullmatch(path) or listed["page"].fullmatch(path))
     if not (is_page and all(map(listed["parameter"].fullmatch, parameters))):

@@ -11,6 +11,11 @@ from runners.risk.secrets import is_secret_variable, seeks_secrets
 from runners.risk.values import DATA, ROWS, TRUSTED, known, steerable
 
 _NO_CONTAINERS = {"ls", "cat", "head", "tail", "grep", "ps", "df", "du", "free", "ss", "stat", "sh", "printenv"}
+_WITH_SETTINGS = re.compile(
+    r"(alpha |beta )?(compute (instances|instance-templates|project-info|vpn-tunnels)|container clusters|run|functions"
+    r"|builds|app|scheduler|composer)\b"
+)
+_PLAIN_FIELDS = re.compile(r"(?i)(?!.*(metadata|env|secret|spec|auth|properties|config\b))\w+(\[.*\])?\(\w.*")
 _SHELLS = re.compile(r"(/usr)?(/bin/)?(ba|da)?sh")
 
 
@@ -112,6 +117,19 @@ def container(call: Call, arguments: Arguments) -> None:
 def compose_config(call: Call, arguments: Arguments) -> None:
     if not arguments.has("-q", "--quiet", "--services", "--volumes", "--images", "--profiles", "--networks"):
         call.note(RISKY, "prints the configuration with its secrets filled in")
+
+
+def fleet(call: Call, arguments: Arguments) -> None:
+    call.shell.notes.fans_out = " ".join(call.argv)
+
+
+def gcloud(call: Call, arguments: Arguments) -> None:
+    """Some resources carry an environment or a start-up script, which their usual table leaves out."""
+    formats = arguments.values("--format")
+    if _WITH_SETTINGS.match(" ".join(arguments.operands)) and (formats or "describe" in arguments.operands):
+        are_fields = formats and all(map(_PLAIN_FIELDS.fullmatch, formats))
+        if not are_fields:
+            settings(call, arguments)
 
 
 def priority(call: Call, arguments: Arguments) -> None:
