@@ -11,6 +11,7 @@ from runners.risk.values import FROM_GLOB, GLOBS, WORDS, may_be
 _BACKUP = re.compile(r"(\.(bak|bck|bkp|orig|original|old|backup|save)[-_.\d\x01-\x04]{0,40}|[^/]~)(/|$)")
 _PROCESS_LOOKUP = re.compile(r"\b(?:pidof|p?grep|MainPID)\b([^|;&)`\n]{1,80})|(/[\w-]{1,40}\.pid)\b")
 _MOST_STEPS = 8  # no listed file lies deeper
+_LONGEST_NAME = 256  # of a unit or a package
 _GLOB = re.compile(f"[{GLOBS}]")
 _UNIT = re.compile(r"/etc/systemd/system/(?:[^/]+\.wants/)?([^/]+\.(?:service|socket))(\.d(/.*)?)?")
 _SAME_PLACES = [
@@ -71,7 +72,7 @@ def of_removing(package: str) -> set[str]:
 
 
 def _listing(kind: str, name: str) -> set[str]:
-    glob = name.translate(FROM_GLOB)  # these tools expand a quoted glob themselves
+    glob = name[:_LONGEST_NAME].translate(FROM_GLOB)  # these tools expand a quoted glob themselves
     if re.search(r"[*?[]", glob):
         return {way for way, names, _ in _names(kind) if fnmatch.filter(names, glob)}
     return {way for way, _, pattern in _names(kind) if pattern.match(name)}

@@ -7,7 +7,7 @@ from runners.risk.levels import DESTRUCTIVE
 from runners.risk.values import shown
 
 DELETING_VERB = re.compile(
-    r"(?i)(--?)?(\w+[-_:.]){0,3}(rm|del|delete|remove|destroy|drop|purge|prune|wipe|erase|zap|truncate|uninstall|expunge"
+    r"(?i)(--?)?([a-z\d]+[-_:.]){0,3}(rm|del|delete|remove|destroy|drop|purge|prune|wipe|erase|zap|truncate|uninstall|expunge"
     r"|decommission|terminate|teardown)([-_:.][\w.-]+)?"
 )
 _RESTART = re.compile(r"(reboot|poweroff)([-_.][\w.-]+)?")

@@ -26,4 +26,5 @@ def patterns(name: str) -> dict[str, re.Pattern[str]]:
 
 
 def _any_of(words: str) -> str:
-    return f"(?:{'|'.join(words.split())})"
+    """A word that is listed twice would double the backtracking at each repeat."""
+    return f"(?:{'|'.join(dict.fromkeys(words.split()))})"
