@@ -5,7 +5,6 @@ import re
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers import text
-from handlers.chat import Chat
 from storage import approvals, entries, outbox
 from storage.models import Person, Thread
 from storage.outbox import CardKind
@@ -17,12 +16,6 @@ ASSENT = re.compile(
     r"(?: (?:please|now|then|thanks|to me))* ?)+"
 )
 LONGEST = 80
-BUTTONS: dict[str, str] = {
-    CardKind.COMMAND: "Run",
-    CardKind.TOOL_CALL: "Allow",
-    CardKind.PLAN: "Approve plan",
-    CardKind.CHANGESET: "Approve",
-}
 
 
 def is_assent(typed: str) -> bool:
@@ -30,15 +23,12 @@ def is_assent(typed: str) -> bool:
     return len(typed) <= LONGEST and "?" not in typed and bool(ASSENT.fullmatch(words))
 
 
-async def point_to_button(chat: Chat, session: AsyncSession, thread: Thread, person: Person) -> bool:
+async def point_to_button(session: AsyncSession, thread: Thread, person: Person) -> bool:
     """False if the model should read the reply: nothing waits, or it may answer a question."""
     cards = await approvals.waiting_in(session, thread.id)
     if not cards:
         return False
-    card = cards[0]
-    button = "Run" if await approvals.is_undo(session, card) else BUTTONS[card.kind]
-    where = f": <{chat.link(thread.channel, card.ts, thread.ts)}>" if card.ts else "."
-    outbox.notice(session, thread.id, f"A reply approves nothing. Press **{button}** on the card{where}", to=person.id)
+    outbox.post(session, thread.id, CardKind.POINTER, card=cards[0].id, to=person.id)
     return not await _has_asked(session, thread)
 
 

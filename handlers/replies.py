@@ -32,7 +32,7 @@ async def handle(chat: Chat, key: str, thread: Thread, person: Person, typed: st
     async with chat.db.write() as session:
         if not await inbox.handled(session, key):
             return []
-        if assent.is_assent(typed) and not stored and await assent.point_to_button(chat, session, thread, person):
+        if assent.is_assent(typed) and not stored and await assent.point_to_button(session, thread, person):
             return []
         if typed or material.files:
             thread = await session.get_one(Thread, thread.id)

@@ -36,10 +36,6 @@ async def waiting_in(session: AsyncSession, thread_id: str) -> list[Card]:
     return cards
 
 
-async def is_undo(session: AsyncSession, card: Card) -> bool:
-    return card.kind == CardKind.PLAN and bool((await session.get_one(Plan, card.subject)).undoes)
-
-
 async def redraw(session: AsyncSession, thread_id: str) -> None:
     for card in await waiting_in(session, thread_id):
         await outbox.redraw(session, CardKind(card.kind), card.subject)

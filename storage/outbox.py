@@ -23,6 +23,7 @@ class CardKind(StrEnum):
     COMMAND = auto()
     TOOL_CALL = auto()
     QUEUE = auto()
+    POINTER = auto()
     DIFF = auto()
     DOWNLOAD = auto()
     RECORD = auto()

@@ -44,8 +44,8 @@ class CardContext:
     masker: Masker
     thread: Thread
     card: Card
-    link: Callable[[str, str], str]
-    """A message's address, from its channel and its `ts`."""
+    link: Callable[[str, str, str | None], str]
+    """A message's address, from its channel, its `ts` and a reply's `thread_ts`."""
 
     async def replies_since(self, proposed_at: datetime) -> list[Json]:
         count = await approvals.replies_since(self.session, self.thread.id, proposed_at)

@@ -105,7 +105,8 @@ async def test_yes_is_pointed_to_the_button_and_reaches_the_model_only_as_an_ans
     thread = await bot.ask("/ops make it", plan("mkdir /tmp/t/a"))
     card = await thread.sees(button="Approve plan")
     await bot.owner.say("Yes, go ahead!", thread=thread.root)
-    pointer = await thread.sees("A reply approves nothing", "Approve plan", card.ts.replace(".", ""))
+    pointer = await thread.sees("A reply approves nothing", "Approve plan")
+    assert card.ts.replace(".", "") in pointer.text
     assert pointer.mentions == [bot.owner.id] and len(thread.script.requests) == 1 and not server.orders
 
     await thread.reply("hm", say("Shall I explain it?"))
