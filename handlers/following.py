@@ -29,6 +29,9 @@ async def _address(click: Interaction) -> None:
             return
         thread = await session.get_one(Thread, card.thread_id)
         follow = await session.get_one(Follow, card.details["follow"])
+        if follow.state == "open" and follow.branch != thread.branch:
+            cause = f"This thread has gone on to `{thread.branch}`, so a new version would not reach that pull request."
+            raise Problem(cause, f"Change `{follow.branch}` by hand, or reply here to change the new branch.")
         about = card.details["about"]
         request = Input(thread_id=thread.id, author=click.user, text=news.REQUESTS[about])
         if about == "conflict":
@@ -52,10 +55,6 @@ async def _start_merge(session: AsyncSession, thread: Thread, follow: Follow, re
     """A run that is under way has its files already, so it cannot take this up."""
     if follow.state != "open" or not follow.conflict:
         raise Problem("The pull request has no conflict any more, or is no longer open.")
-    if follow.branch != thread.branch:
-        raise Problem(
-            f"This thread has gone on to `{thread.branch}`.", f"Merge the base into `{follow.branch}` by hand."
-        )
     session.add(request)
     thread.merging = follow.branch
     if not await runs.start(session, thread, Task.TURN, str(request.author), rebase=True):

@@ -14,7 +14,8 @@ from datetime import datetime
 from runners.coding.repository import origin_of
 from runners.errors import Problem
 from runners.repos import forge_address
-from runners.repos.forges import Api, Forge, Limited, Memory, PullRequest
+from runners.repos.forges import Api, Forge, Limited, Memory
+from runners.repos.forges.api import MAX_RECENT
 from runners.services import Services
 from runners.triggers.pull_request import Followed, Source
 from runners.triggers.troubles import Troubles
@@ -101,6 +102,7 @@ class ProjectWatch:
                 await self._look_within_limits(pulls)
             except Problem as problem:
                 self._troubles.note(Part.STATE, problem)
+                pulls = await self._pull_requests()  # what was half read is read again
             await self._tell_of_troubles(pulls)
 
     async def _pull_requests(self) -> list[Followed]:
@@ -138,11 +140,13 @@ class ProjectWatch:
 
     async def _note_changes(self, pulls: list[Followed], api: Api) -> None:
         listed_to = min(filter(None, (pull.row.listed_to for pull in pulls)), default=None)
-        changed = {each.number: each for each in await api.changed_since(listed_to)}
+        listed = await api.changed_since(listed_to)
+        changed = {each.number: each.updated_at for each in listed}
+        is_cut = listed_to and len(listed) >= MAX_RECENT and listed[-1].updated_at > listed_to
         for pull in pulls:
-            if found := changed.get(pull.number):
-                await pull.note_change(found.updated_at)
-        await self._move_on(pulls, _newest(changed))
+            if pull.number in changed or is_cut:
+                await pull.note_change(changed.get(pull.number))
+        await self._move_on(pulls, max(changed.values(), default=now()))
 
     async def _move_on(self, pulls: list[Followed], newest: datetime) -> None:
         if behind := [pull for pull in pulls if pull.row.listed_to != newest]:
@@ -157,9 +161,5 @@ class ProjectWatch:
             for pull in pulls:
                 await pull.forget_troubles()
             return
-        newest = next((pull for pull in pulls if pull.is_open), pulls[0])
-        await newest.tell_of_troubles(self._troubles.worth_telling())
-
-
-def _newest(changed: dict[int, PullRequest]) -> datetime:
-    return max((each.updated_at for each in changed.values()), default=now())
+        if newest := max(pulls, key=lambda pull: (pull.is_open, pull.row.created_at), default=None):
+            await newest.tell_of_troubles(self._troubles.worth_telling())

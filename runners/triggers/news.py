@@ -1,5 +1,6 @@
 """A pull request's news as it is stored for a card: masked, and bounded. And what Address it hands the coder."""
 
+import re
 from collections.abc import Sequence
 
 from runners.errors import Problem
@@ -17,7 +18,7 @@ MAX_PATHS = 50
 COMMENT_CHARACTERS = 4000
 LOG_CHARACTERS = 5000
 NAME_CHARACTERS = 200
-ADDRESS_CHARACTERS = 500
+ADDRESS = re.compile(r"https?://[A-Za-z0-9.-]{1,100}(?::\d{1,5})?(?:/[!-~]{0,400})?")
 ON_BASE = {"failed": "It fails on {} too.", "passed": "It passes on {}."}
 REQUESTS = {
     "comments": "Address the attached comments on the pull request. Say which you did not follow, and why.",
@@ -41,7 +42,8 @@ def of_state(pull: PullRequest | None) -> Json:
         commit = f" as `{pull.merge_commit[:7]}`" if pull.merge_commit else ""
         return remark(f"🎉 The pull request was merged into {git.quoted(pull.target_branch)}{commit}.")
     if pull.state == "closed":
-        return remark("🚪 The pull request was closed without a merge. To go on with it, reopen it on the host.")
+        way_on = "To go on with it, reopen it on the host, where its branch must still be."
+        return remark(f"🚪 The pull request was closed without a merge. {way_on}")
     return remark("🔁 The pull request was reopened.")
 
 
@@ -120,12 +122,12 @@ async def _log(api: Api, check: Check) -> str:
 
 def _item(masker: Masker, title: str, remark: str, text: str, address: str) -> Json:
     """An address that holds a secret is left out."""
-    is_usable = address.startswith(("https://", "http://")) and len(address) <= ADDRESS_CHARACTERS
+    is_usable = ADDRESS.fullmatch(address)
     return {
         "title": _storable(masker.mask(title)[:NAME_CHARACTERS]),
         "remark": _storable(masker.mask(remark)[:NAME_CHARACTERS]),
         "text": _storable(text),
-        "address": _storable(address) if is_usable and masker.mask(address) == address else "",
+        "address": address if is_usable and masker.mask(address) == address else "",
     }
 
 

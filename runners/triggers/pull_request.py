@@ -50,8 +50,9 @@ class Followed:
     def is_old_and_unread(self) -> bool:
         return bool(self.row.since) and self.row.target is None
 
-    async def note_change(self, updated_at: datetime) -> None:
-        if self.row.updated_at != updated_at:
+    async def note_change(self, updated_at: datetime | None) -> None:
+        """With no time, it is not known whether it has changed."""
+        if not updated_at or self.row.updated_at != updated_at:
             self.row.updated_at = updated_at
             self.row.noticed_at = now()
             self.row.unread = list(READ_ON_CHANGE)

@@ -162,6 +162,9 @@ async def test_closing_reopening_and_merging_are_told_and_a_last_comment_outlast
     merged = story.pull.merge(squash=True)
     story.pull.updated += timedelta(seconds=1)
     story.repo.git("branch", "-D", story.pull.branch)
+    story.forge.failing = {"/issues/1/comments": 429}
+    assert await story.look() == []
+    story.restart()
     story.forge.failing = {"/issues/1/comments": 502}
     assert len(await story.look()) == 1
     await story.thread.sees("merged into", merged[:7])
@@ -277,6 +280,18 @@ async def test_one_from_before_the_upgrade_is_followed_without_its_history(bot):
     story.pull.comment("Today")
     [told] = await story.look()
     assert [item["text"] for item in told["items"]] == ["Today"]
+
+
+async def test_a_change_behind_more_than_the_list_holds_is_found(bot, monkeypatch):
+    monkeypatch.setattr("runners.triggers.pull_request.SETTLING_SECONDS", 0)
+    story = await Story.begin(bot)
+    await story.look()
+    pull = story.pull
+    pull.comment("Far down")
+    for number in range(2, 320):
+        later = {"number": number, "updated": pull.updated + timedelta(seconds=number)}
+        story.site.items[number] = type(pull)(**vars(pull) | later)
+    assert [each["about"] for each in await story.look(2)] == ["comments"]
 
 
 async def test_quiet_pull_requests_use_none_of_the_hourly_limit(bot, monkeypatch):

@@ -1,5 +1,6 @@
 """Pushes and pull requests against a real git host."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -9,13 +10,14 @@ from runners.config.settings import Git, Project
 from runners.errors import Problem
 from runners.repos.forge_address import connect
 from runners.repos.origin import Origin
-from tests.support.bot import world
+from tests.support.bot import PATIENCE, world
 from tests.support.gitea import EMAIL, USER, running_gitea
 from tests.support.model import call, propose
 from tests.support.repos import new_key
 
 pytestmark = [pytest.mark.docker, pytest.mark.skipif(not shutil.which("gitea"), reason="needs gitea on PATH")]
 PROJECTS = ("pull", "protected", "revoked", "cut-approve", "cut-abandon", "cut-refine", "cut-edit", "lost", "signed")
+WORKFLOW = "on: pull_request\njobs:\n  tests:\n    runs-on: tests\n    steps:\n      - run: 'true'\n"
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +38,9 @@ async def running_bot(tmp_path_factory, gitea):
             "signing_key": str(new_key(bot.folder / "commits")),
             "branch_prefix": "bots/",
         }
+        bot.env["FOLLOWER"] = await gitea.token("follower", "write:repository", "read:issue")
+        bot.declare("story", repo=await gitea.repository("story"), forge="gitea", token_env="FOLLOWER")
+        bot.settings["follow_seconds"] = 1
         await bot.start()
         yield bot
 
@@ -58,9 +63,59 @@ async def test_a_pull_request_is_opened_once_and_follow_ups_join_it(bot, gitea):
     assert (await thread.commit(2)).buttons == ["View pull request"]
     [pull] = await gitea.api("GET", f"/repos/{USER}/pull/pulls")
     assert (pull["title"], pull["base"]["ref"]) == ("Add a.txt", "trunk")
-    assert "```text\nAdds a greeting, @owner.\n```" in pull["body"] and "Not checked:" in pull["body"]
+    assert "Adds a greeting, `@owner`." in pull["body"] and "Not checked:" in pull["body"]
     assert gitea.branches("pull").keys() == {"trunk", pull["head"]["ref"]}
     assert bot.env["TOKEN"] not in f"{bot.slack.calls} {bot.log}"
+
+
+async def test_from_an_issue_to_the_deployment_of_its_merge(bot, gitea):
+    repo = f"/repos/{USER}/story"
+    as_reviewer = await gitea.colleague("reviewer", "story")
+    await gitea.put("story", "greeting.txt", "Hi\n")
+    await gitea.put("story", ".gitea/workflows/ci.yml", WORKFLOW)
+    await gitea.api("POST", f"{repo}/issues", title="The greeting is curt", body="Say hello.")
+    thread = await bot.ask("/coder story see to #1", *greet("Hello"))
+    await bot.developer.click(await thread.commit(), "Open pull request")
+    await thread.sees("The pull request is open", "/pulls/2")
+    [branch] = gitea.branches("story").keys() - {"trunk"}
+
+    async def address(news, version, greeting):
+        card = await thread.sees(*news, button="Address it")
+        before = gitea.branches("story")[branch]
+        thread.script.then(*greet(greeting))
+        await bot.member.click(card, "Address it")
+        await thread.card(version)
+        assert gitea.branches("story")[branch] == before
+        await thread.commit(version)
+        pushed = await gitea.api("GET", f"{repo}/git/commits/{gitea.branches('story')[branch]}")
+        assert pushed["parents"][0]["sha"] == before
+        return [parent["sha"] for parent in pushed["parents"]]
+
+    await gitea.fail_next_job("story", "Checking greeting.txt\nno full stop")
+    await address(["1 check failed", "no full stop"], 2, "Hello.")
+
+    remark = {"path": "greeting.txt", "body": "Greet whom?", "new_position": 1}
+    await gitea.api("POST", f"{repo}/pulls/2/reviews{as_reviewer}", event="COMMENT", comments=[remark])
+    await address(["reviewer on greeting.txt:1", "Greet whom?"], 3, "Hello, world.")
+
+    await bot.crash_and_restart()
+    theirs = await gitea.put("story", "theirs.txt", "Kept\n", branch)
+    base = await gitea.put("story", "greeting.txt", "Hi!\n")
+    assert await address(["has a conflict", "greeting.txt"], 4, "Hello, world!") == [theirs, base]
+
+    await gitea.api("POST", f"{repo}/issues/2/comments{as_reviewer}", body="Thank you")
+    async with asyncio.timeout(PATIENCE):
+        while not (await gitea.api("GET", f"{repo}/pulls/2"))["mergeable"]:
+            await asyncio.sleep(0.2)
+    await gitea.api("POST", f"{repo}/pulls/2/merge", Do="squash", delete_branch_after_merge=True)
+    merged = gitea.branches("story")["trunk"]
+    await thread.sees("merged into trunk", merged[:7])
+    await thread.sees("Thank you")
+    assert len(bot.rows("select 1 from cards where kind = 'pull_request' and thread_id = ?", thread.id)) == 5
+
+
+def greet(words):
+    return call("write_file", path="greeting.txt", content=f"{words}\n"), propose(f"Says {words}", "Greet")
 
 
 async def test_a_protected_branch_leaves_the_changeset_in_review_with_the_hosts_reason(bot, gitea):

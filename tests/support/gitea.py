@@ -1,10 +1,12 @@
 """A real Gitea on loopback, behind a proxy that can cut a push's answer off."""
 
 import asyncio
+import base64
 import contextlib
 import os
 import sqlite3
 import subprocess
+from datetime import UTC, datetime
 
 import aiohttp
 from aiohttp import web
@@ -44,10 +46,49 @@ class Gitea:
     async def api(self, method, path, **body):
         async with self.http.request(method, f"{self.direct}/api/v1{path}", json=body or None) as response:
             assert response.ok, await response.text()
-            return await response.json() if response.status != 204 else None
+            return await response.json() if await response.read() else None
 
-    async def token(self, name, scope="write:repository"):
-        return (await self.api("POST", f"/users/{USER}/tokens", name=name, scopes=[scope]))["sha1"]
+    async def token(self, name, *scopes):
+        return (await self.api("POST", f"/users/{USER}/tokens", name=name, scopes=scopes or ["write:repository"]))[
+            "sha1"
+        ]
+
+    async def colleague(self, login, name):
+        """Gives them write access, and gives the query by which a call is theirs."""
+        account = {"username": login, "email": f"{login}@example.com", "password": PASSWORD}
+        await self.api("POST", "/admin/users", must_change_password=False, **account)
+        await self.api("PUT", f"/repos/{USER}/{name}/collaborators/{login}", permission="write")
+        return f"?sudo={login}"
+
+    async def put(self, name, path, text, branch="trunk"):
+        address = f"/repos/{USER}/{name}/contents/{path}"
+        async with self.http.get(f"{self.direct}/api/v1{address}", params={"ref": branch}) as response:
+            old = {"sha": (await response.json())["sha"]} if response.ok else {}
+        content = base64.b64encode(text.encode()).decode()
+        return (await self.api("PUT" if old else "POST", address, content=content, branch=branch, **old))["commit"][
+            "sha"
+        ]
+
+    async def fail_next_job(self, name, log):
+        """Stands in for a runner of Actions, by the protocol that one speaks."""
+        headers = {}
+
+        async def rpc(method, **body):
+            address = f"{self.direct}/api/actions/runner.v1.RunnerService/{method}"
+            async with aiohttp.request("POST", address, json=body, headers=headers) as response:
+                assert response.ok, await response.text()
+                return await response.json()
+
+        token = (await self.api("POST", f"/repos/{USER}/{name}/actions/runners/registration-token"))["token"]
+        runner = (await rpc("Register", name="tests", token=token, labels=["tests"], version="1"))["runner"]
+        headers |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        async with asyncio.timeout(60):
+            while not (task := (await rpc("FetchTask")).get("task")):
+                await asyncio.sleep(0.2)
+        at = datetime.now(UTC).isoformat()
+        rows = [{"time": at, "content": line} for line in log.splitlines()]
+        await rpc("UpdateLog", taskId=task["id"], index=0, rows=rows, noMore=True)
+        await rpc("UpdateTask", state={"id": task["id"], "result": "RESULT_FAILURE", "stoppedAt": at})
 
     async def trust(self, key):
         """Gitea takes signatures only from a verified key, and its API cannot verify one."""

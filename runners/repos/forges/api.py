@@ -15,6 +15,7 @@ from runners.repos.forges.records import Check, Comment, Discussion, PullRequest
 MAX_TITLE = 250
 MAX_BODY = 60_000
 RECENT_A_PAGE = 30
+MAX_RECENT = 300
 ABSENT_BRANCH = "aval-trial-of-rights"
 MARKED = re.compile(r"\n<!-- aval:([\w.:-]+) -->\s*\Z")
 """At the very end and unquoted, so that a reply which quotes Aval is not taken for Aval's."""
@@ -64,11 +65,11 @@ class Api(ABC):
         return await self.pull_request(best.number) if best else None
 
     async def changed_since(self, moment: datetime | None) -> list[PullRequest]:
-        """Those that changed at that time of the forge's or later, and some more. With no time, only the latest."""
+        """The latest first, until one is older than that time of the forge's, or there are MAX_RECENT."""
         found: list[PullRequest] = []
         async for page in self._latest_first():
             found += page
-            if not moment or not page or page[-1].updated_at < moment:
+            if not moment or not page or page[-1].updated_at < moment or len(found) >= MAX_RECENT:
                 break
         return found
 
