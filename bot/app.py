@@ -34,6 +34,7 @@ from runners.services import Services
 from runners.teams.masking import Masker
 from runners.triggers.following import Follower
 from runners.worker import Worker
+from runners.workflows import merging
 from storage import commands, downloads, heartbeats, inbox, jobs, plans, rollbacks, tool_calls
 from storage.database import Database, is_outage
 from storage.jobs import Job
@@ -129,15 +130,17 @@ async def _worker_duties(services: Services, process: str, stack: contextlib.Asy
     await _reap(services)
     stack.push_async_callback(_reap, services)
     worker, caretaker = Worker(services, TASKS), await stack.enter_async_context(Caretaker(services, process))
+    looks = partial(merging.queue_due, services), min(merging.DUE_SECONDS, services.settings.follow_seconds)
     work: dict[Job, jobs.Work] = {
         Job.ADVANCE_RUN: worker.advance,
         Job.FETCH_OUTPUT: partial(fetch_output, services, asyncio.Semaphore(FETCHES_AT_ONCE)),
         Job.COMMIT: partial(committing.commit, services),
         Job.POST_REVIEW: partial(review_posting.post, services),
+        Job.LOOK_FOR_MERGE: partial(merging.look, services),
         Job.ABANDON: partial(committing.abandon, services),
         Job.OPEN_PULL_REQUEST: partial(pull_requests.open_pull_request, services),
     }
-    return Duties(work, [(worker.watch, 1), (caretaker.tend, 1), (Follower(services, process).run, 5)])
+    return Duties(work, [(worker.watch, 1), (caretaker.tend, 1), (Follower(services, process).run, 5), looks])
 
 
 async def _serve_health(services: Services, stack: contextlib.AsyncExitStack) -> None:

@@ -17,6 +17,7 @@ from runners.servers import undo
 from runners.services import Services
 from runners.teams.masking import Masker
 from runners.worker import Tasks
+from runners.workflows import deploying
 from runners.workspace.checkout import Workspace
 from runners.workspace.containers import ContainerSandbox
 from storage.database import Database
@@ -47,8 +48,8 @@ TASKS: Tasks = {
     (Kind.CODER, Task.RECHECK): versions.recheck,
     (Kind.CODER, Task.REBASE): versions.rebase,
     (Kind.CODER, Task.REVIEW): reviewing.review,
-    (Kind.OPS, Task.TURN): servers.take_turn,
-    (Kind.OPS, Task.PLAN): servers.take_turn,
+    (Kind.OPS, Task.TURN): deploying.take_turn,
+    (Kind.OPS, Task.PLAN): deploying.take_turn,
     (Kind.OPS, Task.UNDO): undo.propose,
     (Kind.OPS, Task.RESTORE): servers.restore,
 }

@@ -7,7 +7,8 @@ from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
 from runners.errors import Problem
 from runners.servers.decision import MODES
-from storage import audit, commands, outbox, plans, runs, threads
+from runners.workflows.steps import Steps
+from storage import audit, commands, outbox, plans, runs, threads, workflows
 from storage.models import Kind, PlanState, Run, Task, Thread
 
 
@@ -63,7 +64,10 @@ async def _retry(click: Interaction) -> None:
     async with click.chat.db.write() as session:
         if not await runs.is_latest(session, run):
             raise Problem("The thread has moved on since that error.")
-        await runs.retry(session, run, click.user)
+        if workflow := await workflows.ended_by(session, run):
+            await Steps(click.chat.services, session, workflow).retry(click.person)
+        else:
+            await runs.retry(session, run, click.user)
 
 
 async def _choose_mode(click: Interaction) -> None:

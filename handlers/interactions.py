@@ -26,7 +26,7 @@ from storage.outbox import CardKind
 log = logging.getLogger(__name__)
 
 UNKNOWN = Problem("Aval has no record of this: its database may have been replaced.", "Start a new request.")
-SAYING_NO = ("stop", "stop_workflow", "deny_command", "deny_call", "reject_plan")
+SAYING_NO = ("stop", "stop_workflow", "decline_loss", "deny_command", "deny_call", "reject_plan")
 
 
 class Interaction:

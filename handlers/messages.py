@@ -11,7 +11,18 @@ from datetime import timedelta
 from slack_bolt.async_app import AsyncApp
 from sqlalchemy.exc import DBAPIError
 
-from handlers import attachments, lost_threads, replies, requests, server_lists, shown, stopping, surroundings, text
+from handlers import (
+    attachments,
+    lost_threads,
+    replies,
+    requests,
+    server_lists,
+    shown,
+    stopping,
+    surroundings,
+    text,
+    workflows,
+)
 from handlers.chat import Chat, say
 from handlers.overview import HELP
 from handlers.requests import Held, Request
@@ -135,6 +146,8 @@ async def _handle(chat: Chat, key: str, event: Json, thread: Thread | None) -> l
     if moved and not kind:
         raise Problem("This conversation goes on in a channel.", f"Reply there: <{chat.link_to(moved)}>")
     person = await chat.directory.person(event["user"])
+    if _is_addressed(chat, event) and await workflows.is_named(chat, typed, event["channel"], person):
+        return await _start_workflow(chat, key, event, person, typed)
     if thread and not _starts_another(chat, thread, kind, rest):
         remarks = await replies.handle(chat, key, thread, person, rest, event)
         chat.later(chat.mark_as_received(event))
@@ -157,6 +170,27 @@ async def _moved_away(chat: Chat, event: Json) -> Thread | None:
 
 async def _start(chat: Chat, key: str, event: Json, person: Person, request: Request) -> list[Json]:
     await requests.places_for(chat, request, person)  # nothing is fetched for someone who may not ask
+    request, remarks = await _with_material(chat, event, request)
+    outcome = await requests.consider(chat, request, person)
+    async with chat.db.write() as session:
+        if not await inbox.handled(session, key):
+            return []
+        await outcome.commit(session)
+    if isinstance(outcome, Held):
+        return [*_said(remarks), outcome.message]
+    return _said(remarks)
+
+
+async def _start_workflow(chat: Chat, key: str, event: Json, person: Person, typed: str) -> list[Json]:
+    request = Request(person.id, event["channel"], typed, thread_ts=event.get("thread_ts", event["ts"]))
+    await workflows.prepare(chat, request, person)  # nothing is fetched for someone who may not ask
+    request, remarks = await _with_material(chat, event, request)
+    answer = await workflows.start(chat, request, person, lambda session: inbox.handled(session, key))
+    return [*_said(remarks), *filter(None, [answer])]
+
+
+async def _with_material(chat: Chat, event: Json, request: Request) -> tuple[Request, list[str]]:
+    """With the thread's earlier messages and files. Also gives what the person should know of those."""
     requests.check_length(request.text)
     context = ""
     earlier_files: list[Json] = []
@@ -168,15 +202,7 @@ async def _start(chat: Chat, key: str, event: Json, person: Person, request: Req
     with surroundings.noting_refusal("the replies", []):
         if time.time() > float(event["ts"]) + LATE_SECONDS:  # a reply that overtook it was not known to be for Aval
             await take_in_replies(chat, event["channel"], event.get("thread_ts") or event["ts"], event["ts"])
-    request = replace(request, context=context, attachments=await material.store(chat))
-    outcome = await requests.consider(chat, request, person)
-    async with chat.db.write() as session:
-        if not await inbox.handled(session, key):
-            return []
-        await outcome.commit(session)
-    if isinstance(outcome, Held):
-        return [*_said(material.remarks()), outcome.message]
-    return _said(material.remarks())
+    return replace(request, context=context, attachments=await material.store(chat)), material.remarks()
 
 
 def _said(remarks: list[str]) -> list[Json]:

@@ -8,7 +8,7 @@ from handlers.chat import Chat
 from runners.agent.inputs import left_out
 from runners.errors import Problem
 from runners.teams import access
-from storage import blobs, changesets, inbox, threads
+from storage import blobs, changesets, inbox, threads, workflows
 from storage.models import Changeset, ChangesetState, Input, Json, Person, Thread
 
 MODE = re.compile(r"mode:? +(\w+)")
@@ -19,6 +19,10 @@ async def handle(chat: Chat, key: str, thread: Thread, person: Person, typed: st
     access.require_in(chat.settings, thread, person, access.USE[thread.kind])
     await chat.require_served(thread)
     requests.check_length(typed)
+    async with chat.db.read() as session:
+        if await workflows.is_at_command(session, thread.id):
+            cause = "The workflow is at a command from aval.toml, so no model reads replies here."
+            raise Problem(cause, "Use the buttons above, or reply `stop`.")
     if mode := MODE.fullmatch(text.control_word(typed)):
         async with chat.db.write() as session:
             if await inbox.handled(session, key):

@@ -16,6 +16,7 @@ from handlers.review_requests import ReviewRequest
 from runners import starting
 from runners.config.settings import Project, Server, Settings, Target, Team
 from runners.errors import Problem
+from runners.servers import findings
 from runners.servers.decision import MODES as SERVER_MODES
 from runners.teams import access
 from runners.wording import counted, first_few
@@ -147,6 +148,9 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str = "
         draft = new_id()
         button = b.button("Write the request", "compose", f"{draft} {place.key}", "primary")
         return Held(replace(request, kind=place.kind), draft, say(message, *b.actions(button)))
+    if place.kind == Kind.CODER:
+        read = await findings.attachments(chat.services, place.team, request.channel, request.thread_ts)
+        request = replace(request, attachments=[*request.attachments, *read])
     return Ready(chat.settings, replace(request, text=text or "See above."), place, mode, branch)
 
 

@@ -1,6 +1,7 @@
-"""`/aval run`, and the buttons of a workflow's card."""
+"""`/aval run` and `@Aval run`, and the buttons of a workflow's cards."""
 
 import contextlib
+from collections.abc import Awaitable, Callable
 
 from slack_bolt.async_app import AsyncApp
 from sqlalchemy.ext.asyncio import AsyncSession
@@ -12,12 +13,14 @@ from handlers.chat import Chat, say
 from handlers.directory import RECENT_SECONDS
 from handlers.interactions import Interaction, on_click
 from handlers.requests import Held, Request
+from runners.config.settings import Permission
 from runners.config.workflows import Workflow
 from runners.errors import Problem
+from runners.servers import findings
 from runners.teams import access
-from runners.workflows import steps
-from storage import inbox, workflows
-from storage.models import Json, Kind, Person, Visit, WorkflowRun
+from runners.workflows import prompts, steps
+from storage import deployments, inbox, workflows
+from storage.models import Json, Kind, Loss, Person, Visit, WorkflowRun
 
 Offered = dict[str, tuple[str, str, Workflow]]
 """The team, the name and the definition, by the word that starts it."""
@@ -26,6 +29,9 @@ Offered = dict[str, tuple[str, str, Workflow]]
 def register(app: AsyncApp, chat: Chat) -> None:
     on_click(app, chat, "workflow_visit", _show_visit)
     on_click(app, chat, "stop_workflow", _click_stop)
+    on_click(app, chat, "retry_workflow", _retry)
+    on_click(app, chat, "accept_loss", _decide_loss)
+    on_click(app, chat, "decline_loss", _decide_loss)
     on_click(app, chat, "run_anyway", _run_anyway)
     on_click(app, chat, "more_workflows", _more)
 
@@ -34,35 +40,49 @@ def is_run(command: Json) -> bool:
     return bool(command["command"] == "/aval" and command.get("text", "").lower().split()[:1] == ["run"])
 
 
+async def is_named(chat: Chat, typed: str, channel: str, person: Person) -> bool:
+    """Whether a message starts a workflow. Anything else after `run` is for a model, as in "run the tests"."""
+    verb, word = [*typed.lower().split(maxsplit=2), "", ""][:2]
+    return verb == "run" and word in map(str.lower, await _offered(chat, channel, person))
+
+
 async def run(chat: Chat, command: Json, person: Person) -> Json | None:
     typed = Request(person.id, command["channel_id"], await text.restored(command["text"], chat.directory))
-    workflow = await _prepare(chat, typed, person)
+    return await start(chat, typed, person, lambda session: inbox.claim(session, command["trigger_id"]))
+
+
+async def start(
+    chat: Chat, typed: Request, person: Person, claim: Callable[[AsyncSession], Awaitable[bool]]
+) -> Json | None:
+    """Gives what to tell the person. `claim` succeeds once for what Slack may send twice."""
+    workflow = await prepare(chat, typed, person)
     if not isinstance(workflow, WorkflowRun):
         return workflow
     question = _doubt(chat, typed, workflow)
     async with chat.db.write() as session:
-        if not await inbox.claim(session, command["trigger_id"]):
+        if not await claim(session):
             return None
         if question:
             await question.commit(session)
             return question.message
-        await steps.Steps(chat.services, session, workflow).begin()
+        await steps.Steps(chat.services, session, workflow).begin(typed.thread_ts)
     return None
 
 
 async def _run_anyway(click: Interaction) -> None:
-    workflow = await _prepare(click.chat, await requests.drafted(click), click.person)
+    typed = await requests.drafted(click)
+    workflow = await prepare(click.chat, typed, click.person)
     if not isinstance(workflow, WorkflowRun):
         await click.answer(workflow)
         return
     async with click.chat.db.write() as session:
         if not await inbox.take_draft(session, click.values[0]):
             return
-        await steps.Steps(click.chat.services, session, workflow).begin()
+        await steps.Steps(click.chat.services, session, workflow).begin(typed.thread_ts)
     await click.answer(say(f"Started `{workflow.name}`."))
 
 
-async def _prepare(chat: Chat, typed: Request, person: Person) -> WorkflowRun | Json:
+async def prepare(chat: Chat, typed: Request, person: Person) -> WorkflowRun | Json:
     """The workflow, yet to be stored, or the list of them if none is named."""
     channel = typed.channel
     _, word, request = [*typed.text.strip().split(maxsplit=2), "", ""][:3]
@@ -71,19 +91,17 @@ async def _prepare(chat: Chat, typed: Request, person: Person) -> WorkflowRun | 
     if not key:
         return _listed(offered, "There is no workflow of that name. " if word else "")
     team, name, definition = offered[key]
-    for node_name, node in definition.nodes.items():
-        try:
-            steps.require_allowed(chat.settings, team, person, node)
-        except access.Denied as denied:
-            cause = f"Node `{node_name}` works on `{node.target}`. {denied.cause}"
-            raise access.Denied(cause, denied.next_step) from None
+    steps.require_all_allowed(chat.settings, team, person, definition)
     requests.check_length(request)
+    prompts.check_request(definition, request)
     if not request and definition.needs_request:
         raise Problem("The request is empty.", f"Say what you want after `/aval run {key}`.")
     if not await chat.can_post_in(channel):
         raise Problem("Aval is not in this conversation, so it cannot post.", "Add it with `/invite @Aval` first.")
     workflow = WorkflowRun(team=team, name=name, request=request, started_by=person.id, channel=channel, visits=[])
     workflow.definition = definition.model_dump(exclude_unset=True)
+    read = await findings.attachments(chat.services, team, channel, typed.thread_ts)
+    workflow.material = {"context": typed.context, "attachments": [*typed.attachments, *read]}
     return workflow
 
 
@@ -92,9 +110,10 @@ def _doubt(chat: Chat, typed: Request, workflow: WorkflowRun) -> Held | None:
     team = chat.settings.team(workflow.team)
     nodes = team.workflows[workflow.name].nodes.values()
     for kind in Kind:
-        own = sorted({str(node.target) for node in nodes if node.type == kind})
+        own = sorted({name for node in nodes if (name := node.project if kind == Kind.CODER else node.server)})
+        members = {server for name in own for server in team.groups.get(name, ()) if kind == Kind.OPS}
         mentioned = requests.names_in(workflow.request, kind, requests.nameable_in(team, kind))
-        others = [name for name in mentioned if name not in own]
+        others = [name for name in mentioned if name not in own and name not in members]
         if own and others:
             cause = f"This speaks of `{others[0]}`, but `{workflow.name}` works on `{'` and `'.join(own)}`."
             question = f"{cause} Nothing was started."
@@ -147,6 +166,28 @@ async def _show_visit(click: Interaction) -> None:
     await click.show(view)
 
 
+async def _retry(click: Interaction) -> None:
+    workflow_id, visits_seen = click.values
+    await click.enter_to_work((await click.chat.db.get(WorkflowRun, workflow_id)).visits[-1].thread_id)
+    async with click.chat.db.write() as session:
+        workflow = await session.get_one(WorkflowRun, workflow_id)
+        if str(len(workflow.visits)) != visits_seen:
+            raise Problem("This workflow has gone on since then.")
+        await steps.Steps(click.chat.services, session, workflow).retry(click.person)
+
+
+async def _decide_loss(click: Interaction) -> None:
+    db = click.chat.db
+    loss = await db.get(Loss, click.values[0])
+    thread = await click.enter((await db.get(Visit, loss.visit_id)).thread_id, Permission.OPS_USE)
+    is_accepted = click.action == "accept_loss"
+    async with db.write() as session:
+        if is_accepted:
+            await access.require_approver(session, click.chat.settings, thread, click.person)
+        if not await deployments.decide(session, await session.get_one(Loss, loss.id), click.user, is_accepted):
+            raise Problem("This question is no longer waiting for an answer.")
+
+
 async def _click_stop(click: Interaction) -> None:
     async with click.chat.db.read() as session:
         click.thread = await workflows.current_thread(session, await session.get_one(WorkflowRun, click.values[0]))
@@ -157,8 +198,8 @@ async def _click_stop(click: Interaction) -> None:
 async def stop(chat: Chat, session: AsyncSession, workflow: WorkflowRun, person: Person) -> None:
     """Needs what stopping the current node's run needs, even if its project or server is no longer configured."""
     thread, team = await workflows.current_thread(session, workflow), chat.settings.team(workflow.team)
-    target = requests.targets_of(team, thread.kind).get(thread.target)
-    access.require(team, person, access.USE[thread.kind], target)
+    for name in thread.servers if thread.kind == Kind.OPS else [thread.target]:
+        access.require(team, person, access.USE[thread.kind], requests.targets_of(team, thread.kind).get(name))
     if workflow.verdict:
         raise Problem("This workflow has already ended.")
     await steps.Steps(chat.services, session, workflow).stop(person.id)

@@ -29,6 +29,8 @@ class NewThread:
     id: str = field(default_factory=new_id)
     workflow_id: str | None = None
     """Of a workflow that begins with this thread."""
+    is_command: bool = False
+    """Whether the request is a workflow's command. No model reads it, and its plan is the thread's first card."""
 
 
 async def start(session: AsyncSession, settings: Settings, new: NewThread, request: Input) -> Thread:
@@ -52,6 +54,11 @@ async def start(session: AsyncSession, settings: Settings, new: NewThread, reque
     await session.flush()
     if new.workflow_id:  # its card goes out first, and so opens the Slack thread
         outbox.post(session, thread.id, CardKind.WORKFLOW, new.workflow_id)
+    if new.is_command:
+        request.thread_id, request.read = thread.id, True
+        session.add(request)
+        await runs.start(session, thread, Task.PLAN, thread.started_by)
+        return thread
     await outbox.show(session, thread.id, CardKind.THREAD, thread.id)
     if new.reviewed:
         await runs.start(session, thread, Task.REVIEW, thread.started_by)

@@ -13,7 +13,7 @@ from runners.errors import Problem
 from runners.repos.git import GitFailed
 from runners.services import Services
 from runners.teams import access, budgets
-from storage import commands, plans, runs, threads, tool_calls
+from storage import commands, deployments, plans, runs, threads, tool_calls
 from storage.database import is_outage
 from storage.models import Kind, Person, Run, RunState, Task, Thread, now
 
@@ -148,6 +148,7 @@ class Worker:
             if state == RunState.STOPPED:
                 threads.note(session, run.thread_id, "A person stopped your previous turn before it was finished.")
                 await plans.stop(session, run.thread_id)
+            await deployments.wind_up(session, run)
             await commands.wind_up(session, run)
             await tool_calls.withdraw(session, run, "The run ended first.")
             if run.held:

@@ -14,7 +14,7 @@ from sqlalchemy import bindparam, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, outbox, runs
-from storage.models import Command, CommandKind, Input, Run, RunState, ServerLock, Step, Thread, now
+from storage.models import Command, CommandKind, Input, Kind, Run, RunState, ServerLock, Step, Thread, now
 from storage.models import CommandState as State
 from storage.outbox import CardKind, Urgency
 
@@ -84,6 +84,13 @@ async def of_run(session: AsyncSession, run_id: str) -> Sequence[Command]:
 async def of_steps(session: AsyncSession, steps: Sequence[Step]) -> Sequence[Command]:
     query = select(Command).where(Command.step_id.in_([step.id for step in steps])).order_by(Command.created_at)
     return (await session.scalars(query)).all()
+
+
+async def latest_at(session: AsyncSession, team: str, channel: str, ts: str, most: int) -> Sequence[Command]:
+    """What the team's server threads have run in this Slack thread, the newest first."""
+    here = Thread.team == team, Thread.kind == Kind.OPS, Thread.channel == channel, Thread.ts == ts
+    query = select(Command).join(Thread).where(*here, Command.state == State.DONE, Command.kind == CommandKind.SHELL)
+    return (await session.scalars(query.order_by(Command.created_at.desc()).limit(most))).all()
 
 
 async def of_batch(session: AsyncSession, batch: str) -> Sequence[Command]:

@@ -39,6 +39,7 @@ class Job(StrEnum):
     POST_REVIEW = auto()
     OPEN_PULL_REQUEST = auto()
     ADVANCE_WORKFLOW = auto()
+    LOOK_FOR_MERGE = auto()
 
 
 NEED_SLACK = (Job.READ_MESSAGES, Job.ADVANCE_WORKFLOW)

@@ -10,6 +10,8 @@ from storage.models import (
     ChangesetState,
     Command,
     CommandState,
+    Loss,
+    LossState,
     Plan,
     PlanState,
     Thread,
@@ -23,6 +25,7 @@ WAITING = {
     CardKind.CHANGESET: (Changeset, ChangesetState.REVIEW),
     CardKind.PLAN: (Plan, PlanState.PROPOSED),
     CardKind.COMMAND: (Command, CommandState.WAITING),
+    CardKind.LOSS: (Loss, LossState.WAITING),
     CardKind.TOOL_CALL: (ToolCall, ToolCallState.WAITING),
 }
 

@@ -1,13 +1,17 @@
 """Workflow runs, and how the threads that they chain wake them. Waiting is a visit without a verdict, not a job."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, jobs, outbox
-from storage.models import Changeset, Command, Plan, Run, Thread, Visit, WorkflowRun, WorkflowVerdict
+from storage.models import Changeset, Command, Plan, Run, Thread, Visit, WorkflowRun, WorkflowVerdict, now
 from storage.outbox import CardKind, Urgency
+
+LOST_LOOK = timedelta(minutes=10)
+"""A look that ends sets the time of the next. One that has not done so by then is made again."""
 
 
 async def nudge(session: AsyncSession, thread_id: str) -> None:
@@ -21,8 +25,35 @@ async def open_visit(session: AsyncSession, thread_id: str) -> Visit | None:
     return await session.scalar(select(Visit).where(Visit.thread_id == thread_id, Visit.verdict.is_(None)))
 
 
+async def is_at_command(session: AsyncSession, thread_id: str) -> bool:
+    """Whether the thread is that of a `command` node which has not ended, and so has no model."""
+    visit = await open_visit(session, thread_id)
+    return visit is not None and visit.is_command
+
+
+async def due_for_a_look(session: AsyncSession) -> Sequence[Visit]:
+    return (await session.scalars(select(Visit).where(Visit.look_at <= now(), Visit.verdict.is_(None)))).all()
+
+
+async def look_for_merge(session: AsyncSession, visit: Visit) -> None:
+    visit.look_at = now() + LOST_LOOK
+    await jobs.enqueue(session, jobs.Job.LOOK_FOR_MERGE, visit.id)
+
+
 async def of_thread(session: AsyncSession, thread_id: str) -> WorkflowRun | None:
     return await session.scalar(select(WorkflowRun).join(Visit).where(Visit.thread_id == thread_id).limit(1))
+
+
+async def ended_by(session: AsyncSession, run: Run) -> WorkflowRun | None:
+    """The workflow that ended badly with this run as its last."""
+    workflow = await of_thread(session, run.thread_id)
+    if not workflow or workflow.verdict in (None, WorkflowVerdict.SUCCESS):
+        return None
+    return (
+        workflow
+        if any(visit.run_id == run.id and visit.verdict == workflow.verdict for visit in workflow.visits)
+        else None
+    )
 
 
 async def has_left(session: AsyncSession, thread_id: str) -> bool:
@@ -44,6 +75,7 @@ async def end(
 ) -> None:
     """`by` is whoever stopped it."""
     workflow.verdict, workflow.ending = verdict, ending
+    workflow.visits[-1].look_at = None
     await redraw(session, workflow)
     await record(session, workflow, by or workflow.started_by, "workflow.ended", reason=ending, verdict=verdict)
 

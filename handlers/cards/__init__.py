@@ -3,6 +3,7 @@
 from handlers.cards import (
     changeset,
     commands,
+    deployments,
     files,
     following,
     plans,
@@ -40,6 +41,7 @@ RENDERERS = {
     CardKind.SCREENSHOT: screenshots.picture,
     CardKind.WORKFLOW: workflow.card,
     CardKind.PULL_REQUEST: following.card,
+    CardKind.LOSS: deployments.loss_card,
     CardKind.NOTIFICATION: workflow.notification,
 }
 

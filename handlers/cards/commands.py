@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from handlers.cards import blocks as b
-from handlers.cards import changes
+from handlers.cards import changes, deployments
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.changes import LEVEL_LIGHTS
 from handlers.cards.context import CardContext
@@ -146,6 +146,7 @@ async def _question(context: CardContext, command: Command) -> Drawn:
     blocks = [
         b.section(heading),
         *([markdown(command.purpose, 2000)] if command.purpose else []),
+        *([] if step else await deployments.about(context)),
         b.rich(b.code(b.cut(text, COMMAND_ROOM)), why),
         b.context(limits if is_whole else f"*The whole {name} is attached above.* {limits}"),
         *await context.replies_since(command.created_at),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from handlers.cards import blocks as b
-from handlers.cards import changes
+from handlers.cards import changes, deployments
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.changes import LEVEL_LIGHTS
 from handlers.cards.commands import expiry, outcome_of, transcript_of
@@ -14,7 +14,7 @@ from handlers.cards.markdown import fitted, markdown
 from handlers.cards.status import checks_of
 from runners.teams.access import stakes_of
 from runners.wording import counted, first_few, folded
-from storage import commands, runs, undos
+from storage import commands, runs, undos, workflows
 from storage.models import UNCONFIRMED, Command, CommandState, Json, Plan, PlanState, Run, Step, StepState
 
 STEP_LIGHTS = {"pending": "▫️", "running": "⏳", "repairing": "🔧", "done": "✅", "failed": "❌"}
@@ -93,6 +93,8 @@ async def _proposal(context: CardContext, plan: Plan) -> Drawn:
     model = (await runs.usage(context.session, plan.thread_id, only=run.id)).model
     summary, is_whole = fitted(plan.summary, 3000)
     head = [b.rich(b.paragraph(b.span(plan.title, bold=True))), *([summary] if plan.summary else [])]
+    head += [] if plan.undoes else await deployments.about(context, plan.steps)
+    has_model = not plan.undoes and not await workflows.is_at_command(context.session, plan.thread_id)
     parts = []
     for items, servers in _proposed(plan).items():
         parts += [*_on(plan, ", ".join(servers)), *(part for item in items for part in _drawn(item))]
@@ -107,7 +109,7 @@ async def _proposal(context: CardContext, plan: Plan) -> Drawn:
         "One server at a time, in name order" if len(plan.servers) > 1 else address and f"As `{b.escape(address)}`",
         "" if plan.undoes or any(step.is_check for step in plan.steps) else "It has no checks",
         changes.origin_of([step.edit for step in plan.steps], context.thread),
-        "" if plan.undoes else "Reply here to revise it",
+        "Reply here to revise it" if has_model else "",
         expiry(plan.expires_at),
         model and f"`{b.escape(b.cut(model, 80)).replace('`', '')}`",
     ]

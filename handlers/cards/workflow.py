@@ -7,8 +7,9 @@ from handlers.cards.blocks import Drawn, File
 from handlers.cards.changeset import foremost
 from handlers.cards.context import CardContext
 from handlers.cards.markdown import markdown
-from runners.config.workflows import Node, Workflow
+from runners.config.workflows import MODES, Node, Workflow
 from runners.teams.masking import Masker
+from runners.workflows.steps import visits_since_retry
 from storage.models import Changeset, Json, Visit, WorkflowRun, WorkflowVerdict
 
 ICONS = {
@@ -20,6 +21,7 @@ ICONS = {
 }
 REQUEST_ROOM, MESSAGE_ROOM, PROMPT_ROOM, ACCOUNT_ROOM = 1500, 6000, 6000, 2000
 LISTED_FILES = 15
+HEADINGS = {"notify": "Message", "command": "Command"}
 
 
 async def card(context: CardContext) -> Drawn:
@@ -32,6 +34,8 @@ async def card(context: CardContext) -> Drawn:
         blocks.append(markdown(f"{ICONS[workflow.verdict]} {workflow.ending}", 1500))
     else:
         blocks += b.actions(b.button("Stop", "stop_workflow", workflow.id))
+    if workflow.verdict not in (None, WorkflowVerdict.SUCCESS):
+        blocks += b.actions(b.button("Retry", "retry_workflow", f"{workflow.id} {len(workflow.visits)}", "primary"))
     return Drawn(b.escape(f"{workflow.name}: {b.cut(request, 150)}"), blocks)
 
 
@@ -54,7 +58,7 @@ async def details(session: AsyncSession, masker: Masker, visit: Visit) -> Json:
     if len(visits) > 1:
         choices = [b.option(f"Visit {number}", each.id) for number, each in enumerate(visits, 1)]
         controls.append(b.select("workflow_visit", "Another visit", choices[-b.MAX_OPTIONS :], visit.id))
-    controls += [b.button("Run log", "run_log", visit.run_id)] if visit.run_id else []
+    controls += [b.button("Run log", "run_log", visit.run_id)] if visit.run_id and not visit.is_command else []
     controls += [b.button("Show commands", "plan_record", visit.plan_id)] if visit.plan_id else []
     files = []
     if visit.changeset_id:
@@ -63,11 +67,11 @@ async def details(session: AsyncSession, masker: Masker, visit: Visit) -> Json:
         files = (await session.get_one(Changeset, visit.changeset_id)).snapshot.files
     paths = [b.cut(b.visible(file["path"]), 100) for file in foremost(files, LISTED_FILES)]
     prompt = masker.mask(visit.prompt)
-    is_cut = node.type != "notify" and b.within(prompt, PROMPT_ROOM) != prompt
+    is_cut = node.type in MODES and b.within(prompt, PROMPT_ROOM) != prompt
     blocks = [
-        b.section(f"{ICONS[visit.verdict]} {_title(visit.node, node)}\n{visit.summary}"),
+        b.section(f"{ICONS[visit.verdict]} {_title(visit.node, node)}\n{b.escape(visit.summary)}"),
         *b.actions(*controls),
-        *_part("Message" if node.type == "notify" else "Prompt as sent", b.within(prompt, PROMPT_ROOM)),
+        *_part(HEADINGS.get(node.type, "Prompt as sent"), b.within(prompt, PROMPT_ROOM)),
         *b.footer("This is only its start. The run log has it all." if is_cut else ""),
         *_part("Files touched", "\n".join(paths)),
         *b.footer(f"And {len(files) - len(paths):,} more." if len(files) > len(paths) else ""),
@@ -81,8 +85,9 @@ def _row(workflow: WorkflowRun, name: str, node: Node) -> Json:
         return b.section(f"▫️ {_title(name, node)} · {'not reached' if workflow.verdict else 'not started'}")
     last, count = visits[-1], ""
     if len(visits) > 1:
-        count = f" · visit {len(visits)}" + (f" of {node.max_visits}" if node.max_visits else "")
-    row = b.section(f"{ICONS[last.verdict]} {_title(name, node)}{count}\n{last.summary}")
+        most = node.max_visits and node.max_visits + len(visits) - visits_since_retry(workflow, name)
+        count = f" · visit {len(visits)}" + (f" of {most}" if most else "")
+    row = b.section(f"{ICONS[last.verdict]} {_title(name, node)}{count}\n{b.escape(last.summary)}")
     return row | {"accessory": b.button("Details", "workflow_visit", last.id)}
 
 

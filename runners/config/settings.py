@@ -386,7 +386,7 @@ class Team(Section):
     def _workflows_stay_in_the_team(self) -> Self:
         for name, workflow in self.workflows.items():
             for node_name, node in workflow.nodes.items():
-                for key, known in (("project", self.projects), ("server", self.servers)):
+                for key, known in (("project", self.projects), ("server", {*self.servers, *self.groups})):
                     target = getattr(node, key)
                     if target is not None and target not in known:
                         raise ValueError(f"has no {key} {target}, which workflows.{name}.nodes.{node_name}.{key} names")

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from runners.config import command_templates
 from runners.config.values import matching
 
 MAX_NODES = 16
@@ -14,11 +15,27 @@ MAX_NODES = 16
 MAX_VISITS = 10
 PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|\{(\w+)\}")
 PLACEHOLDERS = ("request", "outcome", "branch", "commit")
+FREE_TEXT = ("request", "outcome")
 ARMS = ("success", "failure", "refusal")
 MODES = {"coder": ("modify", "generate", "fix"), "ops": ("plan", "ask", "auto")}
 """The first is the default."""
-NEEDS = {"coder": {"project"}, "review": set(), "ops": {"server"}, "notify": {"message"}}
-TAKES = {"coder": {"prompt", "mode", *ARMS}, "review": {*ARMS}, "ops": {"prompt", "mode", *ARMS}, "notify": {"success"}}
+NEEDS = {
+    "coder": {"project"},
+    "review": set(),
+    "merged": set(),
+    "ops": {"server"},
+    "command": {"server", "command"},
+    "notify": {"message"},
+}
+TAKES = {
+    "coder": {"prompt", "mode", *ARMS},
+    "review": {"min_badge", *ARMS},
+    "merged": {*ARMS},
+    "ops": {"prompt", "mode", *ARMS},
+    "command": {"command_seconds", *ARMS},
+    "notify": {"success"},
+}
+Badge = Literal["Unverified", "Parses", "Consistent", "Linted", "Installed", "Tested"]
 
 
 def placeholders_in(template: str) -> set[str]:
@@ -33,6 +50,20 @@ def _known_placeholders(template: str) -> str:
     return template
 
 
+def _keeps_values_as_data(command: str) -> str:
+    """A commit and a branch are plain words, which are safe anywhere."""
+    for found in PLACEHOLDER.finditer(command):
+        if found[2] and command[: found.start()].endswith(("$", "\\")):
+            raise ValueError(f"has {command[found.start() - 1]} before {found[0]}, which would garble its value")
+    if free := placeholders_in(command).intersection(FREE_TEXT):
+        marks = dict.fromkeys(FREE_TEXT, f"'{command_templates.MARK}'")
+        marked = PLACEHOLDER.sub(lambda found: found[1] or marks.get(found[2], "word"), command)
+        if reason := command_templates.why_not_data(marked):
+            advice = f"Hand it, without quotes, to a script of your own: ./deploy.sh {{{min(free)}}}"
+            raise ValueError(f"cannot keep {{{min(free)}}} as data: {reason}. {advice}")
+    return command
+
+
 NodeName = Annotated[
     str, matching(r"(?a)\w[\w-]{0,29}", "one word of at most 30 ASCII letters, digits, dashes or underscores")
 ]
@@ -44,12 +75,15 @@ Template = Annotated[
 class Node(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    type: Literal["coder", "review", "ops", "notify"]
+    type: Literal["coder", "review", "merged", "ops", "command", "notify"]
     project: str | None = None
     server: str | None = None
     mode: str | None = None
     prompt: Template = "{request}"
     message: Template | None = None
+    command: Annotated[Template, AfterValidator(_keeps_values_as_data)] | None = None
+    command_seconds: Annotated[int, Field(ge=1, le=7200)] | None = None
+    min_badge: Badge | None = None
     max_visits: Annotated[int, Field(ge=1, le=MAX_VISITS)] | None = None
     success: str | None = None
     failure: str | None = None
@@ -65,7 +99,12 @@ class Node(BaseModel):
 
     @property
     def template(self) -> str:
-        return self.prompt if self.type in MODES else self.message or ""
+        return self.prompt if self.type in MODES else self.command or self.message or ""
+
+    @property
+    def deploys(self) -> bool:
+        """Whether it takes the workflow's commit to a server."""
+        return bool(self.server and placeholders_in(self.template) & {"commit", "branch"})
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_type(self) -> Self:
@@ -108,6 +147,9 @@ class Workflow(BaseModel):
             raise ValueError(f"can reach nodes.{min(bare)} with nothing to review: put a coder node before it")
         if self.nodes[self.start].type == "notify":
             raise ValueError(f"starts at nodes.{self.start}, with nothing to tell yet: start at a coder or ops node")
+        commands = {name for name in self._of_type("command") if self.nodes[name].deploys}
+        if bare := (self._of_type("merged") | commands) & self._reached([self.start], not_past=reviews):
+            raise ValueError(f"can reach nodes.{min(bare)} with no commit: put a review node before it")
         return self
 
     @model_validator(mode="after")

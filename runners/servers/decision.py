@@ -41,6 +41,8 @@ class Facts:
     """Why the server's agent cannot do it."""
     is_armed: bool = False
     """Whether any thread has a rollback armed on the server."""
+    other_commit: str = ""
+    """The warning, if it names another commit than the one that its workflow is to deploy."""
 
     @property
     def is_approved_step(self) -> bool:
@@ -139,6 +141,8 @@ def _doubts(facts: Facts) -> Iterator[str]:
         return
     if before and (before.state == CommandState.UNKNOWN or before.ended_by == "deadline"):
         yield "Its last try timed out or has no known outcome, so it may have taken effect already."
+    if facts.other_commit and not facts.is_approved_step:
+        yield facts.other_commit
     if plan and plan.expires_at <= facts.now:
         yield "The plan's approval has expired."
     if facts.mismatch and not (plan and plan.created_at > facts.mismatch.created_at):

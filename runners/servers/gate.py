@@ -13,7 +13,7 @@ from runners.active import ActiveRun, Interrupted, Waiting
 from runners.agent import holding
 from runners.remote.orders import Link, OldAgent
 from runners.risk import Level, Rating
-from runners.servers import address, guards, journal, lock, ratings, rollback, sending
+from runners.servers import address, commits, guards, journal, lock, ratings, rollback, sending
 from runners.servers.decision import Action, Decision, Facts, decide
 from runners.servers.dispatch import dispatch
 from runners.servers.strict import strict
@@ -195,6 +195,7 @@ class CommandGate:
             server_change=address.change_of(command, self.link),
             lack=str(OldAgent(name)) if (command.edit or command.guard) and not self.link.can_change else "",
             is_armed=rating.reboots and await rollbacks.is_armed_on(session, self.server.machine),
+            other_commit=await commits.doubt_about(session, command) if rating.level != Level.READ else "",
         )
         if not facts.approver:
             return facts
@@ -243,6 +244,7 @@ class CommandGate:
         if command.level == "read":
             command.order_id = new_id()
         else:
+            await commits.record(session, self.active, command)
             command.number = await commands.next_number(session, command.thread_id, command.server)
             command.order_id = journal.order_id(command.thread_id, command.number)
         command.script = script

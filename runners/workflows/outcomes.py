@@ -1,19 +1,22 @@
 """Reads how a visit stands from its thread's rows. Looking again gives the same answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from runners.config.workflows import Node
+from runners.servers import commits
 from runners.servers.telling import told
-from storage import changesets, commands, runs, workflows
+from runners.workflows import badges
+from storage import changesets, commands, deployments, runs, workflows
 from storage.models import (
     LIVE,
     Changeset,
     ChangesetState,
     Command,
     CommandState,
+    LossState,
     Plan,
     PlanState,
     Run,
@@ -21,6 +24,7 @@ from storage.models import (
     RunState,
     StepState,
     Visit,
+    WorkflowRun,
     WorkflowVerdict,
 )
 
@@ -31,7 +35,6 @@ WAITS: dict[str, str] = {
     RunOutcome.TEAM_BUDGET: "Waiting: the team's budget is spent.",
 }
 DECISIONS = {
-    ChangesetState.COMMITTED: (WorkflowVerdict.SUCCESS, "v{} was committed."),
     ChangesetState.FAILED: (WorkflowVerdict.FAILURE, "The git host refused v{}."),
     ChangesetState.ABANDONED: (WorkflowVerdict.REFUSAL, "v{} was abandoned."),
 }
@@ -66,15 +69,24 @@ async def standing_of(session: AsyncSession, visit: Visit, node: Node) -> Standi
     if node.type == "notify":
         return Standing(WorkflowVerdict.SUCCESS, "Posted.")
     if node.type == "review":
-        return await _of_review(session, visit)
+        return await _of_review(session, visit, node)
+    if node.type == "merged":
+        return await _of_merge(session, visit)
     run = await runs.latest(session, visit.thread_id)
     assert run
     visit.run_id = run.id
     if await workflows.stopper(session, visit):
         return STOPPED
+    if visit.project and await deployments.loss_of(session, visit, LossState.DECLINED):
+        return Standing(WorkflowVerdict.REFUSAL, "It was not deployed, so as not to undo an earlier deployment.")
     if run.state in LIVE:
         return Standing(None, "Waiting for an approval." if run.state == RunState.WAITING else "Working.")
-    return await _of_coder(session, visit, run) if node.type == "coder" else await _of_ops(session, visit, run)
+    if node.type == "coder":
+        return await _of_coder(session, visit, run)
+    standing = await _of_ops(session, visit, run)
+    if visit.project and standing.verdict == WorkflowVerdict.SUCCESS:
+        return _held_to_its_commit(standing, visit, await workflows.commands_of(session, visit.thread_id))
+    return standing
 
 
 async def _of_coder(session: AsyncSession, visit: Visit, run: Run) -> Standing:
@@ -89,20 +101,48 @@ async def _of_coder(session: AsyncSession, visit: Visit, run: Run) -> Standing:
     return _without_result(run, "The coder changed nothing.")
 
 
-async def _of_review(session: AsyncSession, visit: Visit) -> Standing:
+async def _of_review(session: AsyncSession, visit: Visit, node: Node) -> Standing:
     """Replies and edits make newer versions. The first decision on any of them counts."""
     if not visit.changeset_id:
         return Standing(WorkflowVerdict.FAILURE, "There was no changeset to review.")
     first = await session.get_one(Changeset, visit.changeset_id)
     for changeset in await workflows.versions(session, visit.thread_id, first.version):
         visit.changeset_id = changeset.id
+        badge = badges.in_words(changeset, node.min_badge)
+        if changeset.state == ChangesetState.COMMITTED:
+            verdict = WorkflowVerdict.SUCCESS if badges.meets(changeset, node.min_badge) else WorkflowVerdict.FAILURE
+            return Standing(verdict, f"v{changeset.version} was committed. {badge}")
         if changeset.state in DECISIONS:
             verdict, summary = DECISIONS[changeset.state]
             return Standing(verdict, summary.format(changeset.version), changeset.reason)
     if await workflows.stopper(session, visit):
         return STOPPED
     doing = "being committed" if changeset.state == ChangesetState.COMMITTING else "waiting for review"
-    return Standing(None, f"v{changeset.version} is {doing}.")
+    return Standing(None, f"v{changeset.version} is {doing}. {badge}")
+
+
+async def _of_merge(session: AsyncSession, visit: Visit) -> Standing:
+    found = visit.merge or {}
+    if "verdict" in found:
+        return Standing(WorkflowVerdict(found["verdict"]), found["summary"])
+    if not (changeset := await changesets.latest(session, visit.thread_id, ChangesetState.COMMITTED)):
+        return Standing(WorkflowVerdict.FAILURE, "There was no commit to wait for.")
+    visit.changeset_id = changeset.id
+    badge = badges.in_words(changeset, badges.least_for(await session.get_one(WorkflowRun, visit.workflow_id), visit))
+    trouble = " At present Aval cannot tell whether it is: the thread says why." if found.get("trouble") else ""
+    return Standing(None, f"Waiting for v{changeset.version} to be merged.{trouble} {badge}")
+
+
+def _held_to_its_commit(success: Standing, visit: Visit, record: Sequence[Command]) -> Standing:
+    """A copilot's word is not enough where its own commands name another commit."""
+    changes = [each for each in record if each.ran and each.level != "read"]
+    if not (others := commits.others(visit, changes)):
+        return success
+    approved = f"the approved `{str(visit.commit)[: commits.SHORT]}`"
+    if commits.names_commit(visit, [each for each in changes if each.succeeded]):
+        return replace(success, summary=f"{success.summary} Beside {approved}, it named {commits.listed(others)}.")
+    summary = f"The copilot acted on another commit, {commits.listed(others)}, and not on {approved}."
+    return Standing(WorkflowVerdict.FAILURE, summary, success.account)
 
 
 async def _of_ops(session: AsyncSession, visit: Visit, run: Run) -> Standing:
@@ -125,7 +165,7 @@ async def _of_ended_plan(session: AsyncSession, visit: Visit, plan: Plan, run: R
     has_failed = any(step.state in (StepState.FAILED, StepState.UNKNOWN) for step in plan.steps)
     verdict, summary = PLAN_ENDS[PlanState.FAILED if has_failed else plan.state]
     tries = [each for each in await commands.of_steps(session, plan.steps) if each.is_attempt]
-    is_in_doubt = visit.report is not None or not _speaks_for_itself(tries)
+    is_in_doubt = not visit.is_command and (visit.report is not None or not _speaks_for_itself(tries))
     if verdict == WorkflowVerdict.SUCCESS and visit.report != "fine" and is_in_doubt:
         if run.outcome in WAITS:
             return Standing(None, WAITS[run.outcome])

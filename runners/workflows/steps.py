@@ -12,7 +12,7 @@ from runners.errors import Problem
 from runners.services import Services
 from runners.teams import access
 from runners.workflows import outcomes, prompts
-from storage import changesets, outbox, plans, runs, threads, workflows
+from storage import changesets, commands, outbox, plans, runs, threads, workflows
 from storage.models import (
     ChangesetState,
     Input,
@@ -39,9 +39,25 @@ async def advance(services: Services, workflow_id: str) -> None:
 
 def require_allowed(settings: Settings, team: str, person: Person, node: Node) -> None:
     """A node may do what the person could have asked for directly."""
-    if node.type in MODES:
-        target = settings.project(team, node.target) if node.type == "coder" else settings.server(team, node.target)
-        access.require(settings.team(team), person, access.USE[Kind(node.type)], target)
+    if node.project:
+        access.require(settings.team(team), person, access.USE[Kind.CODER], settings.project(team, node.project))
+    elif node.server:
+        for name in settings.team(team).groups.get(node.server, [node.server]):
+            access.require(settings.team(team), person, access.USE[Kind.OPS], settings.server(team, name))
+
+
+def require_all_allowed(settings: Settings, team: str, person: Person, definition: Workflow) -> None:
+    for name, node in definition.nodes.items():
+        try:
+            require_allowed(settings, team, person, node)
+        except access.Denied as denied:
+            raise access.Denied(f"Node `{name}` works on `{node.target}`. {denied.cause}", denied.next_step) from None
+
+
+def visits_since_retry(workflow: WorkflowRun, name: str) -> int:
+    """A person's Retry gives each loop its `max_visits` anew."""
+    start = max((index for index, visit in enumerate(workflow.visits) if visit.retried_by), default=0)
+    return sum(visit.node == name for visit in workflow.visits[start:])
 
 
 class Steps:
@@ -52,11 +68,12 @@ class Steps:
         self._session, self._workflow = session, workflow
         self._definition = Workflow.model_validate(workflow.definition)
 
-    async def begin(self) -> None:
+    async def begin(self, ts: str | None = None) -> None:
+        """`ts` is the Slack thread to post in. Without one, the workflow's card opens its own."""
         self._session.add(self._workflow)
         await self._session.flush()
         await workflows.record(self._session, self._workflow, self._workflow.started_by, "workflow.started")
-        await self._enter(self._definition.start)
+        await self._enter(self._definition.start, ts)
         await self.go_on()
 
     async def go_on(self) -> None:
@@ -85,6 +102,34 @@ class Steps:
             await plans.reject(self._session, plan, by)
         await self._end(WorkflowVerdict.STOPPED, f"was stopped at `{visit.node}`. No further node will start.", by)
 
+    async def retry(self, person: Person) -> None:
+        """Goes on from the node at which it ended. It still acts as the person who started it."""
+        session, workflow = self._session, self._workflow
+        if workflow.verdict in (None, WorkflowVerdict.SUCCESS):
+            raise Problem("This workflow has gone on since then.")
+        for each in (person, await session.get_one(Person, workflow.started_by)):
+            require_all_allowed(self._settings, workflow.team, each, self._definition)
+        last = workflow.visits[-1]
+        if await runs.live(session, last.thread_id) or await commands.under_way(session, last.thread_id):
+            raise Problem("Work is under way in this thread.", "Wait for it or reply `stop`, then press Retry.")
+        name = await self._node_to_retry()
+        workflow.verdict, workflow.ending = None, ""
+        await workflows.record(session, workflow, person.id, "workflow.retried", node=name)
+        await workflows.redraw(session, workflow)
+        (await self._enter(name, is_retry=True)).retried_by = person.id
+        await self.go_on()
+
+    async def _node_to_retry(self) -> str:
+        work = prompts.last_work(self._workflow, self._definition)
+        assert work
+        if work.verdict == WorkflowVerdict.SUCCESS:  # it could not go on to the next
+            return str(self._definition.nodes[self._workflow.visits[-1].node].success)
+        if self._definition.nodes[work.node].type == "review" and work.verdict != WorkflowVerdict.STOPPED:
+            latest = await changesets.latest(self._session, work.thread_id)
+            if not latest or latest.id == work.changeset_id or not work.changeset_id:  # nothing new to review
+                return self._visits_to_coders()[-1].node
+        return work.node
+
     async def _follow_arm(self, visit: Visit) -> None:
         if not (name := self._definition.nodes[visit.node].arms.get(str(visit.verdict))):
             work = prompts.last_work(self._workflow, self._definition)
@@ -92,63 +137,84 @@ class Steps:
             how = f"ended in {work.verdict} at `{work.node}`. {work.summary}"
             return await self._end(work.verdict, how, is_told=work is not visit)
         node = self._definition.nodes[name]
-        if sum(each.node == name for each in self._workflow.visits) == node.max_visits:
+        if visits_since_retry(self._workflow, name) == node.max_visits:
             how = f"gave up: `{visit.node}` ended in {visit.verdict}, and `{name}` has used up its `max_visits`"
             return await self._end(WorkflowVerdict.FAILURE, f"{how} of {node.max_visits}.")
         starter = await self._session.get_one(Person, self._workflow.started_by)
         try:
             require_allowed(self._settings, self._workflow.team, starter, node)
+            await self._enter(name)
         except Problem as problem:
             if isinstance(problem, access.Denied):
                 details = {"attempt": name, "reason": problem.cause}
                 await workflows.record(self._session, self._workflow, starter.id, "access.refused", **details)
             return await self._end(WorkflowVerdict.FAILURE, f"could not go on to `{name}`. {problem}")
-        return await self._enter(name)
+        return None
 
-    async def _enter(self, name: str) -> None:
+    async def _enter(self, name: str, ts: str | None = None, is_retry: bool = False) -> Visit:
+        """Raises a Problem only before it has changed anything."""
         workflow, node = self._workflow, self._definition.nodes[name]
         visit = Visit(id=new_id(), number=len(workflow.visits) + 1, node=name, created_at=now())
-        visit.prompt = await prompts.prompt_for(self._session, workflow, self._definition, name)
+        visit.is_command = node.type == "command"
+        committed = await prompts.last_commit(self._session, workflow)
+        work = prompts.last_work(workflow, self._definition)
+        if is_retry and work and work.node == name:
+            visit.prompt = work.prompt
+        else:
+            visit.prompt = prompts.prompt_for(workflow, self._definition, name, committed)
+        if node.deploys and committed:
+            visit.changeset_id, visit.commit, visit.branch = committed.changeset.id, committed.commit, committed.branch
+            visit.project = (await self._session.get_one(Thread, committed.changeset.thread_id)).target
         if node.type == "notify":
             visit.thread_id = workflow.visits[-1].thread_id
             outbox.post(self._session, visit.thread_id, CardKind.NOTIFICATION, visit.id)
         elif node.type == "review":
-            visit.thread_id, visit.changeset_id = await self._up_for_review()
+            visit.thread_id, visit.changeset_id = await self._up_for_review(is_retry)
+        elif node.type == "merged":
+            visit.thread_id = (committed.changeset if committed else self._visits_to_coders()[-1]).thread_id
+            await workflows.look_for_merge(self._session, visit)
         else:
-            visit.thread_id = (await self._ask(name, visit.prompt)).id
+            visit.thread_id = (await self._ask(name, visit.prompt, ts)).id
         if workflow.visits and (left := await runs.latest(self._session, workflow.visits[-1].thread_id)):
             await outbox.redraw(self._session, CardKind.RESULT, left.id)  # its Retry may now be out of date
         workflow.visits.append(visit)
         await self._session.flush()
+        return visit
 
-    async def _up_for_review(self) -> tuple[str, str | None]:
-        """The last coder's thread, and what it proposed or left undecided."""
+    async def _up_for_review(self, is_retry: bool) -> tuple[str, str | None]:
+        """The last coder's thread, and what it proposed or left undecided. On a Retry, the newest version."""
         coded = self._visits_to_coders()[-1]
+        if is_retry and (latest := await changesets.latest(self._session, coded.thread_id)):
+            return coded.thread_id, latest.id
         left = await changesets.latest(self._session, coded.thread_id, ChangesetState.REVIEW)
         return coded.thread_id, coded.changeset_id or (left.id if left else None)
 
-    async def _ask(self, name: str, prompt: str) -> Thread:
+    async def _ask(self, name: str, prompt: str, ts: str | None) -> Thread:
         """Coders of one project share a thread, and so a branch. Each visit to a server has its own."""
         session, workflow = self._session, self._workflow
         node = self._definition.nodes[name]
-        said, mode = Input(author=workflow.started_by, text=prompt), node.mode or MODES[node.type][0]
+        kind = Kind.CODER if node.project else Kind.OPS
+        mode = node.mode or MODES[kind][0]
         for earlier in self._visits_to_coders():
             if self._definition.nodes[earlier.node].project == node.project:
                 thread = await session.get_one(Thread, earlier.thread_id)
                 thread.mode = mode
-                await threads.say(session, thread, said)
+                await threads.say(session, thread, Input(author=workflow.started_by, text=prompt))
                 return thread
         is_first = not workflow.visits
         new = starting.NewThread(
             id=self._thread_id(name),
             team=workflow.team,
-            kind=Kind(node.type),
+            kind=kind,
             target=node.target,
+            group=self._settings.team(workflow.team).groups.get(node.server or ""),
             mode=mode,
             channel=workflow.channel,
-            ts=None if is_first else await self._slack_thread(),
+            ts=ts if is_first else await self._slack_thread(),
             workflow_id=workflow.id if is_first else None,
+            is_command=node.type == "command",
         )
+        said = Input(author=workflow.started_by, text=prompt, **workflow.material or {})
         return await starting.start(session, self._settings, new, said)
 
     def _thread_id(self, name: str) -> str:
@@ -166,4 +232,5 @@ class Steps:
         workflow = self._workflow
         await workflows.end(self._session, workflow, verdict, f"The workflow {how}", by)
         if not is_told:
-            outbox.notice(self._session, workflow.visits[-1].thread_id, workflow.ending, to=workflow.started_by)
+            hint = "" if verdict == WorkflowVerdict.SUCCESS else " **Retry**, on its card, goes on from there."
+            outbox.notice(self._session, workflow.visits[-1].thread_id, workflow.ending + hint, to=workflow.started_by)

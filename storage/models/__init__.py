@@ -25,13 +25,13 @@ from storage.models.servers import (
 )
 from storage.models.threads import LIVE, Entry, Input, Kind, ModelCall, Run, RunOutcome, RunState, Task, Thread
 from storage.models.tool_calls import ToolCall, ToolCallState
-from storage.models.workflows import Visit, WorkflowRun, WorkflowVerdict
+from storage.models.workflows import Deployment, Loss, LossState, Visit, WorkflowRun, WorkflowVerdict
 
 __all__ = [
     "LIVE", "REFUSAL", "ROLLED_BACK", "UNCONFIRMED", "AuditEntry", "Base", "Blob", "Card", "Changeset",
-    "ChangesetState", "Command", "CommandKind", "CommandState", "Content", "Download", "Draft", "Entry", "Evidence",
-    "Extension", "Follow", "Heartbeat", "Inbound", "Input", "Json", "Kind", "Lease", "ModelCall", "Person", "Plan",
-    "PlanState", "PullReview", "Rollback", "RollbackState", "Run", "RunOutcome", "RunState", "ServerLock", "Snapshot",
-    "Spending", "Step", "StepState", "Task", "Thread", "ToolCall", "ToolCallState", "Visit", "WorkflowRun",
-    "WorkflowVerdict", "new_id", "now",
+    "ChangesetState", "Command", "CommandKind", "CommandState", "Content", "Deployment", "Download", "Draft", "Entry",
+    "Evidence", "Extension", "Follow", "Heartbeat", "Inbound", "Input", "Json", "Kind", "Lease", "Loss", "LossState",
+    "ModelCall", "Person", "Plan", "PlanState", "PullReview", "Rollback", "RollbackState", "Run", "RunOutcome",
+    "RunState", "ServerLock", "Snapshot", "Spending", "Step", "StepState", "Task", "Thread", "ToolCall",
+    "ToolCallState", "Visit", "WorkflowRun", "WorkflowVerdict", "new_id", "now",
 ]  # fmt: skip

@@ -91,6 +91,9 @@ CLICKS = {
     "take_to_channel": ("{card}", USERS),
     "workflow_visit": ("{visit}", READERS),
     "stop_workflow": ("{workflow}", USERS),
+    "retry_workflow": ("{workflow} 0", USERS),
+    "accept_loss": ("loss", USERS),
+    "decline_loss": ("loss", USERS),
     "pick": ("{draft} shop/coder/lost", USERS),
     "retry_draft": ("{draft}", USERS),
     "compose": ("{draft}", USERS),
@@ -125,7 +128,7 @@ MESSAGES = {
     (None, "@Aval ops gone do it"): USERS,
 }
 EVENTS = {"message", "app_mention", "app_home_opened"}
-UNTOUCHED = "threads inputs runs changesets plans commands tool_calls cards extensions workflow_runs visits"
+UNTOUCHED = "threads inputs runs changesets plans commands tool_calls cards extensions workflow_runs visits losses"
 
 
 def test_every_way_in_has_a_row():
@@ -215,6 +218,8 @@ class Stage:
         }
         stage.ids = {name: bot.rows(query)[0][0] for name, query in queries.items()} | {"ops": stage.threads["ops"].id}
         stage.ids["coder"] = stage.threads["coder"].id
+        loss = "insert into losses values ('loss', ?, ?, '[]', '', 'waiting', null, '2100-01-01')"
+        await bot.change(loss, stage.ids["visit"], stage.ids["failed"])
         await eventually(lambda: not bot.rows("select 1 from cards where urgency is not null"))
         return stage
 

@@ -11,7 +11,7 @@ from tests.support.in_process import world
 from tests.support.memory_server import Answer
 from tests.support.model import Failure, Hold, call, say, together
 from tests.support.projects import NOTES, edit_notes
-from tests.support.workflows import SHIP, Flow, deploy, start
+from tests.support.workflows import SHIP, Flow, start
 
 LONG_NAME = "w" * 60
 
@@ -49,7 +49,6 @@ async def test_a_workflow_begun_in_a_direct_message_goes_on_in_the_channel_that_
     menu = await bot.slack.wait_for("Which channel?")
     await bot.member.choose(menu, "#ops")
     flow = Flow(bot, private.script, await bot.slack.wait_for("begun in a direct message"))
-    flow.script.then(deploy(flow))
     await flow.commit()
     await flow.sees("Plan", button="Approve plan")
     await bot.member.say("and the footer", thread=private.root)
@@ -78,7 +77,6 @@ async def test_a_refused_push_waits_in_review_and_then_goes_on(bot):
     await flow.press("Approve", "Changeset v1")
     await flow.sees("Changeset v1", "Frozen for the holidays", button="Approve")
     hook.unlink()
-    flow.script.then(deploy(flow))
     await flow.press("Approve", "Changeset v1")
     await flow.shows("A plan is waiting for approval")
     assert ("review", "success") in flow.visits

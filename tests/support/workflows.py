@@ -4,7 +4,6 @@ import tomllib
 
 from bot.playground.samples import WORKFLOW
 from tests.support.bot import Conversation, eventually
-from tests.support.copilot import plan
 
 SHIP = tomllib.loads(WORKFLOW.read_text())["workflows"]
 """The playground's, which changes the project shop and deploys it to web1."""
@@ -33,8 +32,3 @@ class Flow(Conversation):
 async def start(bot, line, *steps, by=None):
     conversation = await bot.ask(f"/aval run {line}", *steps, by=by)
     return Flow(bot, conversation.script, conversation.root)
-
-
-def deploy(flow):
-    """A copilot that plans the command in its prompt."""
-    return lambda: plan("sh " + flow.script.heard.split("one step: sh ")[1].splitlines()[0])

@@ -2,12 +2,15 @@
 
 import tomllib
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from bot import config
 from bot.playground.samples import WORKFLOW
+from runners.config.workflows import Badge
 from runners.errors import Problem
+from runners.evidence.report import BADGES
 from tests.support.bot import toml
 
 SERVER = {"host": "127.0.0.1", "user": "deploy", "key_file": "key", "host_key": "ssh-ed25519 AAAA"}
@@ -43,6 +46,11 @@ def load(tmp_path):
         ({"start": "deploy", "deploy": {"success": "review"}}, "can reach nodes.review with nothing to review"),
         ({"review": {"failure": "again"}, "again": {"type": "review"}}, "can reach nodes.again with nothing"),
         ({"start": "tell", "tell": {"success": "fix"}}, "starts at nodes.tell"),
+        ({"start": "deploy"}, "can reach nodes.deploy with no commit"),
+        ({"fix": {"failure": "wait"}, "wait": {"type": "merged"}}, "can reach nodes.wait with no commit"),
+        ({"review": {"min_badge": "tested"}}, "Did you mean `Tested`?"),
+        ({"deploy": {"command": None}}, "ship.nodes.deploy needs command"),
+        ({"deploy": {"command": "psql -c {request}"}}, "ship.nodes.deploy.command cannot keep {request} as data"),
         ({"fix": {"project": None}}, "ship.nodes.fix needs project"),
         ({"tell": {"failure": "fix"}}, "ship.nodes.tell has failure, which no notify node takes"),
         ({"review": {"mode": "fix"}}, "ship.nodes.review has mode"),
@@ -64,6 +72,10 @@ def test_a_mistake_is_named(load, changes, message):
 
 def test_any_node_of_a_loop_can_bound_it(load):
     assert load(fix={"max_visits": None}, deploy={"max_visits": 2}).nodes["deploy"].arms["failure"] == "fix"
+
+
+def test_min_badge_takes_each_badge():
+    assert get_args(Badge) == BADGES
 
 
 def test_the_manual_shows_the_playgrounds_workflow():
