@@ -10,6 +10,7 @@ from handlers.cards.changes import shown
 from handlers.cards.commands import alike, outcome_of, transcript_of
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
+from runners.teams.access import Denied
 from runners.wording import first_few
 from storage import commands
 from storage.models import Command, Json, Plan, Run
@@ -59,8 +60,13 @@ async def _download_record(click: Interaction) -> None:
             record = await commands.of_steps(session, subject.steps)
         else:
             record = await commands.of_run(session, subject.id)
-    if any(command.kept for command in record):
+    if not any(command.kept for command in record):
+        return
+    try:
         await downloads.ask_for(click, record, (card_kind, key))
+    except Denied as denied:
+        cause = f"The file is on its way, without the middle of long outputs. That is on the server. {denied.cause}"
+        raise Denied(cause, denied.next_step) from None
 
 
 def _room(count: int) -> int:

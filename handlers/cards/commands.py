@@ -109,10 +109,11 @@ def _controls(subject: Command, record: Sequence[Command]) -> list[Json]:
 def warnings_on(command: Command) -> list[str]:
     warnings = changes.warnings_on(command.edit, command.guard)
     if file := command.transfer:
-        link = f", where {file['named']} leads" if file["named"] != file["path"] else ""
+        link = f" {file['named']} leads to it." if file["named"] != file["path"] else ""
         form = "unpacked and " if file["is_packed"] else ""
         masked = "with what Aval recognises as a secret masked"
-        warnings.append(b.visible(f"📤 It has {in_bytes(file['size'])} now{link}. It is {form}sent as text, {masked}."))
+        size = f" It has {in_bytes(file['size'])} now." if file["size"] else ""  # those in /proc have none
+        warnings.append(b.visible(f"📤 It is {form}sent as text, {masked}.{size}{link}"))
     if command.guard:
         warnings.append(changes.rollback_of([command.guard]))
     if command.uncopied:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+GAP_END = " bytes left out ...]\n"
+
 
 @dataclass(frozen=True)
 class Result:
@@ -39,4 +41,4 @@ def joined(head: bytes, dropped: int, tail: bytes) -> bytes:
     next_line = tail.find(b"\n", 0, len(tail) // 2) + 1  # or a value could be left without its name
     kept_tail = tail[next_line or next_word :]
     missing = dropped + len(head) + len(tail) - len(kept_head) - len(kept_tail)
-    return kept_head + f"\n[... {missing:,} bytes left out ...]\n".encode() + kept_tail
+    return kept_head + f"\n[... {missing:,}{GAP_END}".encode() + kept_tail

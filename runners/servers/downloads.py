@@ -36,7 +36,7 @@ async def fetch_output(services: Services, turns: asyncio.Semaphore, download_id
             await downloads.forget(session, download_id)
             outbox.notice(session, thread.id, text, to=asker.id)
         return
-    title = f"{'Whole' if command.kept == command.size else 'Start of the'} {what.replace('`', '')}, masked"
+    title = f"{'Whole' if command.kept == command.size else 'Start and end of the'} {what.replace('`', '')}, masked"
     async with services.db.write() as session:
         download = await session.get_one(Download, download_id)
         if not download.packed:

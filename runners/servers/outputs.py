@@ -6,6 +6,7 @@ import re
 from runners import heavy
 from runners.errors import Problem
 from runners.remote.orders import Link
+from runners.remote.result import GAP_END
 from runners.servers import address, printed
 from runners.servers.gate import CommandGate
 from runners.servers.tools import SearchOutput
@@ -25,24 +26,33 @@ class Unavailable(Problem):
 
 
 async def whole(link: Link, command: Command, masker: Masker) -> str:
-    """As much of it as was kept, masked."""
+    """Masked. If the server kept only its start, that and its end."""
     if not (command.kept and command.order_id):
         raise Unavailable(f"The server did not keep it. {command.remark}".strip())
     if change := address.change_of(command, link):
         raise Unavailable(change, AGAIN)
-    content = bytearray()
-    while len(content) < command.kept:
-        if not (piece := await link.output(command.order_id, command.signer, len(content))):
-            raise Unavailable(f"`{link.name}` no longer has it: an output is kept for a day.", AGAIN)
-        content += piece
-    is_cut = command.kept < command.size
-    if is_cut:  # its last line may end in half a secret
-        del content[content.rfind(b"\n") + 1 :]
     try:
-        text = await heavy.run(printed.masked_whole, bytes(content), masker, command.text, size=len(content))
+        content = await _fetched(link, command, command.order_id)
+        text = await heavy.run(printed.masked_whole, content, masker, command.text, size=len(content))
     except printed.Binary as binary:
         raise Unavailable(binary.cause, "Have the command print text.") from None
-    return f"{text}[... the other {in_bytes(command.size - len(content))} were not kept ...]\n" if is_cut else text
+    if command.kept == command.size:
+        return text
+    gap = f"[... the other {in_bytes(command.size - len(content))} were not kept, but for this end ...]"
+    return f"{text}{gap}\n{command.output.rpartition(GAP_END)[2]}"
+
+
+async def _fetched(link: Link, command: Command, order_id: str) -> bytes:
+    content = bytearray()
+    while len(content) < command.kept:
+        if not (piece := await link.output(order_id, command.signer, len(content))):
+            raise Unavailable(f"`{link.name}` no longer has it: an output is kept for a day.", AGAIN)
+        if not content:
+            printed.require_text(piece)
+        content += piece
+    if command.kept < command.size:  # its last line may end in half a secret
+        del content[content.rfind(b"\n") + 1 :]
+    return bytes(content)
 
 
 class Searcher:

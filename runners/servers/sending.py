@@ -29,13 +29,15 @@ class CannotSend(Problem):
     pass
 
 
-async def described(link: Link, file: Json) -> Json:
+async def described(link: Link, file: Json, may_read: bool) -> Json:
     """What its approval says of it. Raises Problem for a file that could not be sent."""
-    start, found = await _piece(link, file, 0, SAMPLE_BYTES)
-    if not start:
-        raise CannotSend("It is empty.")
+    start, found = await _piece(link, file, 0, SAMPLE_BYTES if may_read else 0)
     if not isinstance(found.get("size"), int) or found["size"] > MAX_BYTES:
         raise CannotSend(*TOO_LARGE)
+    if not may_read:
+        return file | {"size": found["size"], "is_packed": file["path"].endswith(".gz")}
+    if not start:
+        raise CannotSend("It is empty.")
     is_packed = start.startswith(GZIP)
     try:
         printed.require_text(zlib.decompressobj(wbits=31).decompress(start, SAMPLE_BYTES) if is_packed else start)

@@ -7,7 +7,8 @@ from runners.agent.inputs import LEFT_OUT
 from runners.errors import Problem
 from runners.remote.far.files import MAX_BYTES
 from runners.remote.orders import OldAgent, OutOfReach
-from runners.servers import sending
+from runners.risk import Level
+from runners.servers import ratings, sending
 from runners.servers.gate import CommandGate, CommandRequest
 from runners.teams.masking import PLACEHOLDER
 from runners.wording import in_bytes, some
@@ -35,7 +36,9 @@ async def _found(gate: CommandGate, path: str) -> Json:
             found = sending.unless_refused(await link.look(file))
         if not f"{path}{found['path']}".isprintable():
             raise Problem("Its path has a character that cannot be shown.", "Print it with a command.")
-        return await sending.described(link, file | {"path": found["path"]})
+        file["path"] = found["path"]
+        rating = await ratings.of(ratings.on_file("cat", file), gate.team, gate.server)
+        return await sending.described(link, file, may_read=rating.level == Level.READ)
     except OutOfReach:
         raise
     except Problem as problem:

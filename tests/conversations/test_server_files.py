@@ -66,6 +66,14 @@ async def test_what_cannot_be_masked_or_read_is_refused_before_anybody_is_asked(
     assert not server.orders
 
 
+async def test_a_file_of_secrets_is_not_even_sampled_before_its_approval(bot, tmp_path):
+    (tmp_path / "shop.key").write_bytes(b"\0binary\0")
+    thread = await bot.ask("/ops auto get it", send(tmp_path / "shop.key"), say("No."))
+    await press(thread, "Run", "risky")
+    await thread.sees("No.")
+    assert "It was not sent. It is binary" in thread.script.results[0]
+
+
 @pytest.mark.parametrize("swap", ["link", "bomb"])
 async def test_a_file_that_became_something_else_after_its_card_is_not_sent(bot, tmp_path, swap):
     file = tmp_path / "shop.log"

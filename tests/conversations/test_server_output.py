@@ -1,5 +1,7 @@
 """A command while it runs, its whole output afterwards, and what the copilot knows before it starts."""
 
+from unittest.mock import patch
+
 import pytest
 
 from tests.support.bot import eventually, server_settings
@@ -144,3 +146,14 @@ async def test_the_coder_starts_with_its_projects_notes(bot):
     thread = await bot.ask("/coder noted what unit?", say("Cents."))
     await thread.sees("Cents.")
     assert "Prices are in cents." in thread.script.heard
+
+
+async def test_a_download_of_what_was_kept_in_part_has_whole_lines_and_the_end(bot, server):
+    server.on(LOG, Answer(lines(1, 4000)))
+    thread = await bot.ask("/ops auto look", run(LOG), say("Seen."))
+    card = await thread.sees(LOG, button="Download in full")
+    await bot.change("update commands set kept = 20000 where thread_id = ?", thread.id)
+    with patch("tests.support.memory_server.PIECE_BYTES", 10_000):
+        await bot.developer.click(card, "Download in full")
+        start, _, end = (await thread.file("output-web1.txt")).decode().partition("[... the other")
+    assert start == lines(1, 1005) and "were not kept" in end and end.endswith(lines(3700, 4000))

@@ -175,3 +175,17 @@ async def test_a_command_is_looked_up_once_the_server_is_back_and_a_withdrawn_st
     await thread.sees("Finished.")
     assert sh("ls /tmp/t; cat /tmp/t/log") == "log\none"
     assert bot.rows("select max(recoveries) from runs where thread_id = ?", thread.id) == [(0,)]
+
+
+async def test_a_long_command_is_followed_across_a_crash_and_its_output_and_a_file_of_roots_are_sent(bot, sh):
+    sh("seq 400000 >/tmp/t/root.log; chmod 600 /tmp/t/root.log")
+    command = "seq 100000; until test -e /tmp/t/go; do sleep 0.1; done; seq 100001 200000"
+    thread = await bot.ask("/ops ask count", run(command), call("send_file", path="/tmp/t/root.log"), say("Sent."))
+    card = await thread.sees("99999\n100000", "running for", button="Stop")
+    await bot.crash_and_restart()
+    sh("touch /tmp/t/go")
+    await bot.developer.click(await thread.sees("sudo send /tmp/t/root.log", button="Run"), "Run")
+    assert (await thread.file("root.log")).decode().strip() == sh("seq 400000")
+    await eventually(lambda: "Download in full" in card.buttons)
+    await bot.developer.click(card, "Download in full")
+    assert (await thread.file("output-web1.txt")).decode().strip() == sh("seq 200000")
