@@ -8,7 +8,7 @@ sent    -> cleared | refused | withdrawn (it did not start, or it only reads)
 """
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
@@ -103,15 +103,6 @@ async def last_printing(session: AsyncSession, thread_id: str, server: str, text
     query = select(Command).where(*_OF_THREAD_AND_SERVER, Command.state == State.DONE, is_meant)
     latest = query.order_by((Command.text == text).desc(), Command.created_at.desc()).limit(1)
     return await session.scalar(latest, {"thread": thread_id, "server": server})
-
-
-async def recent_changes(session: AsyncSession, thread: Thread, since: datetime, most: int) -> Sequence[Command]:
-    """What the team's other threads have changed on this one's servers, the latest first."""
-    query = select(Command).join(Thread).where(Thread.team == thread.team, Thread.id != thread.id)
-    query = query.where(Command.server.in_(thread.servers), Command.created_at > since, Command.level != "read")
-    query = query.where(Command.kind.in_((CommandKind.SHELL, CommandKind.EDIT)), Command.order_id.is_not(None))
-    query = query.where(Command.state.in_((State.DONE, State.UNKNOWN)))
-    return (await session.scalars(query.order_by(Command.created_at.desc()).limit(most))).all()
 
 
 async def times_stale(session: AsyncSession, key: str) -> int:

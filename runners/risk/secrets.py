@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from runners.risk import tables
-from runners.risk.values import FROM_GLOB, GLOBS, known, may_be
+from runners.risk.values import FROM_GLOB, GLOBS, TRUSTED, known, may_be
 
 _FILE = re.compile(
     r"""(^|/)(
@@ -30,7 +30,8 @@ _FILE = re.compile(
 _FOLDER = re.compile(
     r"(^|/)(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/gcloud|\.?secrets|(ssl|tls|pki)/private"
     r"|etc/wireguard|letsencrypt/(live|archive|keys|accounts)|system-connections|kubernetes\.io~secret"
-    r"|kubernetes/pki|run/credentials|etc/credstore|samba/private|srv/pillar)(/|$)"
+    r"|kubernetes/pki|run/credentials|etc/credstore|samba/private|srv/pillar"
+    r"|\.aval|aval-\d+)(/|$)"  # the agent's: outputs and copies, unmasked
 )
 _PUBLIC = re.compile(
     r"(\.(pub|crt|csr|example|sample|dist|template)|/(known_hosts|authorized_keys2?|README)|\.(ssh|aws)/config"
@@ -38,18 +39,21 @@ _PUBLIC = re.compile(
 )
 # HAProxy keeps each key in one file with its certificate.
 _PEM = re.compile(r"(.*haproxy/|(?!.*(cert|chain|\bca\b|crt|pub|dhparam|crl))).*\.pem", re.DOTALL)
+# Where the agent writes when the account's home takes nothing.
+_AGENT_FOLDERS = ("/var/tmp/aval-1000/output", "/var/tmp/aval-1000/journal")
 # Globs and folders are tried against these.
 _TYPICAL = (
     *("/etc/shadow", "/etc/gshadow", "/etc/shadow-", "/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ed25519_key"),
     *("/etc/ssh/ssh_host_ecdsa_key", "/etc/ssl/private/site.key", "/etc/mysql/debian.cnf", "/etc/wireguard/wg0.conf"),
     *("/etc/letsencrypt/live/site/privkey.pem", "/proc/1/environ", "/proc/self/environ", "/run/secrets/db"),
     *("/root/.ssh/id_rsa", "/home/user/.ssh/id_rsa", "~/.ssh/id_rsa"),
+    *(f"{folder}/0" for folder in _AGENT_FOLDERS),
 )
 _TYPICAL_NAMES = (
     *("shadow", "id_rsa", "id_ed25519", "ssh_host_rsa_key", "privkey.pem", "wp-config.php", "credentials", "environ"),
     *(".env", ".env.production", ".pgpass", ".my.cnf", ".netrc", ".git-credentials", ".bash_history", ".htpasswd"),
 )
-_TYPICAL_FOLDERS = (".ssh", ".aws", ".kube", ".gnupg")
+_TYPICAL_FOLDERS = (".ssh", ".aws", ".kube", ".gnupg", ".aval")
 _VARIABLE = re.compile(
     r"(?i)passw|passphrase|_pass$|_pwd$|secret|token|api_?key|_key$|credential|_dsn$|_auth$|webhook|connection_?string"
     r"|(database|redis|db|amqp|broker|mongo|postgres|mysql|smtp)_ur[li]"
@@ -110,6 +114,8 @@ def _may_be_secret(steps: list[str]) -> bool:
             return True
     if any(step[:1] == "." and may_be(step, name) for step in steps[:-1] for name in _TYPICAL_FOLDERS):
         return True
+    if any(folder.count("/") == len(steps) - 2 and _leads_to(steps, folder) for folder in _AGENT_FOLDERS):
+        return True
     name = steps[-1]
     # `*` and `*.php` ask for ordinary files; `id_*` and `.e*` ask for these.
     telling = re.match(r"[\w.]", name) or re.match(f"[{GLOBS}]+([a-z_]{{4}}|rsa|key|env)", name)
@@ -126,7 +132,7 @@ def _leads_to(steps: list[str], typical: str) -> bool:
 def holds_secrets(folder: str) -> bool:
     """Whether secrets usually lie somewhere below this folder."""
     steps = folder.rstrip("/").split("/")
-    if len(steps) == 3 and steps[1] == "home":
+    if folder == TRUSTED or (len(steps) == 3 and steps[1] == "home"):  # a command starts in its account's home
         return True
     return steps[0] in ("", "~") and any(
         len(steps) <= path.count("/") and _leads_to(steps, path) for path in _typical()
