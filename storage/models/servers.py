@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import StrEnum, auto
 
-from sqlalchemy import BigInteger, ForeignKey, Index, false
+from sqlalchemy import BigInteger, ForeignKey, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from storage.models.base import Base, Created, Id, Json
@@ -139,7 +139,6 @@ class Plan(Base):
 
 class Command(Base):
     __tablename__ = "commands"
-    __table_args__ = (Index(None, "server", "created_at"),)
 
     id: Mapped[Id]
     key: Mapped[str] = mapped_column(unique=True)

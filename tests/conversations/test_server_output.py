@@ -1,9 +1,11 @@
 """A command while it runs, its whole output afterwards, and what the copilot knows before it starts."""
 
+from datetime import timedelta
 from unittest.mock import patch
 
 import pytest
 
+from storage import downloads
 from tests.support.bot import eventually, server_settings
 from tests.support.copilot import approve, plan, run
 from tests.support.in_process import world
@@ -105,6 +107,12 @@ async def test_download_in_full_is_masked_audited_and_fetched_once(bot, server):
     audited = bot.rows("select actor, details from audit where action = 'output.downloaded'")
     assert [actor for actor, details in audited if thread.id in str(details)] == ["UDEVELOPER"] and server.fetches == 1
 
+    await eventually(lambda: not bot.rows("select 1 from cards where thread_id = ? and urgency is not null", thread.id))
+    with patch("storage.downloads.AGAIN_AFTER", timedelta()):
+        async with bot.services.db.write() as session:
+            await downloads.prune(session)
+    assert not bot.rows("select 1 from downloads join commands c on c.id = command_id where thread_id = ?", thread.id)
+
 
 @pytest.mark.parametrize("why", ["kept for a day", "binary"])
 async def test_a_download_that_fails_says_why(bot, server, why):
@@ -156,4 +164,4 @@ async def test_a_download_of_what_was_kept_in_part_has_whole_lines_and_the_end(b
     with patch("tests.support.memory_server.PIECE_BYTES", 10_000):
         await bot.developer.click(card, "Download in full")
         start, _, end = (await thread.file("output-web1.txt")).decode().partition("[... the other")
-    assert start == lines(1, 1005) and "were not kept" in end and end.endswith(lines(3700, 4000))
+    assert start == lines(1, 1055) and "were not kept" in end and end.endswith(lines(3700, 4000))

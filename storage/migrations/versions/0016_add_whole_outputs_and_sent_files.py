@@ -27,4 +27,3 @@ def upgrade() -> None:
         batch_op.add_column(sa.Column("sent_at", sa.DateTime(), nullable=True))
         batch_op.add_column(sa.Column("size", sa.BigInteger(), server_default="0", nullable=False))
         batch_op.add_column(sa.Column("kept", sa.Integer(), server_default="0", nullable=False))
-        batch_op.create_index(batch_op.f("ix_commands_server_created_at"), ["server", "created_at"], unique=False)
