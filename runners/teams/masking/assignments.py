@@ -3,51 +3,42 @@
 import re
 from collections.abc import Iterator
 
-PLACEHOLDER = "[masked by Aval]"
-SHORTEST = 4
-WINDOW = 200
-"""How far a value, and the line before it, are read to judge it. That keeps the time linear."""
+from runners.teams.masking import names
+from runners.teams.masking.lines import Line, Span
+from runners.teams.masking.values import NO_VALUE, SHORTEST, WINDOW, is_encoded, is_key_like, is_reference
 
 _WORD = r"(?i:pass(?:word|wd|phrase)|[_-]pass|_pwd|secret|token|(?:api|access|secret|private|auth)[_-]?key)"
-_NAME = rf"(?!(?<![\w-])passwd:){_WORD}(?:_[A-Z0-9_]{{1,12}})?"  # `passwd:` is the file or the program speaking
-_SIGN = r"=>|:=|: ?[A-Za-z][\w.\[\]]{0,30} =(?= )|[:=]"
-_ASSIGNMENT = re.compile(rf"""{_NAME}(?P<key_quote>\\?["'])?[ \t]{{0,20}}(?:{_SIGN})(?P<space>[ \t]{{0,20}})""")
+_NAME = re.compile(rf"{_WORD}(?:_[A-Z0-9_]{{1,12}})?$")
+"""The few names that count in source code too."""
+_SIGN = r"=>|:=|::(?= )|: ?[A-Za-z][\w.\[\]]{0,30} =(?= )|[:=]"
+_ASSIGNMENT = re.compile(
+    rf"""(?<![\w.-])(?!passwd:)(?P<name>[\w.-]++(?:(?<=[Kk]ey) \d(?=:))?)"""  # `passwd:` is the file or the program speaking
+    rf"""(?P<key_quote>\\?["'])?[ \t]{{0,80}}+(?:{_SIGN})(?P<space>[ \t]{{0,80}}+)"""
+)
 
+_KEY = re.compile(r"""\\?["']?((?:base64:)?[\w+/.~%-]++={0,2}+)(?![\w:@])""")
 _OPENING = re.compile(r"""(?:[bfru]{1,2}|[@$])?("{3}|'{3}|\\?["'])""")
 _QUOTED = {
     '"': re.compile(r'(?:\\.|""|[^"\r\n])*+'),
     "'": re.compile(r"""(?:\\.|''|'\\''|'"'"'|[^'\r\n])*+"""),
     **{quote: re.compile(rf"(?:(?!{re.escape(quote)})[^\r\n])*+") for quote in ('"""', "'''", '\\"', "\\'")},
 }
-# A value without quotes ends where its surroundings say. An earlier mask in it has spaces, and counts as one letter.
-_MASK = re.escape(PLACEHOLDER)
-_TO_SPACE = re.compile(rf"(?:{_MASK}|\S)*+")
+# A value without quotes ends where its surroundings say.
+_TO_SPACE = re.compile(r"\S*+")
 _TO_LINE_END = re.compile(r"\S*+(?:(?<![,;])[ \t]++[^\s#;]\S*+)*+")
-_TO_NEXT_KEY = re.compile(rf"""(?:{_MASK}|(?![,}}\]]+(?:["'\s\\]|$))\S)*+""")
-_TO_NEXT_PARAMETER = re.compile(rf"""(?:{_MASK}|(?!&(?:amp;)?[\w.\[\]-]{{1,40}}=)[^\s"'])*+""")
-_TO_QUOTE = {quote: re.compile(rf"(?:{_MASK}|\\\S|[^\s{quote}])*+") for quote in "\"'"}
-_KEY_ALONE = re.compile(r"[ \t+-]*+[\w.-]*+")
+_TO_NEXT_KEY = re.compile(r"""(?:(?![,}\]]+(?:["'\s\\]|$))\S)*+""")
+_TO_NEXT_PARAMETER = re.compile(r"""(?:(?!&(?:amp;)?[\w.\[\]-]{1,40}=)[^\s"'])*+""")
+_TO_QUOTE = {quote: re.compile(rf"(?:\\\S|[^\s{quote}])*+") for quote in "\"'"}
+_TO_NEXT_FIELD = re.compile(r"""\{[^{}]*+\}|(?:(?!;(?:[A-Za-z ]{2,30}=|["'\s]|$)|["'](?:[\s,;/>]|$)| \w+=).)*+""")
+_FIELD = re.compile(r"=[^;]*+; ?(?:[A-Za-z]++ )?$")
+_KEY_ALONE = re.compile(r"[ \t+<>#;-]*+")
+_PROGRAM = r"(?:psql|pg_\w++|mysql\w*+|redis\S*+|docker|sudo|env|make|npm|node|python\d?|bash|sh|restic|borg|exec)\b"
+_MORE_WORDS = re.compile(rf"""(?! {_PROGRAM})(?: [^\W_][\w!?.,@#%*+-]*+){{1,12}}+(?=["']|\s*+$)""")
 _VARIABLE_OR_OPTION = re.compile(r"\+?(?:export | *- )?[A-Z][A-Z0-9_]*+=|.* --[\w-]++=")
 _STRING = re.compile(r""""(?:\\.|[^"\\])*+"|(?<!\w)[bfru]{0,2}'(?:\\.|[^'\\])*+'""")
 _OPEN_STRING = re.compile(r""""|(?<!\w)[bfru]{0,2}'""")
 
-_VARIABLE = r"[A-Z]++|[A-Z0-9]*+_[A-Z0-9_]++|[a-z0-9]*+_[a-z0-9_]++|[a-z]*(?i:pass|password|pwd|secret|token|key)"
-_REFERENCES = (
-    rf"\$(?:env:)?(?:{_VARIABLE}|\d)(?!\w)",
-    r"\$\{[\w.\[\]]++(?::?[-=]?|(?::?\?|[%#/])[^}]*+|:?-\$\{?[A-Z_]++\}?)\}",  # a default would be a value
-    r"\$\$?\((?:[A-Za-z_.-]++\)|[a-z<][\w-]*+ .*)|`[a-z]++ .*`",
-    r"\$?\{\{.*?\}\}|\{%.*?%\}|<%.*?%>|#\{[A-Za-z_.@]++\}",
-    r"%\([a-z_]++\)[sr]|%[A-Z_]++%|%[a-z_.]++%|%env\([\w:]++\)%|%[sqrv]|\{\d?\}",
-    r"\{[A-Za-z_.]++(?:![rs])?\}|<[A-Za-z][A-Za-z _.-]*+>|\[[A-Za-z][A-Za-z _-]*+\]|\([A-Za-z][A-Za-z _-]*+\)",
-    r"\*{3,}+|\.\.\.|\*[a-z]++(?:[_-][a-z]++)++",
-)
-_REFERENCE = rf"(?:(?:{'|'.join(_REFERENCES)})[:._-]?)++(?:/[\w./@-]*+)?"
-_PATH = r"(?:~|/[a-z_.-]++)(?:/[\w.-]*+)++"
-_TAG = r"!(?:secret|vault|ENV|Ref|Sub|GetAtt) .*"
-_KEYWORD = r"(?i:true|false|yes|no|on|off|none|null|nil|undefined|required|string|str|int|bool|bytes|all)"
-_NO_VALUE = rf"(?:{_REFERENCE}|{_PATH}|{_TAG}|{_KEYWORD})[,;.)\]}}`]*+"
-_WHOLLY_NO_VALUE = re.compile(_NO_VALUE)
-_BEGINS_AS_NO_VALUE = re.compile(rf"""{_NO_VALUE}(?=\s|$|\\n|\\?["'](?!\w)|[&;][\w-]++=|(?<=[,;])["'\w-]++[:=])""")
+_BEGINS_AS_NO_VALUE = re.compile(rf"""{NO_VALUE}(?=\s|$|\\n|\\?["'](?!\w)|[&;][\w-]++=|(?<=[,;])["'\w-]++[:=])""")
 _NESTED = re.compile(r"""[(\[{]++(?:\s|$|\\?["'][\w .-]*+\\?["'])|(?:\(\)|\[\]|\{\})[,;)\]}]*+(?:\s|$|["'])""")
 
 _PREFIX = r"(?:[$&*!@:=({\[]|\.\.\.|\[\]|\(\)){0,4}"
@@ -58,26 +49,43 @@ _ARGUMENTS = re.compile(r"""(?:[\w\s.,;:=()\[\]{}<>|&*+/?!$%@-]|#\s.*)*+""")
 _NOT_CODE = re.compile(r"(?<!\[)[)\]][A-Za-z0-9]|(?<![\w.])\d++(?![xe_])[A-Za-z]|\w[$@]|[!%*+/&]\)")
 
 
-def secret_spans(text: str, source_code: bool) -> Iterator[tuple[int, int]]:
-    """Where each secret value starts and ends. In source code, an expression is no value."""
+def secrets(line: Line, source_code: bool) -> Iterator[Span]:
+    """In source code, an expression is no value."""
+    starts = {line.content_at}
+    if source_code or "/" not in line.path:  # what looks like a prefix may be a name, as in `db.password:1234:`
+        starts = {line.start} if source_code else {line.start, line.content_at}
+    for start in starts:
+        for begin, end in _secret_spans(line.text[start : line.end], source_code):
+            yield start + begin, start + end
+
+
+def _secret_spans(text: str, source_code: bool) -> Iterator[Span]:
     at = 0
     while found := _ASSIGNMENT.search(text, at):
-        at = found.end()  # what is spared is searched too, as in `token = log_in(password="...")`
-        if span := _secret_after(found, source_code):
+        at = found.end("name")  # what is spared is searched too, as in `token = log_in(password="...")`
+        if span := _secret_of(found, source_code):
             yield span
             at = span[1]
 
 
-def is_reference(value: str) -> bool:
-    """Whether it only stands for a value, as `${DB_PASSWORD}` and `<your token>` do."""
-    return len(value) < WINDOW and bool(_WHOLLY_NO_VALUE.fullmatch(value))
+def _secret_of(found: re.Match[str], source_code: bool) -> Span | None:
+    name = found["name"][-names.LONGEST :]
+    if source_code:
+        return _secret_after(found, source_code) if _NAME.search(name) else None
+    if names.is_secret(name) or (_NAME.search(name) and not names.is_harmless(name)):
+        return _secret_after(found, source_code)
+    if names.may_be_secret(name) and (value := _KEY.match(found.string, found.end())):
+        is_setting = name.lower() != "key" or value[1].endswith("=") or _KEY_ALONE.fullmatch(found.string, 0, found.start())
+        if is_setting and (is_key_like(value[1]) or ("auth" in name.lower() and is_encoded(value[1]))):
+            return value.span(1)
+    return None
 
 
-def _secret_after(found: re.Match[str], source_code: bool) -> tuple[int, int] | None:
+def _secret_after(found: re.Match[str], source_code: bool) -> Span | None:
     text = found.string
     start = found.end()
-    before = text[max(0, found.start() - WINDOW) : start].rpartition("\n")[2]
-    ahead = text[start : start + WINDOW].partition("\n")[0]
+    before = text[max(0, found.start() - WINDOW) : start]
+    ahead = text[start : start + WINDOW]
     open_quote = _quote_left_open(before)
 
     if opening := _OPENING.match(text, start):
@@ -93,6 +101,9 @@ def _secret_after(found: re.Match[str], source_code: bool) -> tuple[int, int] | 
         if is_spared or (may_be_code and _is_code(ahead, open_quote)):
             return None
         end = _end(_extent(found, before, open_quote), text, start)
+        is_whole_entry = _KEY_ALONE.fullmatch(before.removesuffix(found[0]).rpartition(open_quote or "\n")[2])
+        if not source_code and is_whole_entry and end > start and (words := _MORE_WORDS.match(text, end)):
+            end = words.end()  # `env` and `docker inspect` print a value with spaces as it is
     if is_spared or end - start < SHORTEST:
         return None
     return start, end
@@ -103,6 +114,8 @@ def _extent(found: re.Match[str], before: str, open_quote: str) -> re.Pattern[st
     lead = before.removesuffix(found[0])
     if lead.rstrip("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_-").endswith(("?", "&", "&amp;")):
         return _TO_NEXT_PARAMETER
+    if _FIELD.search(lead) and not found["space"]:
+        return _TO_NEXT_FIELD
     if found["key_quote"]:
         return _TO_NEXT_KEY
     if open_quote:

@@ -1,0 +1,169 @@
+"""Secrets in tables: under a secret's name in the header, or beside one in a row."""
+
+import re
+from collections.abc import Iterator
+
+from runners.teams.masking import names
+from runners.teams.masking.lines import Line, Span
+from runners.teams.masking.values import QUOTED, secret_at
+
+CUES = ("= data =",)
+
+ALIGNED = "  "
+_CELLS = {
+    "|": re.compile(r"(?:^|\|)([^|]*+)"),
+    "│": re.compile(r"(?:^|│)([^│]*+)"),
+    "\t": re.compile(r"(?:^|\t)([^\t]*+)"),
+    ",": re.compile(r'(?:^|,)("(?:""|[^"])*+"|[^,]*+)'),
+    ";": re.compile(r'(?:^|;)("(?:""|[^"])*+"|[^;]*+)'),
+    ALIGNED: re.compile(r"(\S++(?: \S++)*+)"),
+}
+_TITLE = re.compile(r'"?[A-Za-z_][\w.()/-]{0,60}+(?: [\w()]{1,20}+){0,2}"?')
+_ONE_NAME = re.compile(r'"?[A-Za-z_][\w./:-]*+"?')
+_RULE = re.compile(r"[-+=|:\s\u2500-\u257f]{3,}+$")
+_RECORD = re.compile(r"-?\[ RECORD ")
+_GAP = re.compile(r"\[\.\.\. .* left out \.\.\.\]$")
+_FOOTER = re.compile(r"\(\d++ rows?\)$|\d++ rows? in set|\\\.$")
+_COPY = re.compile(r"COPY \S++ \((?P<columns>[^()]*+)\) FROM stdin")
+_VAULT_DATA = re.compile(r"=++ Data =++$")
+_VAULT_ROW = re.compile(r"(?!Key\s++Value$)\S++\s++(.++)")
+
+
+class Tables:
+    def __init__(self) -> None:
+        self._delimiter = ""
+        self._header: list[Span] = []
+        self._secret_columns: list[int] = []
+        self._is_vault_data = False
+        self._is_after_gap = False
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._secret_columns) or self._is_vault_data
+
+    def read(self, line: Line) -> Iterator[Span]:
+        if _is_rule(line):
+            return
+        if line.match(_GAP):
+            self._is_after_gap = True
+            return
+        if self._is_after_gap and self.is_open:  # it starts in the middle of a row
+            self._is_after_gap = False
+            yield line.body_at, line.body_end
+            return
+        if not line.body or line.match(_FOOTER):
+            self._secret_columns = []
+            self._is_vault_data = False
+        elif self._is_vault_data and (row := line.match(_VAULT_ROW)):
+            yield from secret_at(line.text, *row.span(1))
+        elif line.match(_VAULT_DATA):
+            self._is_vault_data = True
+        elif copy := line.match(_COPY):
+            self._open("\t", [(0, 0)] * (copy["columns"].count(",") + 1), copy["columns"].split(","))
+        elif self._secret_columns and self._is_row(line):
+            yield from self._in_columns(line)
+            yield from _beside_names(line)
+        elif not (self._read_header(line) and (_is_rule(line.after()) or len(self._header) > 2)):
+            yield from _beside_names(line)
+
+    def _read_header(self, line: Line) -> bool:
+        self._secret_columns = []
+        delimiter = _delimiter_of(line)
+        cells = _cells(line, delimiter)
+        titles = [line.content[start:end] for start, end in cells] if len(cells) < 200 and len(line.body) < 5000 else []
+        inner = titles[1:-1] if line.body.startswith(delimiter) else titles
+        if not inner or not all(map(_TITLE.fullmatch, inner)) or _is_inside_a_table(line, delimiter):
+            return False
+        if delimiter == ALIGNED and not (_is_rule(line.after()) or (len(inner) > 1 and _are_alike(inner))):
+            return False
+        if delimiter in ",;" and delimiter + " " in line.body:  # a sentence
+            return False
+        self._open(delimiter, cells, titles)
+        return bool(self._secret_columns)
+
+    def _open(self, delimiter: str, header: list[Span], titles: list[str]) -> None:
+        self._delimiter = delimiter
+        self._header = header
+        self._secret_columns = [column for column, title in enumerate(titles) if names.is_secret(title)]
+
+    def _is_row(self, line: Line) -> bool:
+        if self._delimiter == ALIGNED:
+            return len(self._header) == 1 or ALIGNED in line.body
+        return len(_cells(line, self._delimiter)) >= len(self._header)
+
+    def _in_columns(self, line: Line) -> Iterator[Span]:
+        cells = _cells(line, self._delimiter)
+        surplus = len(cells) - len(self._header)  # a cell holds the delimiter, and it may be any
+        for column in self._secret_columns:
+            if self._delimiter != ALIGNED:
+                spans = [(cells[column][0], cells[column + surplus][1])]
+            elif surplus:
+                left, right = self._header[column]
+                spans = [(start, end) for start, end in cells if start < right and end > left]
+            else:
+                spans = [cells[column]]
+            for start, end in spans:
+                yield from secret_at(line.text, line.content_at + start, line.content_at + end)
+
+
+def _delimiter_of(line: Line) -> str:
+    return next((delimiter for delimiter in _CELLS if delimiter in line.body), ALIGNED)
+
+
+def _cells(line: Line, delimiter: str) -> list[Span]:
+    """Counted from the start of the line's content, since prefixes differ in length."""
+    content = line.content
+    margin = line.indent if delimiter != "\t" or "\t" not in content[: line.indent] else 0
+    cells = []
+    for found in _CELLS[delimiter].finditer(" " + content[margin:]):
+        start = margin - 1 + found.end(1) - len(found[1].lstrip())
+        cells.append((start, start + len(found[1].strip())))
+    return cells
+
+
+def _is_rule(line: Line) -> bool:
+    return bool(line.match(_RULE))
+
+
+def _are_alike(titles: list[str]) -> bool:
+    """Spaces alone make a header only of titles such as `NAME  TOKEN`, not of `password  letmein`."""
+    return all(map(str.isupper, titles)) or (len(titles) > 2 and all(title[0].isupper() for title in titles))
+
+
+def _is_inside_a_table(line: Line, delimiter: str) -> bool:
+    before = line.before()
+    if _is_rule(before):
+        before = before.before()
+        return delimiter in before.body and not _is_rule(line.after()) and delimiter != ALIGNED
+    return bool(before.match(_RECORD)) or (delimiter in "|│" and delimiter in before.body and not _is_rule(line.after()))
+
+
+def _beside_names(line: Line) -> Iterator[Span]:
+    delimiter = _delimiter_of(line)
+    if delimiter == ALIGNED or (delimiter in ",;" and line.body.count(delimiter) > 1):
+        return
+    cells = [(line.content_at + start, line.content_at + end) for start, end in _cells(line, delimiter)]
+    for name, value in zip(cells, cells[1:], strict=False):
+        is_name = _ONE_NAME.fullmatch(line.text, *name) and names.is_secret(line.text[slice(*name)])
+        is_set_off = delimiter not in ",;" or line.text[value[0] - 1 : value[0]] == delimiter
+        if is_name and is_set_off:
+            yield from secret_at(line.text, *value)
+
+
+_INSERT = re.compile(r"(?i:insert into) \S++ ?\((?P<columns>[^()]*+)\)\s*+(?i:values)")
+_IN_VALUES = re.compile(rf"{QUOTED}|[(),]")
+
+
+def in_inserts(line: Line) -> Iterator[Span]:
+    """The strings that an INSERT puts into a secret's column."""
+    insert = "(" in line.body and _INSERT.search(line.text, line.start, line.end)
+    if not insert:
+        return
+    secret_columns = {column for column, title in enumerate(insert["columns"].split(",")) if names.is_secret(title)}
+    column = depth = 0
+    for found in _IN_VALUES.finditer(line.text, insert.end(), line.end):
+        depth += (found[0] == "(") - (found[0] == ")")
+        if found[0] == ",":
+            column = column + (depth == 1) if depth else 0
+        elif column in secret_columns:
+            yield from secret_at(line.text, *found.span())
