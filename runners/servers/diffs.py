@@ -1,7 +1,7 @@
 """The diff of a file on a server, with its secrets masked."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from runners.editing import common_ends
@@ -16,15 +16,14 @@ INERT = re.compile(r"[\w+/=.@%:~^*-]*")
 Change = tuple[str, int, int, int, int]
 
 
-def diff(before: bytes, after: bytes, masker: Masker, is_new_text: bool = True) -> str:
+def diff(before: bytes, after: bytes, masker: Masker, is_new_text: bool = True, path: str = "") -> str:
     """Lines are compared before they are masked, so a changed secret shows as a change."""
     texts = [content.decode("utf-8-sig", errors="replace").replace("\0", "␀") for content in (before, after)]
     if b"\r\n" in before:
         texts = [text.replace("\r\n", "\n") for text in texts]
     old, new = map(_lines, texts)
-    veil_old, veil_new = (_veil(text, masker) for text in texts)
-    if is_new_text:
-        veil_new = _without_hidden_code(veil_new, texts[0], masker)
+    veil_old = _veil(texts[0], path, masker)
+    veil_new = _veil_of_new_text(*texts, path, masker) if is_new_text else _veil(texts[1], path, masker)
     shown = []
     for hunk in _hunks(old, new):
         first, last = hunk[0], hunk[-1]
@@ -55,32 +54,45 @@ def _span(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _veil(text: str, masker: Masker) -> Callable[[str], str]:
-    """A line of a private key is a secret only among its neighbours, so each is held against the masked whole."""
-    clear = set(_lines(masker.mask(text)))
+def _veil(text: str, path: str, masker: Masker) -> Callable[[str], str]:
+    """A line may be a secret only among its neighbours, so each is looked up in the masked whole."""
+    pairs = zip(text.split("\n"), masker.mask_by_line(text, command=path), strict=True)
+    hidden = {line: masked for line, masked in pairs if masked != line}
 
     def veiled(line: str) -> str:
-        if line in clear:
-            return line
-        masked = masker.mask(line)
-        return masked if masked in clear else PLACEHOLDER
+        line, *no_newline = line.split("\n")
+        return "\n".join([hidden.get(line, line), *no_newline])
 
     return veiled
 
 
-def _without_hidden_code(veil: Callable[[str], str], old_text: str, masker: Masker) -> Callable[[str], str]:
-    """In a new line, a mask could hide a command from the approver. Then only the file's own secrets are masked."""
-    old_lines = set(_lines(old_text))
-    old_secrets = {part.strip() for secret in masker.hidden_in(old_text) for part in secret.splitlines()} - {""}
+def _veil_of_new_text(old_text: str, new_text: str, path: str, masker: Masker) -> Callable[[str], str]:
+    """In a new line, a mask could hide a command from the approver. Then only the file's own secrets are masked.
+
+    The lines around it are the model's to choose, so they count only where they make it a part of a private key.
+    """
+    veil_old = _veil(old_text, path, masker)
+    veil_new = _veil(new_text, path, masker)
+    old_lines = set(old_text.split("\n"))
+    old_secrets = _parts(masker.hidden_in(old_text, command=path))
+    key_lines = _parts(masker.secrets_in(new_text))
 
     def veiled(line: str) -> str:
-        masked = veil(line)
-        if masked == line or line in old_lines:
-            return masked
-        if all(map(INERT.fullmatch, [line.strip()] if masked == PLACEHOLDER else masker.hidden_in(line))):
-            return masked
+        bare = line.partition("\n")[0]
+        if bare in old_lines:
+            return veil_old(line)
+        if veil_new(line) == line:
+            return line
+        if bare.strip() in key_lines and INERT.fullmatch(bare.strip()):
+            return veil_new(line)
+        if (hidden := masker.hidden_in(line)) and all(map(INERT.fullmatch, hidden)):
+            return masker.mask(line)
         for secret in sorted((each for each in old_secrets if each in line), key=len, reverse=True):
             line = line.replace(secret, PLACEHOLDER)
         return masker.mask_the_sure(line)
 
     return veiled
+
+
+def _parts(secrets: Iterable[str]) -> set[str]:
+    return {part.strip() for secret in secrets for part in secret.splitlines()} - {""}

@@ -179,14 +179,14 @@ def _describe(before: bytes | None, after: bytes | None, wish: Wish, masker: Mas
         "after": hash_of(after),
         "splice": None if wish.earlier else [head, len(old) - tail, middle],
         "empties": bool(old) and not new,
-        "diff": _diff(old, new, masker, is_new_text=not wish.earlier),
+        "diff": _diff(old, new, masker, is_new_text=not wish.earlier, path=wish.path),
         "is_redone": False,
     }
 
 
-def _diff(old: bytes, new: bytes, masker: Masker, is_new_text: bool) -> str:
+def _diff(old: bytes, new: bytes, masker: Masker, is_new_text: bool, path: str) -> str:
     """A side that is binary, as an attached image is, is only measured."""
     sides = {"-": old, "+": new}
     binary = [f"{sign}(binary, {in_bytes(len(content))})" for sign, content in sides.items() if b"\0" in content]
     old_text, new_text = (b"" if b"\0" in content else content for content in sides.values())
-    return "\n".join(filter(None, [*binary, diff(old_text, new_text, masker, is_new_text)]))
+    return "\n".join(filter(None, [*binary, diff(old_text, new_text, masker, is_new_text, path)]))

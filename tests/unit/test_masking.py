@@ -132,9 +132,3 @@ async def test_growing_output_never_shows_a_part_of_a_secret():
     for end in range(len(output)):
         shown = await Masker().masked_so_far(output[:end])
         assert all(line in whole or "BEGIN" in line for line in shown.splitlines())
-
-
-async def test_a_file_is_masked_and_keeps_its_other_bytes(tmp_path):
-    (tmp_path / "log").write_bytes(b"caf\xe9\r\npassword=hunter2\r\nend")
-    await Masker().mask_file(tmp_path / "log", tmp_path / "masked")
-    assert (tmp_path / "masked").read_bytes() == b"caf\xe9\r\npassword=" + PLACEHOLDER.encode() + b"\r\nend"

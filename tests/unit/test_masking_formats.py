@@ -2,6 +2,7 @@ import base64
 import re
 from pathlib import Path
 
+import asyncssh
 import pytest
 
 from runners.teams.masking import PLACEHOLDER, Masker
@@ -60,3 +61,78 @@ def test_what_stands_around_the_secrets_is_kept(template, command):
     whole_secret = re.compile(rf"(?:\$apr1\$|\{{SHA\}}|(?<=echo ')ann:)?{PLACE.pattern}=*")
     assert masked == whole_secret.sub(PLACEHOLDER, template)
     assert Masker().mask(masked, command=command) == masked
+
+
+@pytest.mark.parametrize(("template", "command"), list(_formats()))
+async def test_no_secret_shows_while_output_grows(template, command):
+    text, values = planted(template, SECRETS[1])
+    ends = [found.start() + 6 for value in values for found in re.finditer(re.escape(value), text)]
+    ends += [found.end() for found in re.finditer("\n", text)]
+    shown = [await Masker().masked_so_far(text[:end], command=command) for end in ends]
+    assert not [each for each in shown if any(value[:5] in each for value in values)]
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+async def test_a_private_key_never_shows(view):
+    lines = asyncssh.generate_private_key("ssh-ed25519").export_private_key().decode().splitlines(keepends=True)
+    for part in (lines, lines[:3], lines[2:], lines[1:-1], [f"    {line}" for line in lines]):
+        text = view("".join(part))
+        shown = [Masker().mask(text)]
+        shown += [await Masker().masked_so_far(text[: found.end()]) for found in re.finditer("\n", text)]
+        assert not any(line.strip()[1:] in each for line in lines[1:-1] for each in shown)
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["DB_PASSWORD={}\nLANG=C", '  "DB_PASSWORD={}",', 'Environment="DB_PASS={}"', "bindpw {}", "a=b;Pwd={};c=d"],
+)
+def test_a_passphrase_is_masked_with_all_its_words(template):
+    assert Masker().mask(template.format("correct horse battery")) == template.format(PLACEHOLDER)
+
+
+def test_output_whose_middle_is_left_out_shows_no_value_without_its_name():
+    table = "id | password\n---+---------\n 1 | {0}\n[... 9,000 bytes left out ...]\n 9 | {0}\n"
+    for template in (table, "env:\n[... 9,000 bytes left out ...]\n  value: {0}\n- name: PORT\n  value: 8080\n"):
+        assert Masker().mask(template.format("marmalade")) == template.format(PLACEHOLDER)
+
+
+def test_a_long_text_is_masked_to_its_end():
+    lines = ("a" * 999 + "\n") * 300 + "requirepass {0}\n"
+    assert Masker().mask((lines * 3).format("marmalade")) == (lines * 3).format(PLACEHOLDER)
+
+
+def test_a_path_that_grep_or_head_prints_is_a_hint():
+    for template in ("/run/secrets/db:{}\n/etc/hostname:web-1", "==> /run/secrets/db <==\n{}\n==> a.txt <==\nweb-1"):
+        assert Masker().mask(template.format("marmalade")) == template.format(PLACEHOLDER)
+
+
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        ("ls /run/secrets/", "db_password\napi_key"),
+        ("cat /run/secrets/db", "cat: /run/secrets/db: Permission denied"),
+        ("cat /run/secrets/db | sha256sum", "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08  -"),
+        ("cat /etc/passwd", "root:x:0:0:root:/root:/bin/bash"),
+        ("grep password /var/log/auth.log", "Failed password for root from 192.0.2.7 port 50412 ssh2"),
+        ('mysql -p"$(cat /run/secrets/db)" -e "show databases"', "Database\nshop"),
+        ("kubectl get secrets", "NAME          TYPE     DATA   AGE\ndb-password   Opaque   1      5d"),
+        ("kubectl get secrets -o jsonpath='{.items[*].metadata.name}'", "db-password"),
+        ("cat /opt/secrets/rotate", "#!/bin/sh\nreboot"),
+        ("printenv PWD HOME", "shop"),
+        ("", "Error: secret \"db-password\" not found\nUnexpected token 'catch'\nToken expired"),
+        ("", "data:\n  LOG_LEVEL: info\n  MODE: production\nkind: ConfigMap"),
+        ("", "password\t[success=1 default=ignore]\tpam_unix.so obscure\npassword requisite pam_deny.so"),
+        ("", "  Column  | Type | Nullable\n----------+------+---------\n password | text | not null\n login | text |"),
+        ("", "docker run -p 3306:3306 mysql -p3307:3306\nmysql -u root -p shop\nfind /var/lib/mysql -print"),
+        ("", "status installed libsecret-1-0:amd64 0.20.5-3\nimage: nginx:1.27@sha256:0123456789abcdef"),
+        ("", '"SandboxKey": "/var/run/docker/netns/3f2b8c1e77aa",\nssl_certificate_key certs/shop.key;'),
+        ("", "Use --password to set it, or change the password for ann.\nThe password is wrong."),
+    ],
+)
+def test_what_only_speaks_of_secrets_stays_readable(command, text):
+    assert Masker().mask(text, command=command) == text
+
+
+def test_source_code_is_not_read_as_settings():
+    code = 'type Login struct {\n\tPassword Hashed\n}\ncheck("password", "too short")\ncredentials = load_them\n'
+    assert Masker().mask(code, source_code=True) == code

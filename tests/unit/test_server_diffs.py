@@ -42,6 +42,18 @@ def test_no_mask_hides_a_command_that_the_edit_brings_in():
     assert ";reboot" in text and "`touch /tmp/unseen`" in text and "old-s3cret" not in text
 
 
+def test_lines_that_look_like_settings_hide_no_command_below_them():
+    for above in ("password: |", "token = <<EOT", "requirepass", "id | password", "- name: DB_PASSWORD"):
+        for command in ("  reboot", "true | reboot", "  value: reboot"):
+            assert f"\n+{command}" in shown("", f"{above}\n{command}\n")
+
+
+def test_a_secret_that_only_its_neighbours_or_its_file_give_away_stays_hidden():
+    before = "- name: DB_PASSWORD\n  value: marmalade\nport: 1\n"
+    assert "\n   value: [masked by Aval]\n" in shown(before, before.replace("1", "2"))
+    assert "marmalade" not in diff(b"marmalade", b"", Masker(), path="/run/secrets/db")
+
+
 def test_a_large_file_shows_only_its_change_and_a_rewritten_one_all_of_it():
     lines = [f"line {number}\n" for number in range(20_000)]
     assert shown("".join(lines), "".join(lines).replace("line 9000\n", "")).count("\n") == 7

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
-from typing import IO
 
 from runners import heavy
 from runners.teams.masking.lines import Span
@@ -13,8 +11,6 @@ from runners.teams.masking.tokens import unmistakable
 from runners.teams.masking.values import PLACEHOLDER as PLACEHOLDER
 
 SHORTEST_VALUE = 6  # a shorter configured value would blank out ordinary words
-PIECE = 1_000_000
-"""How many characters of a file are masked at a time."""
 
 _LINE = re.compile(r".+")
 _NOT_CODE = re.compile(
@@ -45,21 +41,6 @@ class Masker:
         The unfinished last line is held back, and so are lines that the next may show to be a secret.
         """
         return await self.masked(text[: settled(text)], command=command)
-
-    async def mask_file(self, source: Path, target: Path, *, command: str = "") -> None:
-        """Writes a masked copy of a file of any size, off the event loop. Bytes that are not UTF-8 are kept."""
-        await heavy.run(self._mask_file, source, target, command)
-
-    def _mask_file(self, source: Path, target: Path, command: str) -> None:
-        reader = Reader(self._values, command=command)
-        with _open(source, "r") as given, _open(target, "w") as masked:
-            text = ""
-            while more := given.read(PIECE) + given.readline():
-                text += more
-                end = settled(text)
-                masked.write(_hide(text[:end], reader.secrets(text[:end])))
-                text = text[end:]
-            masked.write(_hide(text, reader.secrets(text)))
 
     def mask_by_line(self, text: str, *, command: str = "") -> list[str]:
         """As `mask`, but a secret of several lines leaves a mask on each, so that the lines keep their numbers."""
@@ -94,7 +75,3 @@ def _hide(text: str, spans: list[Span]) -> str:
         kept.append(text[at:start])
         at = end
     return PLACEHOLDER.join([*kept, text[at:]])
-
-
-def _open(path: Path, mode: str) -> IO[str]:
-    return path.open(mode, encoding="utf-8", errors="surrogateescape", newline="\n")

@@ -27,7 +27,7 @@ def _words(before: str, skipped: int = 0) -> str:
 
 
 _PROGRAMS = {
-    r"mysql[a-z_]{0,12}|mariadb[a-z-]{0,10}|7z[az]?|unrar|xtrabackup": rf"-p(?![\"'],)({_ARGUMENT})",
+    r"mysql[a-z_]{0,12}|mariadb[a-z-]{0,10}|7z[az]?|unrar|xtrabackup": rf"-p(?![\"'],|\d{{1,5}}:\d)({_ARGUMENT})",
     r"mysqladmin|nmcli": _words("password"),
     r"sshpass": rf"(?:(?<=sshpass.)|(?<=sshpass\", \")|(?<=sshpass\",\")|(?<=-v )){_options('p')}",
     r"redis-[cb][a-z]{2,8}|valkey-cli|keydb-cli": rf"{_options('a')}|{_words('AUTH|auth')}",
@@ -43,16 +43,25 @@ _PROGRAMS = {
     r"smbclient|rpcclient": rf"(?:-U{_GAP}?|--user=){_after_user('%')}",
     r"lftp": rf"-u{_GAP}{_after_user(',')}",
     r"sqlplus|expdp|impdp": r"\w++/([^\s@]++)",
-    r"htpasswd": rf"{_words('-(?=[A-Za-z]{0,4}n)[A-Za-z]{0,4}b[A-Za-z]{0,4}', 1)}|{_words('-[A-Za-z]{0,4}b[A-Za-z]{0,4}', 2)}",
+    r"htpasswd": _words(r"-(?=\w{0,4}n)(?=\w{0,4}b)\w++", 1) + "|" + _words(r"-(?=\w{0,4}b)\w++", 2),
     r"rabbitmqctl": _words("add_user|change_password|authenticate_user", 1),
     r"vault": _words("login|unseal"),
     r"mc alias": _words("set", 3),
     r"wpa_passphrase": _words(r"(?<=wpa_passphrase )\S++"),
 }
 _NAMES = [family.rpartition(" ")[2] for family in _PROGRAMS]
-CUES = (*(rf"{name}[\s?\0\"']" for family in _NAMES for name in family.split("|")), "-stdin", "sudo -s", "cryptsetup", "kinit")
+CUES = (
+    *(rf"{name}[\s?\0\"']" for family in _NAMES for name in family.split("|")),
+    "-stdin",
+    "sudo -s",
+    "cryptsetup",
+    "kinit",
+)
 _FAMILIES = [
-    (re.compile(rf"(?:(?<![\w./-])|(?<=^-)|(?<=bin/)|(?<=\./))(?:{family})(?=[\s\0\ufffd\"'])"), re.compile(rf"(?<![\w/.:=-])(?:{options})"))
+    (
+        re.compile(rf"(?:(?<![\w./-])|(?<=^-)|(?<=bin/)|(?<=\./))(?:{family})(?=[\s\0\ufffd\"'])"),
+        re.compile(rf"(?<![\w/.:=-])(?:{options})"),
+    )
     for family, options in _PROGRAMS.items()
 ]
 _WORD = re.compile(r"[a-z7][a-z_-]{1,30}")
@@ -94,7 +103,12 @@ def _secrets(command: str) -> Iterator[Span]:
     for found in _LONG_OPTION.finditer(command):
         name, value = found["name"], found[2]
         is_help = value == name.upper().replace("-", "_")
-        if not is_help and (names.is_secret(name) or (names.may_be_secret(name) and is_key_like(value))):
+        is_mysql = found[0].startswith("-p") and not name.startswith("pass")  # as in -pMySecret
+        if (
+            not is_help
+            and not is_mysql
+            and (names.is_secret(name) or (names.may_be_secret(name) and is_key_like(value)))
+        ):
             yield from secrets_of(found)
     for found in _PIPED.finditer(command) if "|" in command or "<<<" in command else ():
         yield from secrets_of(found)

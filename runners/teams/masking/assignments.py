@@ -11,8 +11,9 @@ _WORD = r"(?i:pass(?:word|wd|phrase)|[_-]pass|_pwd|secret|token|(?:api|access|se
 _NAME = re.compile(rf"{_WORD}(?:_[A-Z0-9_]{{1,12}})?$")
 """The few names that count in source code too."""
 _SIGN = r"=>|:=|::(?= )|: ?[A-Za-z][\w.\[\]]{0,30} =(?= )|[:=]"
+# `passwd:` is the file or the program speaking.
 _ASSIGNMENT = re.compile(
-    rf"""(?<![\w.-])(?!passwd:)(?P<name>[\w.-]++(?:(?<=[Kk]ey) \d(?=:))?)"""  # `passwd:` is the file or the program speaking
+    rf"""(?<![\w.-])(?!passwd:)(?P<name>[\w.-]++(?:(?<=[Kk]ey) \d(?=:))?)"""
     rf"""(?P<key_quote>\\?["'])?[ \t]{{0,80}}+(?:{_SIGN})(?P<space>[ \t]{{0,80}}+)"""
 )
 
@@ -29,7 +30,7 @@ _TO_LINE_END = re.compile(r"\S*+(?:(?<![,;])[ \t]++[^\s#;]\S*+)*+")
 _TO_NEXT_KEY = re.compile(r"""(?:(?![,}\]]+(?:["'\s\\]|$))\S)*+""")
 _TO_NEXT_PARAMETER = re.compile(r"""(?:(?!&(?:amp;)?[\w.\[\]-]{1,40}=)[^\s"'])*+""")
 _TO_QUOTE = {quote: re.compile(rf"(?:\\\S|[^\s{quote}])*+") for quote in "\"'"}
-_TO_NEXT_FIELD = re.compile(r"""\{[^{}]*+\}|(?:(?!;(?:[A-Za-z ]{2,30}=|["'\s]|$)|["'](?:[\s,;/>]|$)| \w+=).)*+""")
+_TO_NEXT_FIELD = re.compile(r"""\{[^{}]*+\}|(?:(?!;(?:[A-Za-z ]{1,30}=|["'\s]|$)|["'](?:[\s,;/>]|$)| \w+=).)*+""")
 _FIELD = re.compile(r"=[^;]*+; ?(?:[A-Za-z]++ )?$")
 _KEY_ALONE = re.compile(r"[ \t+<>#;-]*+")
 _PROGRAM = r"(?:psql|pg_\w++|mysql\w*+|redis\S*+|docker|sudo|env|make|npm|node|python\d?|bash|sh|restic|borg|exec)\b"
@@ -75,8 +76,14 @@ def _secret_of(found: re.Match[str], source_code: bool) -> Span | None:
     if names.is_secret(name) or (_NAME.search(name) and not names.is_harmless(name)):
         return _secret_after(found, source_code)
     if names.may_be_secret(name) and (value := _KEY.match(found.string, found.end())):
-        is_setting = name.lower() != "key" or value[1].endswith("=") or _KEY_ALONE.fullmatch(found.string, 0, found.start())
-        if is_setting and (is_key_like(value[1]) or ("auth" in name.lower() and is_encoded(value[1]))):
+        is_setting = (
+            name.lower() != "key" or value[1].endswith("=") or _KEY_ALONE.fullmatch(found.string, 0, found.start())
+        )
+        if (
+            is_setting
+            and not is_reference(value[1])
+            and (is_key_like(value[1]) or ("auth" in name.lower() and is_encoded(value[1])))
+        ):
             return value.span(1)
     return None
 

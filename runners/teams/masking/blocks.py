@@ -7,7 +7,7 @@ from runners.teams.masking import names
 from runners.teams.masking.lines import Line, Span
 from runners.teams.masking.values import NAME, QUOTED, is_encoded, is_key_like, secret_at
 
-CUES = (r"data\\?\"?:", "securestring", "sensitive")
+CUES = (r"data\\?\"?:", "securestring", "sensitive", r"\[\.\.\. ")
 
 _BLOCK_SIGN = r"[|>][\d+-]{0,2}|!\w++ \|"
 _OPENS = re.compile(
@@ -40,9 +40,9 @@ class Nested:
             self.is_open = False
         elif self.is_open:
             yield from self._inside(line)
-        if not (self.is_open and self._is_text) and (found := line.match(_OPENS)):
-            if names.is_secret(found["name"] or found["element"] or found["label"]):
-                self.open(line, is_text=bool(found["block"]), until=found["until"] or found["quotes"] or "")
+        found = not (self.is_open and self._is_text) and line.match(_OPENS)
+        if found and names.is_secret(found["name"] or found["element"] or found["label"]):
+            self.open(line, is_text=bool(found["block"]), until=found["until"] or found["quotes"] or "")
 
     def open(self, line: Line, is_text: bool, until: str = "") -> None:
         self.is_open = True
@@ -73,16 +73,19 @@ class NextLine:
             yield from secret_at(line.text, number.end(), line.body_end)
             self.is_open = line.body.endswith("\\")
         elif found := line.match(_NAME_ALONE):
-            self.is_open = not found["listed"] or (names.is_secret(found["listed"]) and line.body.split(")")[0][-1] in "13579")
+            self.is_open = not found["listed"] or (
+                names.is_secret(found["listed"]) and line.body.split(")")[0][-1] in "13579"
+            )
         elif found := line.match(_CONTINUED):
             self.is_open = names.is_secret(found["name"]) and not found["name"].isupper()
 
 
+_OF = r"(?<!\w)(?<![a-z]-)(?i:parameter|option|variable|setting|config)?_?"
 _NAME_OR_VALUE = re.compile(
-    rf"""(?<!\w)(?<![a-z]-)(?i:(?:parameter|option|variable|setting|config)?_?(?:name|key))\\?["']?\s*+[:=|>]\s*+\\?["']?"""
-    rf"""(?P<name>[\w./:-]++)"""
-    rf"""|(?<!\w)(?<![a-z]-)(?:(?i:(?:parameter|option|variable|setting|config)?_?value)\\?["']?\s*+[:=|]\s*+(?P<value>)"""
-    rf"""|(?<=<)(?:value|string)>(?P<text>[^<]*+))"""
+    rf"""{_OF}(?i:name|key)\\?["']?\s*+[:=|>]\s*+\\?["']?"""
+    r"""(?P<name>[\w./:-]++)"""
+    rf"""|(?:{_OF}(?i:value)\\?["']?\s*+[:=|]\s*+(?P<value>)"""
+    r"""|(?<=<)(?:value|string)>(?P<text>[^<]*+))"""
     r"""|(?P<marked>SecureString|"sensitive": ?true)"""
 )
 _VALUE = re.compile(rf"{QUOTED}|[^,}}]*+(?=[,}}] ?(?:\w++:|[{{\]]|$))|.*+")
@@ -105,6 +108,9 @@ class Pairs:
 
     def read(self, line: Line) -> Iterator[Span]:
         self._lines_left -= 1
+        if line.is_gap:  # the name may be among what is missing
+            self._name = "secret"
+            self._lines_left = 2
         at = line.body_at
         while found := _NAME_OR_VALUE.search(line.text, at, line.body_end):
             at = found.end()
@@ -139,7 +145,7 @@ def _value_before(line: Line) -> Iterator[Span]:
 
 
 _DATA = re.compile(r""""?(?P<name>data|stringData)"?:(?: \{)?$""")
-_DATA_ON_ONE_LINE = re.compile(r'''"(?P<name>data|stringData)\\?": ?\{(?P<entries>[^{}]*+)''')
+_DATA_ON_ONE_LINE = re.compile(r""""(?P<name>data|stringData)\\?": ?\{(?P<entries>[^{}]*+)""")
 _ENTRY_ON_ONE_LINE = re.compile(r""": ?(\\"[^"\\]*+\\"|"(?:\\.|[^"\\])*+")""")
 
 

@@ -11,9 +11,10 @@ _COMMENT = r"(?:(?:#++|;|//)[ \t]*+)?"
 _END = r"[;,]?(?:\s++(?:#|//|\\$).*+)?$"
 _WORD = rf"(?:{QUOTED}|[^\s;]++(?:;++[^\s;]++)*+)"
 _SQL_STRING = rf"[EN]?(?:{QUOTED})"
-_SET = r"(?i:set|setenv|env|export|option|define|[a-z]++_param|\w{1,20}_header|header_up|add_header|php_\w*value)(?: -\w++)?"
+_SET = r"(?i:set|setenv|env|export|option|define|[a-z]++_param|\w{1,20}_header|header_up|php_\w*value)(?: -\w++)?"
 
-# In all of these, each group without a name is a secret. A pair starts with a cue: what such a line holds, in lower case.
+# In all of these, each group without a name is a secret.
+# A pair starts with a cue: what such a line holds, in lower case.
 _AT_THE_START = (
     r"(?i:requirepass|masterauth|bindpw|rootpw|rootpwmoddn|auth_pass)\s++([^\s\"'=:|].*?)(?:\s[#!].*+)?$",
     rf"sentinel (?:auth-pass \S++|sentinel-pass) ({VALUE})",
@@ -27,26 +28,53 @@ _AT_THE_START = (
     r"(?:AUTH|auth) (?:\S++ )?(?=\S*\d)(\S{8,}+)$",
     r'"[^"\s]++"[ \t]++("(?:""|[^"])++")(?: "")?$',  # PgBouncer's users
     rf"[\w\"'@.\\-]++\s++(?:\*|pptpd|l2tpd)\s++({VALUE})(?:\s++(?:\*|[\d./]{{7,18}}))?$",  # PPP's secrets
+    r"(?i:xauth password|ipsec secret|basicauth \S++)\s++(.++)",  # vpnc, Tinyproxy
+    rf"(?:MONITOR(?:\s++\S++){{3}}|CERTIDENT\s++{VALUE})\s++({VALUE})",  # Network UPS Tools
+    rf'{VALUE}\s++(?:GTC|MD5|MSCHAPV2|PAX|G?PSK|PWD|TTLS-\S++)\s++("[^"]++")',  # hostapd's users
+    r"user=(?P<user>[A-Za-z_][\w.@-]*+):(?!(?P=user)$)(\S++)$",  # coturn
     r"[\w.-]++:(?:1812|1645)\s++(\S++)",  # RADIUS
 )
 _ANYWHERE = (
-    ("identified", rf"(?i:identified\s++(?:(?:with|via)\s++\S++\s++)?(?:by|as|using)\s++(?:password\s*+\(?|values\s++)?)({_SQL_STRING})"
-    rf"(?:\s++(?i:replace)\s++({_SQL_STRING}))?"),
+    (
+        "identified",
+        rf"(?i:identified\s++(?:(?:with|via)\s++\S++\s++)?(?:by|as|using)\s++(?:password\s*+\(?|values\s++)?)({_SQL_STRING})"
+        rf"(?:\s++(?i:replace)\s++({_SQL_STRING}))?",
+    ),
     ("identified", r"IDENTIFIED BY (?!PASSWORD|RANDOM|VALUES)(\w[\w#$]*+)"),
-    (r"password(?: for |\s?\()|crypt\(", rf"(?i:password\s++for\s++\S{{1,200}}+\s*+=\s*+|(?:password|crypt)\s?\(\s*+)({_SQL_STRING})"),
+    (
+        r"password(?: for |\s?\()|crypt\(",
+        rf"(?i:password\s++for\s++\S{{1,200}}+\s*+=\s*+|(?:password|crypt)\s?\(\s*+)({_SQL_STRING})",
+    ),
     (": (?:psk|eap|xauth|ntlm)", rf":\s++(?:PSK|EAP|XAUTH|NTLM)\s++({VALUE})"),  # IPsec
     ("secret", rf"(?<![\w-])secret\s++({QUOTED});"),  # BIND
     ('"auth"', rf"(?i:\"auth\") (?:\"[^\"]*+\" )?({QUOTED})$"),  # Redis's MONITOR
-    ("authorization", r"(?i:authorization)[\"'\]]?[:=\s]\s*+\[?[\"']?(?i:bearer|basic|token|apikey|api-key|negotiate|ntlm|splunk|bot) ++"
-    r"([\w.~+/=:|-]{8,}+)"),
+    (
+        "authorization",
+        r"(?i:authorization)[\"'\]]?[:=\s]\s*+\[?[\"']?(?i:bearer|basic|token|apikey|negotiate|ntlm|splunk|bot) ++"
+        r"([\w.~+/=:|-]{8,}+)",
+    ),
     ("bearer ", r"Bearer (?=[A-Za-z._-]{0,40}+\d)([\w.~+/=|-]{16,}+)"),
     ("password", r"(?i:password) (?:is generated )?for (?:user )?[^\s:]{1,100}+(?: is)?: (\S++)$"),
-    (r":(?:\d{4,5}|\*):[^:\s]{1,64}+:[^:\s]{1,64}+:", r"(?<![^\s:+-])(?:[\w./-]++|\*):(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*+|\*):(?:[A-Za-z_][\w.@-]*+|\*):(\S.*+)"),  # .pgpass
-    (r"[\]57][ \t]{1,40}+[\w.@+-]{1,80}+:[^\s/]++\s*?(?:\n|$)", r"(?:\[[\w.-]{4,200}+\](?::\d++)?|\w:(?:25|465|587|2525))[ \t]++[\w.@+-]++:(?!//|[\d:]++$)(\S++)$"),  # Postfix
+    (
+        r":(?:\d{4,5}|\*):[^:\s]{1,64}+:[^:\s]{1,64}+:",
+        r"(?<![^\s:+-])(?:[\w./-]++|\*):(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*+|\*):(?:[A-Za-z_][\w.@-]*+|\*):(\S.*+)",
+    ),  # .pgpass
+    (
+        r"[\]57][ \t]{1,40}+[\w.@+-]{1,80}+:[^\s/]++\s*?(?:\n|$)",
+        r"(?:\[[\w.-]{4,200}+\](?::\d++)?|\w:(?:25|465|587|2525))[ \t]++[\w.@+-]++:(?!//|[\d:]++$)(\S++)$",
+    ),  # Postfix
     (r"@(?:tcp|unix)\(", r"(?<![\w.-])[\w.-]++:(\S{1,200}?)@(?:tcp|unix)\("),  # Go's MySQL driver
+    (r"@[\w.-]{1,100}+:\d", r"(?<![\w.:/-])[\w.-]++:(?!//)([^\s@/]{1,200}+)@(?!sha\d)[\w.-]++:\d{2,5}\b"),
+    (
+        r"[?&;](?:key|sig|x-\w{3,4}-sig)",
+        r"[?&;](?i:key|sig|signature|x-\w++-signature)=(?![a-z_-]++\b)([\w%+/=.-]{20,}+)",
+    ),
     ("jdbc:oracle", r"jdbc:oracle:\w++:\w++/(\S{1,200}?)@"),
     # Hashes of passwords, which can be cracked
-    (r"\$[\w-]{1,20}+\$", r"(?<![\w$])(\$\$?(?:1|2[abxy]|5|6|7|y|gy|apr1|P|argon2(?:id?|d)|pbkdf2[\w-]*+|scrypt)\$[\w./$=,+-]{20,}+)"),
+    (
+        r"\$[\w-]{1,20}+\$",
+        r"(?<![\w$])(\$\$?(?:1|2[abxy]|5|6|7|y|gy|apr1|P|argon2(?:id?|d)|pbkdf2[\w-]*+|scrypt)\$[\w./$=,+-]{20,}+)",
+    ),
     (r"\{(?:s?sha|s?md5|crypt|pbkdf2)", r"(\{(?:S?SHA\d*+|S?MD5|CRYPT|PBKDF2[\w-]*+|SHA\d++-CRYPT)\}[\w./$=+]{12,}+)"),
     ("scram-sha|pbkdf2", r"((?:SCRAM-SHA-256|pbkdf2_sha\d++)\$[\w:$+/=]{20,}+)"),
     (r"md5[0-9a-f]{32}|\*[0-9a-f]{40}", r"(?<![\w*])(md5[0-9a-f]{32}|\*[0-9A-F]{40})\b"),
@@ -57,24 +85,51 @@ _NAMED_AT_THE_START = (
     rf"(?P<name>{NAME})::\s++(\S++)$",  # LDIF
 )
 _NAMED_ANYWHERE = (
-    ("</", rf"<(?:\w++:)?(?P<name>{NAME})(?:\s[^<>]{{0,200}}+)?(?<!/)>\s*+(?:<!\[CDATA\[(.{{0,500}}?)\]\]>|([^<]++)(?=</))"),
+    (
+        "</",
+        rf"<(?:\w++:)?(?P<name>{NAME})(?:\s[^<>]{{0,200}}+)?(?<!/)>\s*+(?:<!\[CDATA\[(.{{0,500}}?)\]\]>|([^<]++)(?=</))",
+    ),
     ("</", r"""(?i:name|key)=["'](?P<name>[^"']{1,100}+)["'][^<>]{0,200}+(?<!/)>([^<]++)</"""),
     ("value=", rf"""(?i:value)=({QUOTED})\s++(?i:name|key)=["'](?P<name>[^"']{{1,100}}+)"""),
     (r"\(\s*+[\"']", rf"""\(\s*+["'](?P<name>{NAME})["']\s*+,\s*+({QUOTED})\s*+[,)]"""),  # define('DB_PASSWORD', '...')
     (r"\]\s*+=", rf"""\[["']?(?P<name>{NAME})["']?\]\s*+=>?\s*+({_WORD})"""),  # $cfg['password'] = '...'
     (r"\{", rf"""\{{(?P<name>{NAME}),\s*+(?:<<)?({QUOTED})"""),  # Erlang
-    ("set", rf"(?i:\bset)\"?\s++(?:--?[\w-]++\s++){{0,3}}[\"']?(?P<name>[\w./:-]++)[\"']?\s++(?![=-]|(?i:for|to)\s)({VALUE})$"),
+    ('" +"', rf'"(?P<name>{NAME})" ++({QUOTED})$'),
+    (
+        "set",
+        rf"(?i:\bset)\"?\s++(?:--?[\w-]++\s++){{0,3}}[\"']?(?P<name>[\w./:-]++)[\"']?\s++(?![=-]|(?i:for|to)\s)({VALUE})$",
+    ),
     (" (?:password|string) ", rf"\s(?P<name>{NAME})\s(?:password|string)\s({VALUE})$"),  # debconf
 )
 _STARTS = [re.compile(_COMMENT + pattern) for pattern in (*_AT_THE_START, *_NAMED_AT_THE_START)]
 _SEARCHES = [(re.compile(cue), re.compile(pattern)) for cue, pattern in (*_ANYWHERE, *_NAMED_ANYWHERE)]
 CUES = (
     *(cue for cue, _ in _ANYWHERE),
-    *("sink", "com2sec", "createuser", "allow ", "ptpd", "2tpd", r"\*[ \t]", r'"[ \t]{1,20}"', ":1812", ":1645"),
+    *(
+        "sink",
+        "com2sec",
+        "createuser",
+        "allow ",
+        "ptpd",
+        "2tpd",
+        "monitor ",
+        "certident",
+        "gtc",
+        "md5",
+        "mschap",
+        "ttls-",
+        "user=",
+        r"\*[ \t]",
+        r'"[ \t]{1,20}"',
+        ":1812",
+        ":1645",
+    ),
     *(r" >[^\s>]", " #[0-9a-f]{64}"),
 )
 
-_IN_A_SENTENCE = re.compile(rf"(?<![\w./-])(?P<name>{NAME})(?=\s++(?:(?:is|to|set to|is now):?\s++)?({_SQL_STRING}|[^\s=]++(?!=)))")
+_IN_A_SENTENCE = re.compile(
+    rf"(?<![\w./-])(?P<name>{NAME})(?=\s++(?:(?:is|to|set to|is now):?\s++)?({_SQL_STRING}|[^\s=]++(?!=)))"
+)
 _REDIS_USER = re.compile(r"(?i:\buser|setuser) \S++ (?=(?:\S++ ){0,20}?(?:on|off)\b)")
 _REDIS_PASSWORD = re.compile(r"(?<= )(?:>([^\s\"']++)|#([0-9a-f]{64}))")
 _COOKIES = re.compile(r"""(?i:(?<![a-z])cookie)["']?[:=]\s*+\[?["']?|--cookie\s++["']?""")

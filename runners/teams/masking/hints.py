@@ -8,32 +8,39 @@ from runners.teams.masking import names
 from runners.teams.masking.lines import Line, Span
 from runners.teams.masking.values import VALUE, secrets_of
 
-CUES = ("==> ", "ppp/", "radius", "raddb", "shared_secret", "shadow", "htdigest", "smtp_auth")
+CUES = ("==> ", "ppp/", "radius", "raddb", "shared_secret", "shadow", "htdigest", "smtp_auth", r"pcp\.conf")
 LONGEST_COMMAND = 10_000
 
-_NO_COMPLAINT = r"(?![\w./-]++: .*(?:No such|denied|not found|Is a dir|invalid)|(?:[Ee]rror|ERROR|W(?i:arning))\b|==> |\[\.\.\. )"
+_NO_COMPLAINT = r"(?![\w./-]++: .*(?:No such|denied|not found|Is a dir|invalid)|(?:[Ee]rror|ERROR|W(?i:arning))\b)"
 _WHOLE_LINE = re.compile(rf"\s*+{_NO_COMPLAINT}(?:[A-Z][A-Z0-9]*+_[A-Z0-9_]++=(?=[^=]))?(.++)")
 _ONE_WORD = re.compile(r"(?:[<>] )?\s*+(?![-=]++$)(\S++)$")
 _FIELDS = {
     r"pgpass(?:\.conf)?": r"(?:(?:\\.|[^:\\])*+:){4}(.++)",
-    r"(?:chap|pap)-secrets": rf"{VALUE}\s++{VALUE}\s++({VALUE})",
+    r"(?:chap|pap|l2tp)-secrets": rf"{VALUE}\s++{VALUE}\s++({VALUE})",
     r"pam_radius(?:_auth)?\.conf|raddb/server|radiusclient/servers": r"\S++\s++(\S++)",
+    r"radius_clients|wpa_psk": r"\S++\s++(.++)",
     r"sasl_passwd|sasl/passwd|relay_passwords?|smtp_auth": r"\S++\s++[^\s:]++:(.++)",
     r"passwd\.client": r"[^:]*+:[^:]*+:(.++)",
-    r"g?shadow-?|\.?htpasswd|rsyncd\.secrets|\.?passwd-s3fs|(?:mosquitto|dovecot|squid|nginx)/(?:passwd|users)": r"[^:]++:([^:]++)",
+    r"g?shadow-?|\.?htpasswd|pcp\.conf|pool_passwd|rsyncd\.secrets|\.?passwd-s3fs": r"[^:]++:([^:]++)",
+    r"(?:mosquitto|dovecot|squid|nginx)/(?:passwd|users)": r"[^:]++:([^:]++)",
     r"htdigest": r"[^:]++:[^:]++:(.++)",
     r"(?:ntp|chrony)[./]keys": r"\d++\s++(?:\w++\s++)?(\S++)",
     r"davfs2/secrets": rf"\S++\s++{VALUE}\s++({VALUE})",
     r"jmxremote\.password": r"\S++\s++(\S++)",
 }
-_FILES = [(re.compile(rf"(?:{name})(?![\w/-])"), re.compile(rf"(?:[<>+-]\s|[+-](?=#))?+\s*+(?!#){fields}")) for name, fields in _FIELDS.items()]
+_FILES = [
+    (re.compile(rf"(?:{name})(?![\w/-])"), re.compile(rf"(?:[<>+-]\s|[+-](?=#))?+\s*+(?!#){fields}"))
+    for name, fields in _FIELDS.items()
+]
 _HEADINGS = {
     re.compile(r"#\s*+client\s++server\s++secret"): "chap-secrets",
     re.compile(r"#\s*+server\[:port\]\s++shared_secret"): "pam_radius.conf",
 }
 _FILE_HEADING = re.compile(r"==> (.+) <==$")
 
-_SECRET_PLACE = re.compile(r"(?:^|/)\.?(?:secrets|credentials|credstore)/.|\.erlang\.cookie$|(?i:keyfile)$|\.(?:key|pw)$")
+_SECRET_PLACE = re.compile(
+    r"(?:^|/)\.?(?:secrets|credentials|credstore)/.|\.erlang\.cookie$|(?i:keyfile)$|\.(?:key|pw)$"
+)
 _OTHER_FILE = re.compile(
     r"(?:^|/)(?:passwd-?|common-password|namespace|credentials)$|pam\.d/"
     r"|\.(?:crt|pub|conf|cnf|cfg|ini|ya?ml|json|toml|xml|log|md|sh|py|js|php|rb|go|html|service)$"
@@ -55,7 +62,7 @@ _PRINTS_A_NAME = re.compile(
     r"|\bgrep\s++(?:-\w++\s++)*+['\"^]*+(?P<sought>[\w.-]++)[^|]{0,200}\|\s*+(?:cut|awk|sed)\b"
     r"|\b(?:awk\s[^/]{0,20}/|sed\s++-n\s++['\"]s/|grep\s++-(?:oP|Po)\s++['\"])\^?(?P<matched>[\w.-]++)"
 )
-_ONLY_DESCRIBES = re.compile(r"\|\s*+(?:wc|\w++sum|grep -\w*[cq])\b|\bgrep\s++-\w*[clLq]|metadata\.|\bkeys\b")
+_ONLY_DESCRIBES = re.compile(r"\|\s*+(?:wc|\w{1,9}sum|keys|grep -\w*[cq])\b|\bgrep\s++-\w*[clLq]|metadata\.")
 _DUMPS_SECRETS = re.compile(r"\bget\s++secrets?\b|\b(?:vault|bao)\s++(?:kv\s++get|read)\b")
 _NEXT_COMMAND = re.compile(r";|&&|\|\||\n")
 
@@ -72,9 +79,13 @@ class Hinted:
         return bool(self._of_command or self._of_heading)
 
     def read(self, line: Line) -> Iterator[Span]:
+        if line.is_gap:
+            return
         if heading := line.match(_FILE_HEADING):
             self._of_heading = _of_path(heading[1])
             return
+        if line.body.startswith("#!/"):  # a script, though it is named or placed like a secret
+            self._of_command = []
         for pattern, path in _HEADINGS.items():
             if line.match(pattern):
                 self._of_heading = _of_path(path)
@@ -84,8 +95,9 @@ class Hinted:
             is_bare = pattern in (_WHOLE_LINE, _ONE_WORD) and not of_path
             starts = (line.start, line.content_at) if is_bare else (line.content_at, line.start)
             for start in starts:
-                if found := pattern.match(line.text, start, line.body_end):
-                    yield from secrets_of(found)
+                found = pattern.match(line.text, start, line.body_end)
+                if spans := found and list(secrets_of(found)):
+                    yield from spans
                     break
 
 
@@ -101,7 +113,7 @@ def _of_command(command: str) -> list[re.Pattern[str]]:
 
 def _of_one_command(command: str) -> list[re.Pattern[str]]:
     command = re.sub(r"\$\([^()]*+\)", "", command) if not command.startswith("echo") else command
-    if _ONLY_DESCRIBES.search(command) and "keys" not in command.rpartition("/")[2].rpartition(".")[2]:
+    if _ONLY_DESCRIBES.search(command):
         return []
     if _PRINTS_A_SECRET.search(command):
         return [_WHOLE_LINE]

@@ -16,13 +16,15 @@ _FIRST_BYTES = (
 )
 CUES = ("b3blbnnzac1", "mii", "mhccaqee", "mighage", "mc4caqaw", "ls0tls1", "private-lines")
 
-_BEGIN = re.compile(r"-----BEGIN (?:[A-Z0-9 ]{0,30}PRIVATE KEY|OpenVPN [\w -]{0,30}key)[\w ]{0,10}-----\W*+$|Private-Lines: ")
+_BEGIN = re.compile(
+    r"-----BEGIN (?:[A-Z0-9 ]{0,30}PRIVATE KEY|OpenVPN [\w -]{0,30}key)[\w ]{0,10}-----\W*+$|Private-Lines: "
+)
 _END = re.compile(r"-----END [A-Z0-9 ]{0,30}PRIVATE KEY")
 _ENCODED_BEGIN = "LS0tLS1CRUdJTiB(?:SU0EgUFJJVkFURS|QUklWQVRFIEtFW|FQyBQUklWQVRF|PUEVOU1NIIFBSSVZBVEU|FTkNSWVBURUQg)"
-_WITHOUT_BEGIN = re.compile(rf"(?<![A-Za-z0-9+/])(?:{'|'.join(_FIRST_BYTES)}|{_ENCODED_BEGIN})[A-Za-z0-9+/=]{{20,}}+")
+_WITHOUT_BEGIN = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_FIRST_BYTES)}|{_ENCODED_BEGIN})[A-Za-z0-9+/=]{{20,}}+")
 _LONG = re.compile(r"(?<![A-Za-z0-9+/=])[A-Za-z0-9+/=]{32,}+(?=\W{0,5}$|\\n)")
 _SHORT = re.compile(r"[A-Za-z0-9+/=]++$")
-_HEADER = re.compile(r"(?:Proc-Type|DEK-Info|Version|Comment): |$|\[\.\.\. ")
+_HEADER = re.compile(r"(?:Proc-Type|DEK-Info|Version|Comment): |$")
 
 
 class Keys:
@@ -39,7 +41,7 @@ class Keys:
             if not self.is_open:
                 yield from _lines_before(line)
             self.is_open = False
-        elif self.is_open and not line.match(_HEADER):
+        elif self.is_open and not (line.match(_HEADER) or line.is_gap):
             parts = _parts(line)
             yield from parts
             self.is_open = bool(parts) and parts[0][1] - parts[0][0] >= 32

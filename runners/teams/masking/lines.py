@@ -62,6 +62,11 @@ class Line:
     def starts_item(self) -> bool:
         return self.text.endswith(("- ", "-   "), self.content_at, self.body_at)
 
+    @property
+    def is_gap(self) -> bool:
+        """Whether it stands for the middle of a long output."""
+        return self.body.startswith("[... ") and self.body.endswith(" ...]")
+
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         return pattern.match(self.text, self.body_at, self.body_end)
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 CUES = (
     *("pass(?!ed|ive|ing)", "pw", "secret", "token", "key", "psk", "cred", "salt", "pepper", "community", "cookie"),
-    *(r"auth(?!\)|enticat(?!ion_)|ori)", "sig(?:nature|(?![a-z]))", "encrypt "),
+    *(r"auth(?!\)|enticat(?!ion_)|ori)", "encrypt "),
 )
 """Each such name holds one of these."""
 
@@ -21,15 +21,16 @@ _PASSWORD = (
 )
 _OTHER = (
     rf"secret|secret_id|token|psk|salt|pepper|community|credentials?|(?:^|_)(?:{_KINDS_OF_KEY})_?keys?"
-    r"|(?:api|secret)key|masterauth|authentication_string|(?:erlang|auth|secret)_cookie|(?:basic|http|redis|neo_j)_auth"
+    r"|(?:api|secret)key|masterauth|authentication_string|(?:erlang|auth|secret)_cookie|(?:basic|http|redis|neo_j|sst|proxy)_auth|wep_key"
 )
 _ENDING = (
     r"(?:_?(?:hash|hashed|sha|md|value|data|base|b|string|text|plain|plaintext|enc|encrypted|raw|hex"
-    r"|old|new|current|previous|confirm|confirmation|prod|production|staging|dev|test|live|primary|secondary)){0,2}$"
+    r"|old|new|current|previous|confirm|confirmation|prod|production|staging|dev|test|live|primary|secondary"
+    r"|(?<=_)in|(?<=_)out|admin|root|master|replica|ro|rw|db)){0,2}$"
 )
 _IS_PASSWORD = re.compile(rf"(?:{_PASSWORD}){_ENDING}")
 _IS_OTHER = re.compile(rf"(?:{_OTHER}){_ENDING}")
-_MAY_BE = re.compile(rf"(?:key|auth|(?:^|_)(?:sig|signature|creds|pw)|cookie|^encrypt){_ENDING}|(?:^|_)(?:secret|password)s?_")
+_MAY_BE = re.compile(rf"(?:key|auth|(?:^|_)(?:creds|pw)|cookie|^encrypt){_ENDING}|(?:^|_)(?:secret|password)s?_")
 _IS_NOT = re.compile(
     r"(?:^|_)(?:no|ask|use|has|skip|prompt|show|allow|enable|disable|without|public|pub|publishable)_(?:[a-z]+_)?[a-z]+$"
     r"|(?:proxy|cgi|uwsgi|grpc|memcached|first|second|tests?)_pass$|^oldpwd$|nopasswd$"
@@ -39,7 +40,7 @@ _IS_AN_ID = re.compile(
     r"(?:host|cache|idempotency|partition|sort|primary|foreign|row|object|ssh|gpg|lock|kms|dedup|group|s)_key$"
     r"|_(?:id|ids|name|arn|ref|file|path|url|uri|version|uid)$"
 )
-_PACKAGE = re.compile(r"-\d++$|^(?:base-passwd|sshpass)$")
+_PACKAGE = re.compile(r"-\d++$|^(?:base-passwd|sshpass|kpasswd)$")
 LONGEST = 100
 
 

@@ -14,6 +14,8 @@ _BETWEEN_VARIABLES = re.compile(r"[\0\ufffd](?=[A-Za-z_]\w{0,100}+=)|\r(?!\n)")
 _MODULES = (names, tokens, keys, directives, arguments, blocks, tables, hints)
 _CUES = [re.compile(cue.encode()) for cue in {cue for module in _MODULES for cue in module.CUES}]
 """Most lines have none of these, and are passed over unread. That is what makes a large log quick."""
+PIECE = 200_000
+"""How much is searched for cues at a time."""
 _LINE_IN_A_STRING = re.compile(r"(?:\\r)?\\n")
 
 
@@ -26,7 +28,7 @@ class Structure(Protocol):
 
 
 class Reader:
-    """Reads one text, whole or in pieces that end where `settled` says."""
+    """For one text, since its structures remember what they have read."""
 
     def __init__(self, values: Sequence[str], source_code: bool = False, command: str = "") -> None:
         self._values = values
@@ -59,7 +61,7 @@ class Reader:
         at = 0
         while at < len(text):
             if not any(structure.is_open for structure in self._structures):
-                if (cue := cues.find(1, at)) < 0:
+                if (cue := next((cue for cue in cues if cue >= at), None)) is None:
                     return
                 at = text.rfind("\n", 0, cue) + 1
             line = Line.at(text, at)
@@ -78,14 +80,14 @@ class Reader:
             yield from structure.read(line)
 
 
-def _cues(text: str) -> bytearray:
-    """A 1 at each position where a cue starts. Many simple searches are far quicker than one for all."""
-    lower = text.encode("ascii", "replace").lower()  # unlike str.lower, it keeps each position
-    marks = bytearray(len(lower))
-    for cue in _CUES:
-        for found in cue.finditer(lower):
-            marks[found.start()] = 1
-    return marks
+def _cues(text: str) -> Iterator[int]:
+    """Where each starts, in order. Many simple searches are far quicker than one for all."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + PIECE) + 1 or len(text)
+        lower = text[start:end].encode("ascii", "replace").lower()  # unlike str.lower, it keeps each position
+        yield from sorted(start + found.start() for cue in _CUES for found in cue.finditer(lower))
+        start = end
 
 
 def _in_strings(line: Line) -> Iterator[Span]:
@@ -123,7 +125,9 @@ class _Visible:
 
     def in_the_original(self, span: Span) -> Span:
         start, end = span
-        return start + self._removed[bisect_right(self._places, start)], end + self._removed[bisect_left(self._places, end)]
+        return start + self._removed[bisect_right(self._places, start)], end + self._removed[
+            bisect_left(self._places, end)
+        ]
 
 
 def _merged(spans: list[Span]) -> list[Span]:

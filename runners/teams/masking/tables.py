@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from runners.teams.masking import names
 from runners.teams.masking.lines import Line, Span
@@ -22,7 +23,6 @@ _TITLE = re.compile(r'"?[A-Za-z_][\w.()/-]{0,60}+(?: [\w()]{1,20}+){0,2}"?')
 _ONE_NAME = re.compile(r'"?[A-Za-z_][\w./:-]*+"?')
 _RULE = re.compile(r"[-+=|:\s\u2500-\u257f]{3,}+$")
 _RECORD = re.compile(r"-?\[ RECORD ")
-_GAP = re.compile(r"\[\.\.\. .* left out \.\.\.\]$")
 _FOOTER = re.compile(r"\(\d++ rows?\)$|\d++ rows? in set|\\\.$")
 _COPY = re.compile(r"COPY \S++ \((?P<columns>[^()]*+)\) FROM stdin")
 _VAULT_DATA = re.compile(r"=++ Data =++$")
@@ -35,21 +35,13 @@ class Tables:
         self._header: list[Span] = []
         self._secret_columns: list[int] = []
         self._is_vault_data = False
-        self._is_after_gap = False
 
     @property
     def is_open(self) -> bool:
         return bool(self._secret_columns) or self._is_vault_data
 
     def read(self, line: Line) -> Iterator[Span]:
-        if _is_rule(line):
-            return
-        if line.match(_GAP):
-            self._is_after_gap = True
-            return
-        if self._is_after_gap and self.is_open:  # it starts in the middle of a row
-            self._is_after_gap = False
-            yield line.body_at, line.body_end
+        if _is_rule(line) or line.is_gap:
             return
         if not line.body or line.match(_FOOTER):
             self._secret_columns = []
@@ -135,7 +127,9 @@ def _is_inside_a_table(line: Line, delimiter: str) -> bool:
     if _is_rule(before):
         before = before.before()
         return delimiter in before.body and not _is_rule(line.after()) and delimiter != ALIGNED
-    return bool(before.match(_RECORD)) or (delimiter in "|│" and delimiter in before.body and not _is_rule(line.after()))
+    return bool(before.match(_RECORD)) or (
+        delimiter in "|│" and delimiter in before.body and not _is_rule(line.after())
+    )
 
 
 def _beside_names(line: Line) -> Iterator[Span]:
@@ -143,7 +137,7 @@ def _beside_names(line: Line) -> Iterator[Span]:
     if delimiter == ALIGNED or (delimiter in ",;" and line.body.count(delimiter) > 1):
         return
     cells = [(line.content_at + start, line.content_at + end) for start, end in _cells(line, delimiter)]
-    for name, value in zip(cells, cells[1:], strict=False):
+    for name, value in pairwise(cells):
         is_name = _ONE_NAME.fullmatch(line.text, *name) and names.is_secret(line.text[slice(*name)])
         is_set_off = delimiter not in ",;" or line.text[value[0] - 1 : value[0]] == delimiter
         if is_name and is_set_off:

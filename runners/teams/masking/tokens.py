@@ -24,7 +24,7 @@ _TOKENS = (
     r"(?:npm|hf)_[A-Za-z0-9]{34,}",
     r"pypi-AgE[\w-]{50,}",
     r"SG\.[\w-]{22}\.[\w-]{43}",
-    r"eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,}",
+    r"eyJ[\w-]{10,2000}+\.eyJ[\w-]{10,}+\.[\w-]{20,}",
     r"gl(?:ptt|cbt|oas|agent|soat|ft|imt)-[\w-]{20,}",
     r"hv[sbr]\.[\w-]{24,}",
     r"do[opr]_v1_[a-f0-9]{64}",

@@ -26,7 +26,7 @@ _REFERENCES = (
     r"<set to the key [^>]*+>|<<[-~]?[A-Z]++|\*{3,}+|\.\.\.|\*[a-z]++(?:[_-][a-z]++)++",
 )
 _REFERENCE = rf"(?:(?:{'|'.join(_REFERENCES)})[:._-]?)++(?:/[\w./@-]*+)?"
-_PATH = r"(?:~|/[a-z_.-]++)(?:/[\w.-]*+)++"
+_PATH = r"(?:~|\.\.?|/[a-z_.-]++)(?:/[\w.-]*+)++|[\w./-]{1,100}\.(?:pem|key|crt|p12|jks|json|txt|gpg)\b"
 _TAG = r"!(?:secret|vault|ENV|Ref|Sub|GetAtt) .*"
 _KEYWORD = r"(?i:true|false|yes|no|on|off|none|null|nil|undefined|required|string|str|int|bool|bytes|all)"
 NO_VALUE = rf"(?:{_REFERENCE}|{_PATH}|{_TAG}|{_KEYWORD})[,;.)\]}}`]*+"
@@ -38,7 +38,8 @@ _NEXT_WORD = re.compile(
     r"|generated|verified|used|needed|denied|empty|errors?|expiry|expires|policy|length|files?|prompt|option|flag"
     r"|argument|authentication|hash|hashing|name|type|value|field|list|manager|with|from|that|which|when|will|must"
     r"|should|instead|here|below|above|only|opaque|table|view|index|sequence|text|integer|boolean|bigint|bytea|uuid"
-    r"|(?:var)?char\S*|character varying\S*|timestamp.*|optional|sufficient|requisite|include|n/a|xxxx+))[.:,]?"
+    r"|(?:var)?char\S*|character varying\S*|timestamp.*|optional|sufficient|requisite|include"
+    r"|\[\w++=.*|[:=]++ .*|n/a|xxxx+))[.:,]?"
 )
 _QUOTE = re.compile(rf"[ENbu]?(?:{QUOTED})")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s(){}\[\]]++")
