@@ -14,6 +14,7 @@ NO_NEWLINE = "\\ No newline at end of file"
 INERT = re.compile(r"[\w+/=.@%:~^*-]*")
 
 Change = tuple[str, int, int, int, int]
+Veil = Callable[[str], str]
 
 
 def diff(before: bytes, after: bytes, masker: Masker, is_new_text: bool = True, path: str = "") -> str:
@@ -22,8 +23,9 @@ def diff(before: bytes, after: bytes, masker: Masker, is_new_text: bool = True, 
     if b"\r\n" in before:
         texts = [text.replace("\r\n", "\n") for text in texts]
     old, new = map(_lines, texts)
-    veil_old = _veil(texts[0], path, masker)
-    veil_new = _veil_of_new_text(*texts, path, masker) if is_new_text else _veil(texts[1], path, masker)
+    veil_old, veil_new = (_veil(text, path, masker) for text in texts)
+    if is_new_text:
+        veil_new = _without_hidden_code(veil_old, veil_new, texts, path, masker)
     shown = []
     for hunk in _hunks(old, new):
         first, last = hunk[0], hunk[-1]
@@ -54,7 +56,7 @@ def _span(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _veil(text: str, path: str, masker: Masker) -> Callable[[str], str]:
+def _veil(text: str, path: str, masker: Masker) -> Veil:
     """A line may be a secret only among its neighbours, so each is looked up in the masked whole."""
     pairs = zip(text.split("\n"), masker.mask_by_line(text, command=path), strict=True)
     hidden = {line: masked for line, masked in pairs if masked != line}
@@ -66,13 +68,12 @@ def _veil(text: str, path: str, masker: Masker) -> Callable[[str], str]:
     return veiled
 
 
-def _veil_of_new_text(old_text: str, new_text: str, path: str, masker: Masker) -> Callable[[str], str]:
+def _without_hidden_code(veil_old: Veil, veil_new: Veil, texts: list[str], path: str, masker: Masker) -> Veil:
     """In a new line, a mask could hide a command from the approver. Then only the file's own secrets are masked.
 
     The lines around it are the model's to choose, so they count only where they make it a part of a private key.
     """
-    veil_old = _veil(old_text, path, masker)
-    veil_new = _veil(new_text, path, masker)
+    old_text, new_text = texts
     old_lines = set(old_text.split("\n"))
     old_secrets = _parts(masker.hidden_in(old_text, command=path))
     key_lines = _parts(masker.secrets_in(new_text))

@@ -126,6 +126,7 @@ def test_a_path_that_grep_or_head_prints_is_a_hint():
         ("", "docker run -p 3306:3306 mysql -p3307:3306\nmysql -u root -p shop\nfind /var/lib/mysql -print"),
         ("", "status installed libsecret-1-0:amd64 0.20.5-3\nimage: nginx:1.27@sha256:0123456789abcdef"),
         ("", '"SandboxKey": "/var/run/docker/netns/3f2b8c1e77aa",\nssl_certificate_key certs/shop.key;'),
+        ("", "journalctl -u nginx -p warning\nsudo -u shop mkdir -p cache\npsql -U shop -p 5432"),
         ("", "Use --password to set it, or change the password for ann.\nThe password is wrong."),
     ],
 )

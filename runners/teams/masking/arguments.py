@@ -27,12 +27,12 @@ def _words(before: str, skipped: int = 0) -> str:
 
 
 _PROGRAMS = {
-    r"mysql[a-z_]{0,12}|mariadb[a-z-]{0,10}|7z[az]?|unrar|xtrabackup": rf"-p(?![\"'],|\d{{1,5}}:\d)({_ARGUMENT})",
+    r"mysql[a-z_]{0,12}|mariadb[a-z-]{0,10}|7z[arz]?|unrar|rar|xtrabackup": rf"-p(?![\"'],|\d{{1,5}}:\d)({_ARGUMENT})",
     r"mysqladmin|nmcli": _words("password"),
     r"sshpass": rf"(?:(?<=sshpass.)|(?<=sshpass\", \")|(?<=sshpass\",\")|(?<=-v )){_options('p')}",
     r"redis-[cb][a-z]{2,8}|valkey-cli|keydb-cli": rf"{_options('a')}|{_words('AUTH|auth')}",
     r"mongo[a-z]{0,8}|cqlsh|cypher-shell|rabbitmqadmin|influx|useradd|usermod|mydumper": _options("p"),
-    r"(?:docker|podman|registry|oc|az|skopeo|cf) login": _options("p"),
+    r"login": _options("p"),
     r"ldap[a-z]{3,6}": _options("ws"),
     r"slappasswd": _options("s"),
     r"ipmitool|sqlcmd|bcp|mosquitto_[ps]ub|zip|unzip": _options("P"),
@@ -40,12 +40,14 @@ _PROGRAMS = {
     r"ssh-keygen": _options("NP"),
     r"openssl": rf"pass:({_ARGUMENT})|-[kK]{_GAP}{_VALUE}|{_words('passwd -[156]|passwd -apr1')}",
     r"curl|http|etcdctl": rf"(?:-[A-Za-z]{{0,5}}[uUa]{_GAP}?|--(?:proxy-)?(?:user|auth)(?:=|{_GAP})){_after_user(':')}",
-    r"smbclient|rpcclient": rf"(?:-U{_GAP}?|--user=){_after_user('%')}",
+    r"smb[a-z]{3,7}|rpcclient": rf"(?:-U{_GAP}?|--user(?:=|{_GAP})){_after_user('%')}",
     r"lftp": rf"-u{_GAP}{_after_user(',')}",
     r"sqlplus|expdp|impdp": r"\w++/([^\s@]++)",
     r"htpasswd": _words(r"-(?=\w{0,4}n)(?=\w{0,4}b)\w++", 1) + "|" + _words(r"-(?=\w{0,4}b)\w++", 2),
     r"rabbitmqctl": _words("add_user|change_password|authenticate_user", 1),
     r"vault": _words("login|unseal"),
+    r"grafana|grafana-cli": _words("reset-admin-password"),
+    r"xfreerdp": rf"/p:({_ARGUMENT})",
     r"mc alias": _words("set", 3),
     r"wpa_passphrase": _words(r"(?<=wpa_passphrase )\S++"),
 }
@@ -56,6 +58,7 @@ CUES = (
     "sudo -s",
     "cryptsetup",
     "kinit",
+    r"-u(?:ser(?:name)?)?[\s?\"]",
 )
 _FAMILIES = [
     (
@@ -69,10 +72,17 @@ _NEXT_COMMAND = re.compile(r"\s(?:\|\|?|&&)\s|;\s|$")
 _LONG_OPTION = re.compile(rf"(?<![\w-])--?(?P<name>[A-Za-z][\w.-]{{2,}}+)(?={_GAP}{_VALUE})")
 _READS_A_SECRET = r"(?:chpasswd|passwd|smbpasswd|cryptsetup|kinit|sudo -S|[^|]{0,200}?(?:-stdin|secret create))\b"
 _PIPED = re.compile(
-    rf"(?:echo|printf)\s++(?:-[ne]++\s++|['\"]%s(?:\\n)?['\"]\s++)?({_ARGUMENT})\s*+\|\s*+(?:sudo\s++)?{_READS_A_SECRET}"
+    rf"(?:echo|printf|yes)\s++(?:-[ne]++\s++|['\"]%s(?:\\n)?['\"]\s++)?({_ARGUMENT})\s*+\|\s*+(?:sudo\s++)?{_READS_A_SECRET}"
     rf"|(?:chpasswd|-stdin)\s*+<<<\s*+({_ARGUMENT})"
 )
 _OPTION_ALONE = re.compile(r"--[\w-]++$")
+# Whatever the program, a user's name is followed by a password, unless that is a port, a priority or a database.
+_AFTER_A_USER = re.compile(
+    rf"(?<![\w-])(?:-[uU]|--user|--username){_GAP}[^\s-]\S*+{_GAP}(?:-[A-Za-z]\s\S++\s)?"
+    rf"-[pP]{_GAP}(?![\d.:,]++(?!\S)|\w++=\w){_VALUE}"
+    rf"|(?<![\w-])--?(?:basic-)?auth(?:=|{_GAP}){_after_user(':')}"
+)
+_MEANS_OTHER = re.compile(r"journalctl|mysql|mariadb|sudo -u \S++ -p")
 _ITEM = re.compile(rf"(?:{QUOTED}),?$")
 
 
@@ -112,6 +122,9 @@ def _secrets(command: str) -> Iterator[Span]:
             yield from secrets_of(found)
     for found in _PIPED.finditer(command) if "|" in command or "<<<" in command else ():
         yield from secrets_of(found)
+    if not _MEANS_OTHER.search(command):
+        for found in _AFTER_A_USER.finditer(command):
+            yield from secrets_of(found)
     words = set(_WORD.findall(command))
     for family in set().union(*map(_families_of, words)):
         program, options = _FAMILIES[family]

@@ -69,6 +69,10 @@ _ANYWHERE = (
         r"[?&;](?:key|sig|x-\w{3,4}-sig)",
         r"[?&;](?i:key|sig|signature|x-\w++-signature)=(?![a-z_-]++\b)([\w%+/=.-]{20,}+)",
     ),
+    (
+        r":[^\s@/]{4,200}+@",
+        r"(?<!\S)[\w.-]++[/\\][\w.$-]++:([^\s@/]{4,200}+)@(?!sha\d)[\w.-]++(?!\S)",
+    ),  # a Windows domain
     ("jdbc:oracle", r"jdbc:oracle:\w++:\w++/(\S{1,200}?)@"),
     # Hashes of passwords, which can be cracked
     (

@@ -4,7 +4,21 @@ import re
 from functools import lru_cache
 
 CUES = (
-    *("pass(?!ed|ive|ing)", "pw", "secret", "token", "key", "psk", "cred", "salt", "pepper", "community", "cookie"),
+    *(
+        "pass(?!ed|ive|ing)",
+        "pw",
+        "secret",
+        "token",
+        "key",
+        "psk",
+        "cred",
+        "salt",
+        "pepper",
+        "otp",
+        "bearer",
+        "community",
+        "cookie",
+    ),
     *(r"auth(?!\)|enticat(?!ion_)|ori)", "encrypt "),
 )
 """Each such name holds one of these."""
@@ -16,12 +30,12 @@ _KINDS_OF_KEY = (
     "|subscription|fernet|aes|webhook|write|routing|integration|service_role|validation|authentication|tls|wpa"
 )
 _PASSWORD = (
-    r"pass(?:_?word|wd|_?phrase|code)|passwords|pwd|(?:_|bind|root|admin|auth|db|user)pw"
+    r"pass(?:_?word|wd|_?phrase|code)|passwords|pwd|(?:_|bind|root|admin|auth|db|user|^u|^o)pw"
     r"|authtok|(?<!by)(?<!com)(?<!sur)(?<!ask)(?<!multi)(?<!pg)pass"
 )
 _OTHER = (
     rf"secret|secret_id|token|psk|salt|pepper|community|credentials?|(?:^|_)(?:{_KINDS_OF_KEY})_?keys?"
-    r"|(?:api|secret)key|masterauth|authentication_string|(?:erlang|auth|secret)_cookie|(?:basic|http|redis|neo_j|sst|proxy)_auth|wep_key"
+    r"|(?:api|secret)key|masterauth|authentication_string|(?:erlang|auth|secret)_cookie|(?:basic|http|redis|neo_j|sst|proxy)_auth|wep_key|(?:^|_)(?:otp|bearer)"
 )
 _ENDING = (
     r"(?:_?(?:hash|hashed|sha|md|value|data|base|b|string|text|plain|plaintext|enc|encrypted|raw|hex"

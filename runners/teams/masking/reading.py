@@ -16,7 +16,7 @@ _CUES = [re.compile(cue.encode()) for cue in {cue for module in _MODULES for cue
 """Most lines have none of these, and are passed over unread. That is what makes a large log quick."""
 PIECE = 200_000
 """How much is searched for cues at a time."""
-_LINE_IN_A_STRING = re.compile(r"(?:\\r)?\\n")
+_LINE_IN_A_STRING = re.compile(r"(?:\\{1,4}r)?\\{1,4}n")
 
 
 class Structure(Protocol):

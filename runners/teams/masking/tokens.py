@@ -36,6 +36,7 @@ _TOKENS = (
     r"ATATT3[\w=-]{100,}",
     r"AGE-SECRET-KEY-1[A-Z0-9]{58}",
     r"SWMTKN-1-[a-z0-9]{40,}+-[a-z0-9]{25}",
+    r"SWMKEY-1-[A-Za-z0-9+/]{43}",
     r"K10[a-f0-9]{64}::\w{1,20}:\w{16,}",
     r"\w{14}\.atlasv1\.[\w=-]{60,}",
     r"discord(?:app)?\.com/api/webhooks/\d++/[\w-]{60,}",
