@@ -13,7 +13,7 @@ features:
   slash_commands:
     - command: /coder
       description: Have a coder change a project
-      usage_hint: "[project] [generate|modify|fix] request"
+      usage_hint: "[project[@branch]] [generate|modify|fix] request"
       should_escape: true
     - command: /ops
       description: Have the copilot work on a server

@@ -121,25 +121,21 @@ async def _form(chat: Chat, request: Request, person: Person, choice: str) -> Fo
 async def _show_readiness(chat: Chat, shown: Json, form: Form) -> None:
     place = form.place
     assert place
+    branches = []
     try:
         status = f"🟢 **Ready.** {await _readiness(chat, place)}"
+        if place.kind == Kind.CODER and chat.is_worker:
+            branches = await origin_of(chat.services, place.team, place.name).offered_branches()
     except Problem as problem:
         status = f"🔴 **Not ready.** {chat.services.masker.mask(str(problem))}"
     if place.kind == Kind.CODER:
-        form = replace(form, branches=await _branches(chat, place))
+        form = replace(form, branches=branches)
     async with chat.db.read() as session:
         latest = await threads.latest_about(session, place.team, place.kind, place.name)
     is_closed = latest and latest.is_direct and latest.started_by != form.request.user
     link = chat.link_to(latest) if latest and not is_closed else None
     with contextlib.suppress(SlackApiError):  # it was closed, or another place was chosen since
         await chat.client.views_update(view_id=shown["id"], hash=shown["hash"], view=_view(form, status, link))
-
-
-async def _branches(chat: Chat, place: Place) -> list[str]:
-    try:
-        return await origin_of(chat.services, place.team, place.name).offered_branches() if chat.is_worker else []
-    except Problem:  # the status says why
-        return []
 
 
 async def _readiness(chat: Chat, place: Place) -> str:

@@ -187,7 +187,9 @@ async def _choose(chat: Chat, request: Request, person: Person, places: list[Pla
     mentioned = [] if named else await mentioned_in(chat, request, person)
     cause = ""
     if not named and _looks_like_a_place(word, rest, places):
-        cause = f"There is no {_noun(places)} named `{request.text.split()[0].partition('@')[0][:60]}`."
+        typed = request.text.split()[0]
+        name = typed.partition("@")[0] if _is_near_a_project(word, places) else typed
+        cause = f"There is no {_noun(places)} named `{name[:60]}`."
     elif any(name != likely[0].name for name in mentioned):
         cause = say_mentioned(mentioned, places)
     if len(likely) == 1 and not cause and not chosen:

@@ -8,4 +8,6 @@ checkpoints collects the files, and stores those that `paths` accepts
 rounds      has them checked (`checking`), and sends refusals and failures back to the coder
 versions    puts the result up for review, as it does an edit or a rebase
 committing  on Approve, runs the `guards`, pushes, and reads the branch back
+
+`reading_in` attaches the issues that a request names. `reviewing` checks somebody's pull request, with no coder.
 """

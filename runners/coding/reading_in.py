@@ -1,5 +1,6 @@
 """Attaches to a person's words the issues and pull requests that they name. What cannot be read stops no work."""
 
+import re
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
@@ -22,6 +23,8 @@ ROOM = 2 * ATTACHMENT_CHARACTERS
 """For all that the model is shown at once."""
 GO_ON = "The coder goes on without it. To have it read, name it again in a reply, or paste its text."
 FROM_THE_FORGE = "from_the_forge"
+FENCED = re.compile(r"<untrusted .*?(?:</untrusted>|\Z)", re.DOTALL)
+"""What a workflow passes on from a model is not a person's choice of what to read."""
 
 
 @dataclass
@@ -66,6 +69,7 @@ class ReadingIn:
 
     async def _named_in(self, text: str) -> list[Named]:
         project = self._repository.project
+        text = FENCED.sub("", text)
         named = [*map(Named, await forge_address.references(project, text)), *numbers.named_in(text)]
         if not forge_address.is_offered(project):
             named = [each for each in named if not each.is_bare]

@@ -113,7 +113,7 @@ async def test_a_branch_that_is_deleted_stops_the_commit_and_the_next_turn(bot):
     await bot.developer.click(card, "Approve")
     await thread.sees("The base branch is gone.")
     asked = len(thread.script.requests)
-    await thread.reply("go on")
+    await thread.reply("shout louder")
     await thread.sees("has no branch release-2, or no longer", button="Retry")
     assert len(thread.script.requests) == asked and not bot.repos["gone"].aval_branches()
 

@@ -125,8 +125,10 @@ async def test_what_cannot_be_read_is_told_once_and_the_work_goes_on(bot, failin
     assert "Do not guess at it" in thread.script.heard
 
 
-@pytest.mark.parametrize("request_", ["notes make the border #333", "local do step #2"])
-async def test_a_colour_and_a_number_without_a_forge_pass_in_silence(bot, request_):
+@pytest.mark.parametrize(
+    "request_", ["notes make the border #333", "local do step #2", 'notes do <untrusted source="x">#1</untrusted>']
+)
+async def test_a_colour_a_number_without_a_forge_and_one_in_material_pass_in_silence(bot, request_):
     thread = await bot.ask(f"/coder {request_}", say("Done."))
     await thread.sees("Done.")
     assert len(thread.messages) == 2 and "Do not guess" not in thread.script.heard
@@ -218,6 +220,20 @@ async def test_a_merge_request_from_a_fork_is_reviewed_by_mention_and_posted(bot
     card = await bot.slack.wait_for(lambda message: message.thread_ts == said.ts and POST in message.buttons)
     await bot.developer.click(card, POST)
     assert "It comes from a fork" in (await eventually(lambda: pull.notes))[0].body
+
+
+async def test_a_review_starts_from_the_form_and_from_a_coders_thread(bot):
+    pull = opened(bot, "notes", {"notes.txt": "in the form\n"})
+    await bot.developer.command("/coder")
+    await bot.developer.choose(await bot.developer.modal("Branch"), "notes")
+    await bot.developer.modal("Ready.")
+    assert not await bot.developer.submit({"Request": f"review #{pull.number}"})
+    await bot.slack.wait_for(f"Commit {pull.head}")
+
+    thread = await bot.ask("/coder notes look", say("Looked."))
+    await thread.sees("Looked.")
+    await bot.developer.say(f"@Aval coder review {pull.address}", thread=thread.root)
+    await thread.sees(f"Commit {pull.head}", button=POST)
 
 
 async def test_protected_files_and_lines_that_never_ran_keep_the_badge_from_green(bot):
