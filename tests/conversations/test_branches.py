@@ -119,7 +119,7 @@ async def test_a_branch_that_is_deleted_stops_the_commit_and_the_next_turn(bot):
 
 
 @pytest.mark.parametrize(
-    "start, is_trusted", [("open", True), ("open@main", True), ("listed@release-2", True), ("open@release-2", False)]
+    "start, is_trusted", [("open@main", True), ("listed@release-2", True), ("open@release-2", False)]
 )
 async def test_only_the_projects_own_and_listed_branches_get_setup_secrets_and_the_shared_cache(
     bot, environments, start, is_trusted

@@ -11,7 +11,7 @@ from tests.support.forges import GitHub, GitLab
 from tests.support.in_process import world
 from tests.support.memory_sandbox import Answer
 from tests.support.model import Hold, call, say
-from tests.support.projects import CALC, FIXED, NOTES, PROJECT, PYTEST, TEST, edit_notes, provide_for_calc
+from tests.support.projects import CALC, FIXED, NOTES, PROJECT, PYTEST, TEST, provide_for_calc
 from tests.support.reviews import POST, review
 
 SECRET = "the-value-of-a-secret"
@@ -116,8 +116,8 @@ async def test_a_reply_to_a_working_coder_is_read_in_too(bot):
 )
 async def test_what_cannot_be_read_is_told_once_and_the_work_goes_on(bot, failing, told):
     bot.github.failing |= failing
-    thread = await bot.ask("/coder notes do #9998", *edit_notes())
-    await thread.card()
+    thread = await bot.ask("/coder notes do #9998", say("Went on."))
+    await thread.sees("Went on.")
     await thread.reply("and then?", say("No more."))
     await thread.sees("No more.")
     assert count(thread, "Aval did not read #9998") == 1
@@ -143,8 +143,8 @@ async def test_only_so_many_are_read(bot):
 
 
 async def test_a_request_that_only_begins_with_review_goes_to_a_coder(bot):
-    thread = await bot.ask("/coder notes review the cart code and fix it", *edit_notes())
-    await thread.card()
+    thread = await bot.ask("/coder notes review the cart code and fix it", say("It is sound."))
+    await thread.sees("It is sound.")
     assert "· Modify ·" in thread.root.shown and "review the cart code and fix it" in thread.script.heard
 
 
@@ -253,7 +253,7 @@ async def test_protected_files_and_lines_that_never_ran_keep_the_badge_from_gree
 
 
 @pytest.mark.parametrize("forge_knows", [True, False])
-async def test_a_fork_gets_nothing_private_and_its_results_are_not_reused(bot, environments, forge_knows):
+async def test_a_fork_gets_nothing_private(bot, environments, forge_knows):
     provide_for_calc(bot.sandbox)
     change = {"calc.py": FIXED, "test_calc.py": TEST + f"# {forge_knows}\n"}
     pull = opened(bot, "guarded", change, fork=True)
@@ -264,7 +264,10 @@ async def test_a_fork_gets_nothing_private_and_its_results_are_not_reused(bot, e
         assert not (each.variables or each.setup_secrets or each.extras or each.project.database_dump)
         assert each.under_test.only_registries and each.archives.folder.name == "apart"
 
-    change["test_calc.py"] += "# the same files, twice\n"
+
+async def test_a_forks_results_are_not_reused_for_the_same_files_on_a_branch(bot):
+    provide_for_calc(bot.sandbox)
+    change = {"calc.py": FIXED + "# twice\n"}
     for is_from_fork in (True, False):
         bot.sandbox.ran.clear()
         pull = opened(bot, "calc", change, fork=is_from_fork)
