@@ -10,13 +10,23 @@ from runners.config.settings import Git, Project
 from runners.errors import Problem
 from runners.repos.forge_address import connect
 from runners.repos.origin import Origin
-from tests.support.bot import PATIENCE, world
+from tests.support.bot import PATIENCE, server_settings, world
 from tests.support.gitea import EMAIL, USER, running_gitea
 from tests.support.model import call, propose
 from tests.support.repos import new_key
+from tests.support.workflows import start
 
 pytestmark = [pytest.mark.docker, pytest.mark.skipif(not shutil.which("gitea"), reason="needs gitea on PATH")]
 PROJECTS = ("pull", "protected", "revoked", "cut-approve", "cut-abandon", "cut-refine", "cut-edit", "lost", "signed")
+SHIP = {
+    "start": "fix",
+    "nodes": {
+        "fix": {"type": "coder", "project": "story", "success": "review"},
+        "review": {"type": "review", "success": "merged"},
+        "merged": {"type": "merged", "success": "deploy"},
+        "deploy": {"type": "command", "server": "web1", "command": "touch /tmp/t/{commit}"},
+    },
+}
 WORKFLOW = "on: pull_request\njobs:\n  tests:\n    runs-on: tests\n    steps:\n      - run: 'true'\n"
 
 
@@ -27,7 +37,7 @@ async def gitea(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-async def running_bot(tmp_path_factory, gitea):
+async def running_bot(tmp_path_factory, gitea, server):
     async with world(tmp_path_factory.mktemp("bot")) as bot:
         bot.env |= {"TOKEN": await gitea.token("kept"), "DOOMED": await gitea.token("doomed")}
         for name in PROJECTS:
@@ -41,6 +51,7 @@ async def running_bot(tmp_path_factory, gitea):
         bot.env["FOLLOWER"] = await gitea.token("follower", "write:repository", "read:issue")
         bot.declare("story", repo=await gitea.repository("story"), forge="gitea", token_env="FOLLOWER")
         bot.settings["follow_seconds"] = 1
+        bot.team |= {"servers": {"web1": server_settings(server)}, "workflows": {"ship": SHIP}}
         await bot.start()
         yield bot
 
@@ -68,15 +79,16 @@ async def test_a_pull_request_is_opened_once_and_follow_ups_join_it(bot, gitea):
     assert bot.env["TOKEN"] not in f"{bot.slack.calls} {bot.log}"
 
 
-async def test_from_an_issue_to_the_deployment_of_its_merge(bot, gitea):
+async def test_from_an_issue_to_the_deployment_of_its_merge(bot, gitea, sh):
     repo = f"/repos/{USER}/story"
     as_reviewer = await gitea.colleague("reviewer", "story")
     await gitea.put("story", "greeting.txt", "Hi\n")
     await gitea.put("story", ".gitea/workflows/ci.yml", WORKFLOW)
     await gitea.api("POST", f"{repo}/issues", title="The greeting is curt", body="Say hello.")
-    thread = await bot.ask("/coder story see to #1", *greet("Hello"))
+    thread = await start(bot, "ship See to #1", *greet("Hello"))
     await bot.developer.click(await thread.commit(), "Open pull request")
     await thread.sees("The pull request is open", "/pulls/2")
+    assert "The greeting is curt" in thread.script.heard
     [branch] = gitea.branches("story").keys() - {"trunk"}
 
     async def address(news, version, greeting):
@@ -111,7 +123,15 @@ async def test_from_an_issue_to_the_deployment_of_its_merge(bot, gitea):
     merged = gitea.branches("story")["trunk"]
     await thread.sees("merged into trunk", merged[:7])
     await thread.sees("Thank you")
-    assert len(bot.rows("select 1 from cards where kind = 'pull_request' and thread_id = ?", thread.id)) == 5
+    plan = await thread.sees(merged, button="Approve plan")
+    assert sh("ls /tmp/t") == ""
+    await bot.developer.click(plan, "Approve plan")
+    await thread.shows("ended in success")
+    assert sh("ls /tmp/t") == merged
+    told = (
+        "select 1 from cards c join follows f on f.thread_id = c.thread_id where kind = 'pull_request' and branch = ?"
+    )
+    assert len(bot.rows(told, branch)) == 5
 
 
 def greet(words):
