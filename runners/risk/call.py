@@ -46,6 +46,10 @@ class Notes:
     """A part that runs a command on many machines, where no change is routine."""
     filters: Sequence[Sequence[str]] = ()
     """The words of the next few commands in the pipeline of the part that is being rated."""
+    narrowed: str = ""
+    """A part that prints secrets, of which its filters keep none."""
+    leaves_pipeline: bool = False
+    """Some part sends its output to another descriptor, past any filter."""
     functions: list[Callable[[Scope, Values], None]] = field(default_factory=list)
     """What rates a call of each function that was defined. A variable named `f()` holds the position of `f`."""
 

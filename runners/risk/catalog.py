@@ -39,7 +39,8 @@ class Tool:
     leading: frozenset[str] = frozenset()
     any_option: bool = False
     verbs: dict[str, "Tool"] = field(default_factory=dict)
-    match: list[tuple[re.Pattern[str], Effect]] = field(default_factory=list)
+    match: list[tuple[str, Effect]] = field(default_factory=list)
+    """These and the patterns of `access` are compiled when they are used, since most tools never are."""
     operands: list[str] = field(default_factory=list)
     alone: list[str] = field(default_factory=list)
     settled_by: str = ""
@@ -53,7 +54,7 @@ class Tool:
     all_verbs: bool = False
     reader: str = ""
     prints: str = ""
-    access: dict[str, re.Pattern[str]] = field(default_factory=dict)
+    access: dict[str, str] = field(default_factory=dict)
     reboots: str = ""
     spared_by: str = ""
     clusters: bool = True
@@ -136,13 +137,13 @@ def _tool(table: dict[str, Any], parent: Tool, lists: dict[str, str]) -> Tool:
         options=options,
         leading=frozenset(leading),
         any_option=any_option,
-        match=[(tables.pattern(regex, lists), _effect(effect)) for effect, regex in table.pop("match", {}).items()],
+        match=[(tables.filled(regex, lists), _effect(effect)) for effect, regex in table.pop("match", {}).items()],
         operands=operands,
         alone=table.pop("alone", "").split(),
         clusters=not any(re.fullmatch(r"-[a-z][\w-]+", name) for name in options),
         guarded=not (any_option and roles <= _READING_ROLES) or any(option.effect for option in options.values()),
         helps=table.pop("helps", parent.helps),
-        access={way: re.compile(regex, re.DOTALL) for way, regex in ways.items()},
+        access=ways,
         spared_by=table.pop("spared_by", parent.spared_by),
         **table,
     )

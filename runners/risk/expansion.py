@@ -76,7 +76,11 @@ class Expander:
         if isinstance(part, Parameter):
             values = self._parameter(part)
         else:
+            notes = self.call.shell.notes
+            filters = notes.filters
+            notes.filters = ()  # its output becomes a word, and does not go down the pipeline
             output = self.call.shell.run_script(part.script, self.scope.subshell())
+            notes.filters = filters
             values = ("/dev/fd/63" if part.as_file else output.rstrip("\n"),)
         return tuple(map(self._split, values)) if split and not part.quoted else values
 

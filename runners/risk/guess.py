@@ -8,7 +8,7 @@ from runners.risk.values import shown
 
 DELETING_VERB = re.compile(
     r"(?i)(--?)?([a-z\d]+[-_:.]){0,3}(rm|del|delete|remove|destroy|drop|purge|prune|wipe|erase|zap|truncate|uninstall|expunge"
-    r"|decommission|terminate|teardown)([-_:.][\w.-]+)?"
+    r"|decommission|terminate|teardown|autoremove|(delete|destroy|purge)[a-z]{4,})([-_:.][\w.-]+)?"
 )
 _RESTART = re.compile(r"(reboot|poweroff)([-_.][\w.-]+)?")
 _OFTEN_WRAPPED = {"aws", "az", "gcloud", "openstack", "kubectl", "oc", "helm", "terraform", "psql", "mysql", "ceph"}

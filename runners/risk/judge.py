@@ -85,7 +85,7 @@ def _note_access(call: Call, arguments: Arguments) -> None:
     text = " ".join(arguments.operands)[:1000]
     if tool.reboots and re.fullmatch(tool.reboots, text) and not call.scope.elsewhere:
         call.shell.notes.reboots = True
-    for way in (way for way, pattern in tool.access.items() if pattern.fullmatch(text)):
+    for way in (way for way, pattern in tool.access.items() if re.fullmatch(pattern, text, re.DOTALL)):
         if way in NAMED:
             for word in [*arguments.operands, *(value for _, _, value in arguments.options if value)]:
                 NAMED[way](call, word)
@@ -105,7 +105,8 @@ def _effect(arguments: Arguments) -> Effect:
     """The first pattern that fits the operands decides, in place of the tool's usual level."""
     tool = arguments.tool
     text = " ".join(arguments.operands)
-    effect = next((effect for pattern, effect in tool.match if pattern.fullmatch(text[:1000])), tool.effect)
+    fitting = (effect for pattern, effect in tool.match if re.fullmatch(pattern, text[:1000], re.DOTALL))
+    effect = next(fitting, tool.effect)
     return max(effect, tool.effect) if WORDS in text or len(text) > 1000 else effect
 
 

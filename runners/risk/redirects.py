@@ -35,6 +35,8 @@ def rate_redirects(
                 _rate_file(call, operator, target, argv)
                 call.shell.report(call.level, " ".join([*argv[:1], *call.argv]), call.what)
                 diverted |= not is_input and (redirect.descriptor, target) != ("2", "/dev/null")
+                if redirect.descriptor != "2" and operator != "<" and target != "/dev/null":
+                    call.shell.notes.leaves_pipeline = True
         if redirect.descriptor.strip("0") == "" and (is_input or redirect.descriptor):
             stdin = given
     return stdin, diverted

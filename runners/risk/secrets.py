@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from typing import Any
 
 from runners.risk import tables
 from runners.risk.values import FROM_GLOB, GLOBS, TRUSTED, known, may_be
@@ -28,7 +29,7 @@ _FILE = re.compile(
     re.VERBOSE,
 )
 _FOLDER = re.compile(
-    r"(^|/)(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/gcloud|\.?secrets|(ssl|tls|pki)/private"
+    r"(^|/)(\.ssh|\.gnupg|\.aws|\.azure|\.kube|\.password-store|\.config/gcloud|\.?secrets|psk|[oO]doo/sessions|(ssl|tls|pki)/private"
     r"|etc/wireguard|letsencrypt/(live|archive|keys|accounts)|system-connections|kubernetes\.io~secret"
     r"|kubernetes/pki|run/credentials|etc/credstore|samba/private|srv/pillar"
     r"|\.aval|aval-\d+)(/|$)"  # the agent's: outputs and copies, unmasked
@@ -55,22 +56,28 @@ _TYPICAL_NAMES = (
 )
 _TYPICAL_FOLDERS = (".ssh", ".aws", ".kube", ".gnupg", ".aval")
 _VARIABLE = re.compile(
-    r"(?i)passw|passphrase|_pass$|_pwd$|secret|token|api_?key|_key$|credential|_dsn$|_auth$|webhook|connection_?string"
+    r"(?i)passw|passphrase|(?<!by)pass$|_pwd?$|secret|token|api_?key|_key$|credential|_dsn$|_auth$|webhook|connection_?string"
     r"|(database|redis|db|amqp|broker|mongo|postgres|mysql|smtp)_ur[li]"
 )
+_PLAIN_NAME = re.compile(r'\^?[ "]*\.?\w[\w./-]*( \w+)?"?:? ?=?')
 _SEARCH = re.compile(
     r"(?i)(?<!failed )(?<!accepted )(?<!invalid )p.ss(word|phrase|w$)(?!_?auth|s\b|_?enc)|secre|api.?key|access.?key"
     r"|private.key|begin (rsa|openssh)|(?<!proxy)(?<!gi)(?<!grpc)_pass\b|(?<!certificate)_key\b|_pwd\b"
     r"|(\b|_)token\b|requirep|masterauth|akia|database_url|(?<![\w-])(pass|pwd|dsn)\b|credential|bearer"
-    r"|authorization"
+    r"|authorization|_passwd|(_|bind|root)pw\b"
     r"|(postgres(ql)?|mysql|mongodb|redis|amqps?|smtps?)://"
 )
 
 
 @cache
+def _table() -> dict[str, Any]:
+    return tables.load("secrets")
+
+
+@cache
 def _listed(kind: str) -> re.Pattern[str]:
     """The ends of the paths that `tools/secrets.toml` lists as `keys` or as `settings`."""
-    table = tables.load("secrets")[kind]
+    table = _table()[kind]
     ends = [path.split("/")[-1] for path in table["by_name"].split()]
     ends += ["/".join(path.split("/")[-2:]) for path in table["by_folder"].split()]
     choices = "|".join(re.escape(end).replace(r"\*", "[^/]*") for end in ends)
@@ -79,7 +86,7 @@ def _listed(kind: str) -> re.Pattern[str]:
 
 @cache
 def _typical() -> list[str]:
-    listed = tables.load("secrets")
+    listed = _table()
     paths = [path for kind in ("keys", "settings") for text in listed[kind].values() for path in text.split()]
     # An application can lie anywhere, so its folder in the list is only an example.
     return [*_TYPICAL, *(path.replace("*", "") for path in paths if not path.startswith("/srv/"))]
@@ -143,14 +150,24 @@ def is_secret_variable(name: str) -> bool:
     return name.isupper() and bool(_VARIABLE.search(name))
 
 
-def names_harmless_settings(pattern: str) -> bool:
-    """Whether each choice of a search pattern is a plain name of a setting that is not secret."""
+def names_harmless(pattern: str, kind: str = "harmless_setting") -> bool:
+    """Whether each choice of a search pattern is a plain name from that list, and no part of a secret's name."""
     text = re.sub(r"\\s[*+]?| \*|\\b", "", pattern[:500]).replace("\\", "")
     if group := re.fullmatch(r"(\^?)\(([^()]*)\)( \??)?=?", text):
         text = "|".join(group[1] + choice for choice in group[2].split("|"))
-    harmless = tables.patterns("secrets")["harmless_setting"]
-    is_plain = all(re.fullmatch(r"\^?[\w-]+ ?=?", choice) and harmless.search(choice) for choice in text.split("|"))
-    return is_plain and len(pattern) < 500 and not seeks_secrets(pattern)
+    listed = tables.patterns("secrets")
+    is_harmless = all(
+        _PLAIN_NAME.fullmatch(choice) and listed[kind].search(choice) and not _may_find_secret(choice)
+        for choice in text.split("|")
+    )
+    return is_harmless and len(pattern) < 500 and not seeks_secrets(pattern)
+
+
+def _may_find_secret(choice: str) -> bool:
+    """A search finds parts of names too: `min_` is in `admin_passwd`."""
+    names = _table()["lists"]["secret_names"].split()
+    is_telling = re.search(r"(?i)pass|pw|key|auth|login|license", choice)
+    return bool(is_telling) or any(choice.lower().strip(' ="') in f"^{name}" for name in names)
 
 
 def seeks_secrets(pattern: str) -> bool:

@@ -37,6 +37,8 @@ class Survey:
         self.run_text(text, Scope(), DATA, portable=False)
         if notes.named_secret and notes.blind_reader:
             self.report(RISKY, notes.blind_reader, f"may read secrets from {shown(notes.named_secret, 40)}")
+        if notes.narrowed and notes.leaves_pipeline:
+            self.report(RISKY, notes.narrowed, "prints what may hold secrets, and a redirect can skip its filter")
         if notes.fans_out and self.worst.level is SAFE:
             self.report(RISKY, notes.fans_out, "may change many machines at once")
         for part in notes.access.values():  # after the team's rules, so that none lowers it further

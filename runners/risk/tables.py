@@ -13,16 +13,16 @@ def load(name: str) -> dict[str, Any]:
     return tomllib.loads((FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def pattern(regex: str, lists: dict[str, str]) -> re.Pattern[str]:
+def filled(regex: str, lists: dict[str, str]) -> str:
     """In the regular expression, `<name>` stands for any word of that list."""
-    return re.compile(re.sub(r"<([a-z_]+)>", lambda name: _any_of(lists[name[1]]), regex), re.DOTALL)
+    return re.sub(r"<([a-z_]+)>", lambda name: _any_of(lists[name[1]]), regex)
 
 
 @cache
 def patterns(name: str) -> dict[str, re.Pattern[str]]:
     """The `[patterns]` of a file, with its `[lists]` filled in."""
     tables = load(name)
-    return {key: pattern(regex, tables["lists"]) for key, regex in tables["patterns"].items()}
+    return {key: re.compile(filled(regex, tables["lists"]), re.DOTALL) for key, regex in tables["patterns"].items()}
 
 
 def _any_of(words: str) -> str:

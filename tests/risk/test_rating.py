@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from runners.risk import Level, edited_files, rate
+from runners.risk.catalog import catalog
 from tests.risk.examples import ASKING, EXAMPLES
 
 IF_EMPTY = ", if a variable in the command is empty."
@@ -18,6 +20,14 @@ def test_each_example_gets_its_level(level: Level) -> None:
 
 def test_what_only_looks_harmless_does_not_run_unasked() -> None:
     assert [command for command in ASKING if rate(command).level < Level.RISKY] == []
+
+
+def test_every_pattern_of_the_tables_is_valid() -> None:
+    tools = [*catalog().values()]
+    for tool in tools:
+        tools += tool.verbs.values()
+        for pattern in [*(pattern for pattern, _ in tool.match), *tool.access.values()]:
+            assert re.compile(pattern)
 
 
 def test_levels_are_ordered_and_named() -> None:

@@ -71,6 +71,7 @@ READERS: dict[str, Callable[[Call, Arguments], None]] = {
     "pgrep": admin.pgrep,
     "php": code.php,
     "place": files.place,
+    "postmap": admin.postmap,
     "printenv": wrappers.printenv,
     "priority": wrappers.priority,
     "ps": admin.ps,

@@ -66,6 +66,17 @@ def caddy_reload(call: Call, arguments: Arguments) -> None:
         call.note(RISKY, "replaces the web server's configuration with another file's")
 
 
+def postmap(call: Call, arguments: Arguments) -> None:
+    """With `-q` it prints an entry of each `type:path`. Other types than these ask a server, or run a query."""
+    if not arguments.has("-q"):
+        call.note(RISKY, "builds a lookup table")
+    for table in arguments.operands:
+        kind, _, path = table.rpartition(":")
+        if kind not in ("", "hash", "btree", "lmdb", "cdb", "cidr", "pcre", "regexp", "texthash"):
+            call.note(RISKY, "asks a table that may hold secrets")
+        call.show(path)
+
+
 def lvresize(call: Call, arguments: Arguments) -> None:
     if not all(size.startswith("+") for size in arguments.values("-L", "-l", "--size", "--extents")):
         call.note(DESTRUCTIVE, "can shrink a volume")

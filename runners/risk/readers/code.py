@@ -6,7 +6,7 @@ from runners.risk.call import Call
 from runners.risk.levels import BLOCKED, DESTRUCTIVE, RISKY
 from runners.risk.options import Arguments
 from runners.risk.readers import wrappers
-from runners.risk.values import DATA, known
+from runners.risk.values import DATA, known, steerable
 
 _DELETES = re.compile(
     r"\b(rmtree|unlink(Sync)?|rm(dir)?Sync|rm_rf?|os\.remove|remove_tree|delete_all|destroy_all|drop_all|flushall"
@@ -46,6 +46,7 @@ _PARSES_FILE = re.compile(
 _CHANGES_FILES = re.compile(
     r"""['"](>>?|[wa]b?\+?|r\+)['"]|(?i:write)|put_contents|unlink|remove|rename|copy|move|ch(mod|own)"""
 )
+_OPEN_TO_ALL = re.compile(r"(^|/)(tmp|shm|uploads?|media)/")
 _QUOTED_PATH = re.compile(r"""['"]([/~][\w./@-]+)['"]""")
 
 
@@ -83,9 +84,8 @@ def python(call: Call, arguments: Arguments) -> None:
         call.run(["pip", *rest])
     elif words[:2] == ["-m", "json.tool"] and len(rest) <= 1 and not re.search("[\x03-\x07]", "".join(rest)):
         call.show("".join(rest))
-    elif not arguments.options and arguments.first_operand.endswith("manage.py"):
-        call.run(["django-admin", *arguments.operands[1:]])
-        call.note(RISKY, "runs the application's code")
+    elif not arguments.options and arguments.first_operand.rpartition("/")[2] == "manage.py":
+        _application(call, *arguments.operands)
     else:
         rate_code(call, "" if call.stdin == DATA else call.stdin)
 
@@ -110,12 +110,19 @@ def perl(call: Call, arguments: Arguments) -> None:
 def php(call: Call, arguments: Arguments) -> None:
     if list(call.argv[1:]) == ["-i"]:
         wrappers.settings(call, arguments)
-    elif arguments.first_operand.rpartition("/")[2] == "artisan" and not arguments.options:
-        call.run(["artisan", *arguments.operands[1:]])
-    elif arguments.first_operand.endswith(("console", "occ", "magento")):
+    elif arguments.first_operand.rpartition("/")[2] in ("artisan", "occ") and not arguments.options:
+        _application(call, *arguments.operands)
+    elif arguments.first_operand.endswith(("console", "magento")):
         call.run(arguments.operands)
     else:
         rate_code(call, "")
+
+
+def _application(call: Call, script: str, *words: str) -> None:
+    """A framework's script goes by its table, unless it lies where anybody could have put it."""
+    call.run([script.rpartition("/")[2], *words])
+    if any(steerable(path) or _OPEN_TO_ALL.search(path) for path in call.resolve(script)):
+        call.note(RISKY, "runs a script that need not be the application's")
 
 
 def runner(call: Call, arguments: Arguments) -> None:

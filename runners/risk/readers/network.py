@@ -24,7 +24,8 @@ def _fetch(call: Call, url: str, sent: Sequence[str] = ()) -> None:
     if url.lower().startswith("file:"):
         call.note(RISKY, "reads a local file through a URL")
     elif (
-        not re.match(r"[\w.@:\x01-\x07\[\]-]*(?<!:)([/?]|$)", rest)
+        not re.match(r"[\w.@:\x01-\x07\[\]-]*([/?]|$)", rest)
+        or re.match(r"[^/?]*:(/(?!/)|\?|$)", url)  # curl takes `dict:/host` for `dict://host`
         or scheme.lower() not in ("http", "https")
         or re.match(r"(?i)(dict|ldap|imap|smtp|pop3)\.", rest)
     ):
@@ -51,12 +52,17 @@ def curl(call: Call, arguments: Arguments) -> None:
     if arguments.has(*_DATA) and not in_url and not searches:
         call.note(RISKY, "sends data, which can change things")
     for value in arguments.values(*_DATA, "-H", "--header", "-w", "--write-out", "-A", "-e", "-b", "-u"):
-        if re.match(r"\w*@", value) or "%output{" in value or steerable(replace_globs(value, "")):
+        if value.startswith("@") or "%output{" in value or steerable(replace_globs(value, "")):
             call.note(RISKY, "sends or writes the content of a file or of another command")
         elif re.search(
             r"(?i)method-override|-(original|rewrite)-ur[li]|[\r\n]\w", value
         ) and value not in arguments.values("-w", "--write-out"):
             call.note(RISKY, "sends a request that can change things")
+    if any(re.match(r"[^=]*@", value) for value in arguments.values("--data-urlencode")):
+        call.note(RISKY, "sends the content of a file")
+    # To Redis or memcached, the words before a header's colon are a command.
+    if any(re.match(r"[^:]*\s", header.strip()) for header in arguments.values("-H", "--header")):
+        call.note(RISKY, "sends a request that can change things")
     for url in addresses:
         _fetch(call, url, arguments.values(*_DATA) if in_url else ())
 

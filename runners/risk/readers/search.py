@@ -1,8 +1,8 @@
 """Tools that search or filter text, which matter when they reach for secrets."""
 
 import re
-from collections.abc import Callable
-from itertools import dropwhile
+from collections.abc import Callable, Sequence
+from itertools import dropwhile, pairwise
 
 from runners.risk import secrets, tables
 from runners.risk.call import Call
@@ -22,7 +22,13 @@ _ENVIRONMENT = re.compile(r"(?i)\benv(ironment)?\b")
 _WHOLE_RECORD = re.compile(
     r"\b(Env|Config|ContainerConfig|Spec|TaskTemplate|ContainerSpec|info|config|runtimeSpec|process|pm2_env)\b(?!\.\w)"
     r"|\.\.|(?<![\w\])])\.(?![\w\[])|\b(del|to_entries)\b"
+    r"|(?<![\w\])])\.\[\d*\](?! ?[.|])|\$(?![\w.])"
 )
+_REORDERS = re.compile(r"(sort|uniq)( -[cfnru]+)*")
+_GREP_OPTION = re.compile(r"-(?!$)[cEFinqw]*(m\d*|(?P<side>[ABC])?(?P<lines>\d{0,9}))|-e|--colou?r(=\w+)?")
+# Lines of context. A field's own lines follow it, and an environment may lie just before it.
+_MOST_BEFORE = 5
+_MOST_AFTER = 29
 
 
 def grep(call: Call, arguments: Arguments) -> None:
@@ -54,7 +60,7 @@ def _shown_lines(call: Call, arguments: Arguments, patterns: list[str], files: l
     wanted = arguments.values("--include", "-g", "--glob")
     for name in wanted:
         call.show(name.translate(TO_GLOB))
-    is_harmless = arguments.names <= _WHOLE_LINES and all(map(secrets.names_harmless_settings, patterns))
+    is_harmless = arguments.names <= _WHOLE_LINES and all(map(secrets.names_harmless, patterns))
     for path in files:
         if is_harmless and all(map(secrets.is_settings, call.resolve(path))):
             continue
@@ -101,30 +107,42 @@ def is_narrowed(call: Call, picks_fields: Callable[[str], bool] = names_fields, 
 
     `by_name` is for a list of variables, where any word but a harmless variable's name may find a secret.
     """
-    stages = dropwhile(lambda words: "".join(words[:1]) in ("sort", "uniq"), call.shell.notes.filters)
-    name, *words = next(stages, None) or [""]
-    asked = [word for word in words if not re.fullmatch(r"-.*|\d+", word)]
+    stages = dropwhile(lambda words: _REORDERS.fullmatch(" ".join(words)), call.shell.notes.filters)
+    narrows = _narrows(next(stages, None) or [""], picks_fields, by_name)
+    if narrows:
+        call.shell.notes.narrowed = " ".join(call.argv)
+    return narrows
+
+
+def _narrows(stage: Sequence[str], picks_fields: Callable[[str], bool], by_name: bool) -> bool:
+    name, *words = stage
+    asked = [word for word in words if not word.startswith("-")]
     if any(secrets.seeks_secrets(word) or re.search(r"(?i)\benv|\$[\w({]|`", word) for word in asked):
         return False
     if name in ("grep", "egrep", "fgrep"):
-        return bool(asked) and _grep_narrows(words, "|".join(asked), by_name)
+        return _grep_narrows(words, by_name)
     if name in ("jq", "yq"):
         programs = [word for word in asked if word not in ("e", "eval")]
         return len(programs) == 1 and picks_fields(programs[0])
-    return name == "wc" or (name == "cut" and "".join(words) == "-d=-f1")
+    return (name == "wc" and "--" not in "".join(words)) or (name == "cut" and "".join(words) == "-d=-f1")
 
 
-def _grep_narrows(words: list[str], pattern: str, by_name: bool) -> bool:
-    if any(re.match(r"-[a-zA-Z]*[vzf]|--(inv|null|file)", word) for word in words):
+def _grep_narrows(words: list[str], by_name: bool) -> bool:
+    """Every word must be a plain option or a harmless name."""
+    patterns = []
+    has_context = False
+    for before, word in pairwise(["", *words]):
+        option = _GREP_OPTION.fullmatch(before + word if word.isdigit() else word)
+        if not option or before == "-e":
+            patterns.append(word)
+        elif option["lines"]:
+            has_context = True
+            if int(option["lines"]) > (_MOST_AFTER if option["side"] == "A" else _MOST_BEFORE):
+                return False
+    if has_context and (by_name or tables.patterns("secrets")["near_environment"].search(" ".join(patterns))):
         return False
-    has_context = any(re.match(r"-[a-zA-Z]*[ABC\d]|--(after|before|context)", word) for word in words)
-    if by_name:
-        return not has_context and secrets.names_harmless_settings(pattern)
-    is_far = any(re.fullmatch(r"(-[\w-]*?=?)?([3-9]\d|\d{3,9})", word[:30]) for word in words)
-    listed = tables.patterns("secrets")
-    if has_context and (is_far or listed["near_environment"].search(pattern)):
-        return False
-    return all(map(listed["harmless_field"].search, pattern.split("|")))
+    kind = "harmless_setting" if by_name else "harmless_field"
+    return bool(patterns) and all(secrets.names_harmless(pattern, kind) for pattern in patterns)
 
 
 def line_filter(call: Call, arguments: Arguments) -> None:

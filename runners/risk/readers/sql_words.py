@@ -25,13 +25,14 @@ ACTS = re.compile(
 SECRET = re.compile(
     r"pg_shadow|pg_authid|pg_user_mappings?|authentication_string|global_priv|subconninfo|primary_conninfo|rolpassword"
     r"|(\w+_)?(passwd|password|secret|token|(api|private|secret|access)_key)(_?hash|_digest|_encrypted)?|\w+_(pass|pwd)"
-    r"|(salted|pw|pwd|pass)_hash|api_keys|session_(key|data)|ir_config_parameter"
+    r"|(salted|pw|pwd|pass)_hash|api_keys|\w+_apikeys|session_(key|data)|ir_config_parameter"
 )
 # Tables with a password, a key or a session in some column.
 SECRET_ROWS = re.compile(
-    r"(?!pg_user$|pg_stat)(\w+_)?(users?|accounts?|admins?|sessions?|tokens?|credentials?|secrets?|(api)?keys|servers?"
+    r"(?!pg_user$|pg_stat)(\w+_)?(users?|accounts?|admins?|sessions?|[a-z]*tokens?|credentials?|secrets?|(api)?keys|servers?"
     r"|providers?|acquirers?|integrations?|webhooks?|data_?sources?|connections?|oauth\w*|master_info)|pg_subscription"
     r"|credentials_\w+|ci_\w*variables|roles|pg_hba_file_rules|core_config_data|wp_options"
+    r"|otp_\w+device|socialaccount_socialapp|mailbox|radcheck"
 )
 SECRET_SETTING = re.compile(r"(?i)primary_conninfo|wsrep_sst_auth|ssl_passphrase_command")
 

@@ -10,6 +10,7 @@ from runners.risk.readers.search import is_narrowed, names_fields
 from runners.risk.secrets import is_secret_variable, seeks_secrets
 from runners.risk.values import DATA, ROWS, TRUSTED, known, steerable
 
+_BLOCK = re.compile(r"({{-? ?(?:range|with) [^}]{0,200}}})(.{0,500}?{{-? ?end)")
 _NO_CONTAINERS = {"ls", "cat", "head", "tail", "grep", "ps", "df", "du", "free", "ss", "stat", "sh", "printenv"}
 _WITH_SETTINGS = re.compile(
     r"(alpha |beta )?(compute (instances|instance-templates|project-info|vpn-tunnels)|container clusters|run|functions"
@@ -100,7 +101,7 @@ def unit_properties(call: Call, arguments: Arguments) -> None:
 def inspect(call: Call, arguments: Arguments) -> None:
     asked = " ".join(arguments.values("-f", "--format"))
     # Within `range` or `with`, a dot by itself is the field that was picked.
-    fields = re.sub(r"\. ?}}", "}}", asked) if re.search(r"{{-? ?(range|with) ", asked) else asked
+    fields = _BLOCK.sub(lambda block: block[1] + re.sub(r"\. ?}}", "}}", block[2]), asked)
     is_other_object = set(arguments.values("--type")) & {"network", "volume", "node"}
     if seeks_secrets(asked) or not (names_fields(fields) or is_other_object or is_narrowed(call)):
         call.note(RISKY, "prints an environment, which may hold secrets; pick other fields with --format")
