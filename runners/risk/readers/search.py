@@ -108,7 +108,7 @@ def is_narrowed(call: Call, picks_fields: Callable[[str], bool] = names_fields, 
     `by_name` is for a list of variables, where any word but a harmless variable's name may find a secret.
     """
     stages = dropwhile(lambda words: _REORDERS.fullmatch(" ".join(words)), call.shell.notes.filters)
-    narrows = _narrows(next(stages, None) or [""], picks_fields, by_name)
+    narrows = _narrows(next(stages, ()) or [""], picks_fields, by_name)
     if narrows:
         call.shell.notes.narrowed = " ".join(call.argv)
     return narrows
