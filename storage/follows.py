@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 from sqlalchemy import ColumnElement, String, cast, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from storage import outbox, workflows
+from storage import outbox
 from storage.database import insert_new
 from storage.models import Card, Changeset, Follow, Json, Thread, now
 from storage.outbox import CardKind
@@ -54,8 +54,6 @@ async def record(session: AsyncSession, seen: Follow, news: Sequence[Json]) -> N
     stored = await session.get_one(Follow, seen.id)
     if stored.revision != seen.revision:
         raise Overtaken
-    if stored.state != seen.state:
-        await workflows.nudge(session, seen.thread_id)
     seen.revision += 1
     await session.merge(seen)
     for details in news:
