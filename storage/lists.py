@@ -16,9 +16,12 @@ from storage.models import (
     Command,
     CommandState,
     Kind,
+    Loss,
+    LossState,
     Plan,
     PlanState,
     Run,
+    RunState,
     Thread,
     ToolCall,
     ToolCallState,
@@ -73,6 +76,9 @@ async def waiting(session: AsyncSession, team: str) -> list[Waiting]:
     ]
     changesets = runs.join_from(Run, Changeset, Changeset.run_id == Run.id)
     for thread, run in await session.execute(changesets.where(Changeset.state == ChangesetState.REVIEW)):
+        found.append(Waiting(thread, "approval", run))
+    losses = runs.join_from(Run, Loss, Loss.run_id == Run.id).where(Loss.state == LossState.WAITING)
+    for thread, run in await session.execute(losses.where(Run.state == RunState.WAITING)):
         found.append(Waiting(thread, "approval", run))
     for table, state in ((Plan, PlanState.PROPOSED), (ToolCall, ToolCallState.WAITING)):
         query = runs.join_from(Run, table, table.run_id == Run.id).where(table.state == state)

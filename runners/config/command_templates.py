@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from functools import cache
 
 from runners.risk import Level, Rule, rate
 from runners.risk.limits import TooLarge
@@ -15,15 +16,18 @@ AS_SHELL_TEXT = f"$({MARK}) '$({MARK})'"
 """Runs MARK in any shell that reads it again, whichever quotes it is between there."""
 LANGUAGES = re.compile(
     r"psql|mysql|mariadb|sqlite3?|sqlcmd|sqlplus|duckdb|cqlsh|clickhouse(-client)?|mongo(sh)?|(redis|valkey)-cli"
-    r"|[gmn]?awk|sed|ed|ex|[jy]q|g?make|ssh|su|runuser|eval|source|trap|watch|xargs|parallel|at|batch|crontab"
+    r"|[gmn]?awk|sed|ed|ex|[jy]q|g?make|ssh|su|runuser|eval|trap|watch|xargs|parallel|at|batch|crontab"
     r"|tmux|screen|let|declare|typeset|\[\["
 )
 """Programs that take code as an operand, or from their input."""
-INTERPRETERS = re.compile(r"(ba|da|z|k|fi|a)?sh|(python|perl|ruby|php|lua)[\d.]*|node(js)?|deno|bun|pwsh|tclsh|expect")
+INTERPRETERS = re.compile(
+    r"(ba|da|z|k|fi|a)?sh|source|(python|perl|ruby|php|lua)[\d.]*|node(js)?|deno|bun|pwsh|tclsh|expect"
+)
 CODE_OPTION = re.compile(r"(-[A-Za-z]?[ce]|--(command|eval|exec|execute|expression|query|sql))(=.*)?")
 SETTING = re.compile(r"\w+=")
 
 
+@cache  # a stored workflow is read again for each step and each card
 def why_not_data(command: str) -> str:
     """`command` has MARK, in single quotes, wherever the text will be. Gives "" if all those places are safe."""
     try:
@@ -48,7 +52,7 @@ def _dangers(simple: Simple) -> Iterator[str]:
     """Any word may be a program's name, as after `sudo` or `docker exec`."""
     texts = [_literal(word) for word in simple.words]
     for before, text, after in zip(["", *texts], texts, [*texts[1:], ""], strict=False):
-        program = text.rpartition("/")[2]
+        program = "source" if text == "." and not before else text.rpartition("/")[2]
         if LANGUAGES.fullmatch(program):
             yield f"`{program}` could read it as code"
         if INTERPRETERS.fullmatch(program) and (not after or after.startswith("-") or MARK in after):

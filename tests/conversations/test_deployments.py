@@ -168,6 +168,8 @@ async def test_it_asks_where_the_history_cannot_be_read_and_stop_ends_the_questi
     shutil.rmtree(bot.folder / "data" / "mirrors" / "shop" / f"{repo.name}.git")
     second = await committed(bot, server, f"plain-{repo.name}", shout("b.json"))
     question = await second.sees(first.approved[:7], "cannot tell", button="Deploy anyway")
+    await bot.developer.command("/aval status")
+    assert "Nothing is waiting" not in (await bot.whisper(bot.developer, "Waiting for you")).shown
     await bot.developer.click(second.root, "Stop")
     await eventually(lambda: not question.buttons)
     assert len(server.ran) == 1

@@ -3,9 +3,11 @@
 import shlex
 
 import pytest
+from alembic import command as alembic
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
+from sqlalchemy import JSON, DateTime, MetaData, String, create_engine, text
 
 from runners.config.workflows import Node
 from runners.errors import Problem
@@ -13,7 +15,8 @@ from runners.repos.mirror import Mirror
 from runners.servers import commits
 from runners.workflows import on_the_base
 from runners.workflows.prompts import command_from
-from storage.models import Snapshot, Step, Visit
+from storage.database import alembic_config
+from storage.models import Snapshot, Step, Visit, now
 from tests.support.repos import Repo
 
 COMMIT = "4ae69347d1c0b2f85e6a9c3d7b1f0e2a4c6d8b9f"
@@ -35,6 +38,7 @@ def node(command):
         "sh -c 'cd /srv && git checkout {commit}'",
         "psql -c \"insert into releases values ('{commit}', '{branch}')\"",
         "echo ${{HOME}} {request}",
+        "source venv/bin/activate && docker build . --label={request}",
     ],
 )
 def test_a_placeholder_that_stays_data_is_taken(command):
@@ -67,6 +71,7 @@ def test_a_placeholder_that_stays_data_is_taken(command):
         "sh -c {request}",
         "sudo /bin/bash -lc 'echo '{outcome}",
         "sh {request}",
+        ". {request}",
         "echo {request} | sh",
         "eval echo {request}",
         "ssh db logger {request}",
@@ -90,10 +95,10 @@ def test_one_that_quotes_cannot_keep_as_data_is_refused(command):
 
 
 @given(st.text())
-def test_any_request_is_one_word_or_is_refused(text):
-    assert shlex.split(command_from("note --text={request}", {"request": text})) == ["note", f"--text={text}"]
-    if not text.startswith(("-", "+", "@")):
-        assert shlex.split(command_from("note {request} end", {"request": text})) == ["note", text, "end"]
+def test_any_request_is_one_word_or_is_refused(typed):
+    assert shlex.split(command_from("note --text={request}", {"request": typed})) == ["note", f"--text={typed}"]
+    if not typed.startswith(("-", "+", "@")):
+        assert shlex.split(command_from("note {request} end", {"request": typed})) == ["note", typed, "end"]
 
 
 @pytest.mark.parametrize(
@@ -172,3 +177,31 @@ async def test_a_branch_that_was_rebased_has_arrived_and_adds_nothing_until_a_pe
     assert await on_the_base.has_arrived(mirror, rebased, head)
     assert not await on_the_base.adds_to(mirror, rebased, work, moved)
     assert await on_the_base.adds_to(mirror, repo.commit({"d": "more\n"}), work, moved)
+
+
+def test_an_upgrade_remembers_what_workflows_have_deployed():
+    with create_engine("sqlite://").begin() as connection:
+        config, schema = alembic_config(connection), MetaData()
+        alembic.upgrade(config, "0014")
+        schema.reflect(connection)
+
+        def add(table, **values):
+            blank = {String: "", DateTime: now(), JSON: {}, object: 0}
+            for column in schema.tables[table].columns:
+                if not column.nullable:
+                    values.setdefault(column.name, next(blank[kind] for kind in blank if isinstance(column.type, kind)))
+            connection.execute(schema.tables[table].insert().values(values))
+
+        add("threads", id="coder", kind="coder", team="shop", target="web")
+        add("changesets", id="change", thread_id="coder", commit=COMMIT, branch="aval/fix")
+        add("visits", id="review", number=1, thread_id="coder", changeset_id="change")
+        for number, (name, prompt) in enumerate({"deploy": f"Deploy {COMMIT}", "restart": "Restart"}.items(), 2):
+            add("threads", id=name, kind="ops", team="shop", target="web1")
+            add("visits", id=name, number=number, thread_id=name, prompt=prompt)
+            for key, order in ((f"{name} read", None), (name, 1)):
+                add("commands", id=key, key=key, thread_id=name, server="web1", text=f"./run {COMMIT}", number=order)
+        alembic.upgrade(config, "head")
+        found = (
+            'select command_id, team, v.project, server, v."commit" from deployments join visits v on v.id = visit_id'
+        )
+        assert connection.execute(text(found)).all() == [("deploy", "shop", "web", "web1", COMMIT)]

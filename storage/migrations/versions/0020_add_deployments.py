@@ -63,3 +63,35 @@ def upgrade() -> None:
 
     with op.batch_alter_table("workflow_runs", schema=None) as batch_op:
         batch_op.add_column(sa.Column("material", sa.JSON(none_as_null=True), nullable=True))
+
+    _record_earlier_deployments()
+
+
+def _record_earlier_deployments() -> None:
+    """Those of `ops` visits whose prompt held their workflow's commit. Only a change that was sent has a number."""
+    connection = op.get_bind()
+    deploying = sa.text("""
+        SELECT v.id, c.id AS changeset, c."commit" AS sha, c.branch, coder.target AS project
+        FROM visits v
+        JOIN threads ops ON ops.id = v.thread_id AND ops.kind = 'ops'
+        JOIN visits earlier ON earlier.workflow_id = v.workflow_id AND earlier.number < v.number
+        JOIN changesets c ON c.id = earlier.changeset_id AND v.prompt LIKE '%' || c."commit" || '%'
+        JOIN threads coder ON coder.id = c.thread_id
+        WHERE v.number = (SELECT min(number) FROM visits WHERE thread_id = v.thread_id)
+        ORDER BY earlier.number
+    """)
+    note = sa.text("""
+        UPDATE visits SET changeset_id = :changeset, "commit" = :sha, branch = :branch, project = :project
+        WHERE id = :id
+    """)
+    for row in connection.execute(deploying).mappings().all():
+        connection.execute(note, dict(row))
+    record = sa.text("""
+        INSERT INTO deployments (command_id, visit_id, team, project, server, names_commit, sent_at)
+        SELECT c.id, v.id, t.team, v.project, c.server, c.text LIKE '%' || v."commit" || '%', c.created_at
+        FROM visits v
+        JOIN threads t ON t.id = v.thread_id
+        JOIN commands c ON c.thread_id = v.thread_id AND c.number IS NOT NULL
+        WHERE v.project IS NOT NULL
+    """)
+    connection.execute(record)
