@@ -2,12 +2,12 @@
 
 from runners.config.workflows import Badge, Workflow
 from runners.evidence.report import BADGES, Report
-from storage.models import Changeset, Visit, WorkflowRun
+from storage.models import Changeset, ChangesetState, Visit, WorkflowRun
 
 
 def report_of(changeset: Changeset) -> Report | None:
     """None if its badge was withdrawn, or a guard's refusal was overridden."""
-    if not changeset.report or changeset.override:
+    if not changeset.report or _is_overridden(changeset):
         return None
     report = Report.model_validate(changeset.report)
     return report if (report.base, report.tree) == (changeset.snapshot.base, changeset.snapshot.tree) else None
@@ -21,7 +21,7 @@ def meets(changeset: Changeset, least: Badge | None) -> bool:
 def in_words(changeset: Changeset, least: Badge | None = None) -> str:
     if report := report_of(changeset):
         badge = f"Its badge is `{report.badge}`"
-    elif changeset.override:
+    elif _is_overridden(changeset):
         badge = "No badge counts for it after Commit anyway"
     else:
         badge = "It has no badge, since its files are not checked"
@@ -33,3 +33,8 @@ def least_for(workflow: WorkflowRun, visit: Visit) -> Badge | None:
     nodes = Workflow.model_validate(workflow.definition).nodes
     in_thread = [nodes[each.node] for each in workflow.visits if each.thread_id == visit.thread_id]
     return next((node.min_badge for node in reversed(in_thread) if node.type == "review"), None)
+
+
+def _is_overridden(changeset: Changeset) -> bool:
+    """One that has come back to review gets a new approval."""
+    return bool(changeset.override) and changeset.state != ChangesetState.REVIEW

@@ -249,8 +249,8 @@ async def test_a_badge_does_not_count_after_commit_anyway(bot, server, repo):
     repo.commit({"b.json": "2\n"})
     await flow.press("Approve", "Changeset v1")
     await flow.commit(button="Commit anyway")
-    await flow.shows("No badge counts")
-    assert flow.visits[-1] == ("review", "failure")
+    await flow.shows("ended in failure")
+    assert flow.visits[-1] == ("review", "failure") and "No badge counts" in flow.root.shown
 
 
 async def test_with_no_forge_it_waits_for_the_latest_version_and_deploys_the_base(bot, server, repo):
