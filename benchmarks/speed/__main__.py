@@ -6,7 +6,7 @@ import os
 import platform
 import time
 
-from benchmarks.speed import crowd, fleet, holds, large_changes, memory, oversize, places, steps
+from benchmarks.speed import crowd, fleet, holds, large_changes, masking, memory, oversize, places, steps
 
 ALONE = {
     "step": steps.coder,
@@ -17,6 +17,7 @@ ALONE = {
     "holds": holds.measure,
     "changes": large_changes.measure,
     "oversize": oversize.measure,
+    "masking": masking.measure,
 }
 ROWS = [*ALONE, *crowd.ROWS]
 

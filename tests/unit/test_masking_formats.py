@@ -118,6 +118,8 @@ def test_a_path_that_grep_or_head_prints_is_a_hint():
         ("kubectl get secrets", "NAME          TYPE     DATA   AGE\ndb-password   Opaque   1      5d"),
         ("kubectl get secrets -o jsonpath='{.items[*].metadata.name}'", "db-password"),
         ("cat /opt/secrets/rotate", "#!/bin/sh\nreboot"),
+        ("kubectl get secret tls -o jsonpath='{.data.crt}' | base64 -d | openssl x509 -noout -dates", "notAfter=Jan"),
+        ("", "WARN [LeaseRenewer:hadoop@name-node:9000] Address change detected"),
         ("printenv PWD HOME", "shop"),
         ("", "Error: secret \"db-password\" not found\nUnexpected token 'catch'\nToken expired"),
         ("", "data:\n  LOG_LEVEL: info\n  MODE: production\nkind: ConfigMap"),

@@ -56,13 +56,14 @@ _PRINTS_A_SECRET = re.compile(
 _PRINTS_A_NAME = re.compile(
     r"(?:\bprintenv\s|(?i:\bget)\s++(?!secret)|\bconfig\s|--get\s)\s*+['\"]?(?P<setting>[\w.*/:-]++)['\"]?\s*+(?:$|[|'\"])"
     r"|\b(?:echo|printf)\s[^$|>]{0,20}\$\{?(?P<variable>\w++)[^|>]{0,20}$"
-    r"|(?:\b[jy]q\s|jsonpath|--query|--format)[^|]{0,100}?\.(?P<field>[\w-]++)[}'\"\s]*+(?:$|\|)"
+    r"|(?:\b[jy]q\s|jsonpath|--query|--format)[^|]{0,100}?\.(?P<field>[\w-]++)[}'\"]*+(?:\s|$)"
     r"|(?i:\bselect)\s++(?P<column>\w++)\s++(?i:from)\b"
     r"|(?i:\bselect\s++\w*value\s++from)\s[^=]{1,100}=\s*+\\?['\"](?P<row>[\w./-]++)"
     r"|\bgrep\s++(?:-\w++\s++)*+['\"^]*+(?P<sought>[\w.-]++)[^|]{0,200}\|\s*+(?:cut|awk|sed)\b"
     r"|\b(?:awk\s[^/]{0,20}/|sed\s++-n\s++['\"]s/|grep\s++-(?:oP|Po)\s++['\"])\^?(?P<matched>[\w.-]++)"
 )
-_ONLY_DESCRIBES = re.compile(r"\|\s*+(?:wc|\w{1,9}sum|keys|grep -\w*[cq])\b|\bgrep\s++-\w*[clLq]|metadata\.")
+_SELECTS = re.compile(r"(?i:\bselect\s++([\w.]++(?:,\s*+[\w.]++)++)\s++from\b)")
+_ONLY_DESCRIBES = re.compile(r"\|\s*+(?:wc|\w{1,9}sum|keys|openssl x509|grep -\w*[cq])\b|\bgrep\s++-\w*[clLq]|metadata\.")
 _DUMPS_SECRETS = re.compile(r"\bget\s++secrets?\b|\b(?:vault|bao)\s++(?:kv\s++get|read)\b")
 _NEXT_COMMAND = re.compile(r";|&&|\|\||\n")
 
@@ -121,11 +122,19 @@ def _of_one_command(command: str) -> list[re.Pattern[str]]:
         name = found[str(found.lastgroup)]
         if name not in ("PWD", "passwd") and (names.is_secret(name) or name.endswith("_KEY")):
             return [_WHOLE_LINE]
+    if selected := _SELECTS.search(command):  # for rows that are printed without a header
+        titles = [title.strip().rpartition(".")[2] for title in selected[1].split(",")]
+        return [_cell(column, title) for column, title in enumerate(titles) if names.is_secret(title)]
     reader = _READER.search(command)
     paths = _PATH.findall(command, reader.end()) if reader else []
     if reader and reader[0].startswith(("grep", "sed", "awk")):
         paths = [path for path in paths if "/" in path]  # the others may be what is sought
     return [pattern for path in paths for pattern in _of_path(path)]
+
+
+def _cell(column: int, title: str) -> re.Pattern[str]:
+    cells_before = rf"(?=.*[|\t])\|?+(?:[^|\t]*+[|\t]){{{column}}} *+"
+    return re.compile(rf"{cells_before}(?!{title}(?:\s*+[|\t]|$))([^|\t ]++(?: ++[^|\t ]++)*+)")
 
 
 @lru_cache(256)

@@ -18,7 +18,8 @@ _PREFIXES = (
     rf"{_IS_PATH}(?:(?P<context>{_PATH}?)-\d++-|(?P<path>{_PATH}+):(?!//))",  # grep -rn -A, grep -r
     rf"{_IS_PATH}(?P<plain_context>{_PATH}?(?:{_EXTENSION}|(?=- )))-",  # grep -r -A
 )
-_MARGIN = r"(?:[<>](?= )|[+-](?!-)|-(?=- ))?[ \t]*+(?:-[ \t]++)*+"  # a diff's mark, indentation, a list's dash
+# A diff's mark, indentation, and a list's dash
+_MARGIN = r"(?:[<>](?= )|[ \t]++>(?=\t)|[+-](?!-)|-(?=- ))?[ \t]*+(?:-[ \t]++)*+"
 _START = re.compile(rf"(?:{'|'.join(_PREFIXES)}){{0,3}}(?P<margin>{_MARGIN})")
 
 

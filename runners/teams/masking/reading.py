@@ -5,13 +5,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from runners.teams.masking import arguments, assignments, blocks, directives, hints, keys, names, tables, tokens
+from runners.teams.masking import arguments, assignments, blocks, directives, dumps, hints, keys, names, tables, tokens
 from runners.teams.masking.lines import Line, Span
 from runners.teams.masking.values import PLACEHOLDER
 
 _UNSEEN = re.compile(r"(?:\x1b|\^\[|#033|\\u001b)(?:\[[\d;?]{0,40}+[A-Za-z]|\(B)|\ufeff")
 _BETWEEN_VARIABLES = re.compile(r"[\0\ufffd](?=[A-Za-z_]\w{0,100}+=)|\r(?!\n)")
-_MODULES = (names, tokens, keys, directives, arguments, blocks, tables, hints)
+_MODULES = (names, tokens, keys, directives, arguments, blocks, tables, dumps, hints)
 _CUES = [re.compile(cue.encode()) for cue in {cue for module in _MODULES for cue in module.CUES}]
 """Most lines have none of these, and are passed over unread. That is what makes a large log quick."""
 PIECE = 200_000
@@ -38,7 +38,7 @@ class Reader:
             hinted = hints.Hinted(command)
             nested = blocks.Nested()
             self._structures += [hinted, nested, blocks.Pairs(nested), blocks.SecretData(nested, hinted.dumps_secrets)]
-            self._structures += [blocks.NextLine(), keys.Keys(), tables.Tables(), arguments.Arguments()]
+            self._structures += [blocks.NextLine(), keys.Keys(), tables.Tables(), dumps.Dumps(), arguments.Arguments()]
 
     def secrets(self, text: str) -> list[Span]:
         """In order, and none overlaps another."""
@@ -75,7 +75,6 @@ class Reader:
         yield from assignments.secrets(line, self._source_code)
         if not self._source_code:
             yield from directives.secrets(line)
-            yield from tables.in_inserts(line)
         for structure in self._structures:
             yield from structure.read(line)
 

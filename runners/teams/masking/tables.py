@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from runners.teams.masking import names
 from runners.teams.masking.lines import Line, Span
-from runners.teams.masking.values import QUOTED, secret_at
+from runners.teams.masking.values import secret_at
 
 CUES = ("= data =",)
 
@@ -19,7 +19,8 @@ _CELLS = {
     ";": re.compile(r'(?:^|;)("(?:""|[^"])*+"|[^;]*+)'),
     ALIGNED: re.compile(r"(\S++(?: \S++)*+)"),
 }
-_TITLE = re.compile(r'"?[A-Za-z_][\w.()/-]{0,60}+(?: [\w()]{1,20}+){0,2}"?')
+_TITLE = re.compile(r"""["']?[A-Za-z_][\w.()/-]{0,60}+(?: [\w()]{1,20}+){0,2}["']?""")
+_WORD = re.compile(r"\S++")
 _ONE_NAME = re.compile(r'"?[A-Za-z_][\w./:-]*+"?')
 _RULE = re.compile(r"[-+=|:\s\u2500-\u257f]{3,}+$")
 _RECORD = re.compile(r"-?\[ RECORD ")
@@ -34,6 +35,7 @@ class Tables:
         self._delimiter = ""
         self._header: list[Span] = []
         self._secret_columns: list[int] = []
+        self._is_ruled = False
         self._is_vault_data = False
 
     @property
@@ -71,6 +73,7 @@ class Tables:
         if delimiter in ",;" and delimiter + " " in line.body:  # a sentence
             return False
         self._open(delimiter, cells, titles)
+        self._is_ruled = _is_rule(line.after())
         return bool(self._secret_columns)
 
     def _open(self, delimiter: str, header: list[Span], titles: list[str]) -> None:
@@ -80,7 +83,7 @@ class Tables:
 
     def _is_row(self, line: Line) -> bool:
         if self._delimiter == ALIGNED:
-            return len(self._header) == 1 or ALIGNED in line.body
+            return self._is_ruled or ALIGNED in line.body
         return len(_cells(line, self._delimiter)) >= len(self._header)
 
     def _in_columns(self, line: Line) -> Iterator[Span]:
@@ -91,7 +94,8 @@ class Tables:
                 spans = [(cells[column][0], cells[column + surplus][1])]
             elif surplus:
                 left, right = self._header[column]
-                spans = [(start, end) for start, end in cells if start < right and end > left]
+                words = (word.span() for word in _WORD.finditer(line.content))
+                spans = [(start, end) for start, end in words if start < right and end > left]
             else:
                 spans = [cells[column]]
             for start, end in spans:
@@ -124,12 +128,11 @@ def _are_alike(titles: list[str]) -> bool:
 
 def _is_inside_a_table(line: Line, delimiter: str) -> bool:
     before = line.before()
+    if before.match(_RECORD):
+        return True
     if _is_rule(before):
         before = before.before()
-        return delimiter in before.body and not _is_rule(line.after()) and delimiter != ALIGNED
-    return bool(before.match(_RECORD)) or (
-        delimiter in "|│" and delimiter in before.body and not _is_rule(line.after())
-    )
+    return delimiter in "|│" and before.body.count(delimiter) == line.body.count(delimiter)
 
 
 def _beside_names(line: Line) -> Iterator[Span]:
@@ -142,22 +145,3 @@ def _beside_names(line: Line) -> Iterator[Span]:
         is_set_off = delimiter not in ",;" or line.text[value[0] - 1 : value[0]] == delimiter
         if is_name and is_set_off:
             yield from secret_at(line.text, *value)
-
-
-_INSERT = re.compile(r"(?i:insert into) \S++ ?\((?P<columns>[^()]*+)\)\s*+(?i:values)")
-_IN_VALUES = re.compile(rf"{QUOTED}|[(),]")
-
-
-def in_inserts(line: Line) -> Iterator[Span]:
-    """The strings that an INSERT puts into a secret's column."""
-    insert = "(" in line.body and _INSERT.search(line.text, line.start, line.end)
-    if not insert:
-        return
-    secret_columns = {column for column, title in enumerate(insert["columns"].split(",")) if names.is_secret(title)}
-    column = depth = 0
-    for found in _IN_VALUES.finditer(line.text, insert.end(), line.end):
-        depth += (found[0] == "(") - (found[0] == ")")
-        if found[0] == ",":
-            column = column + (depth == 1) if depth else 0
-        elif column in secret_columns:
-            yield from secret_at(line.text, *found.span())
