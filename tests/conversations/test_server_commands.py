@@ -122,3 +122,11 @@ async def test_secrets_in_output_reach_neither_slack_nor_the_model_nor_the_datab
     stored = b"".join(file.read_bytes() for file in (bot.folder / "data").glob("aval.sqlite*"))
     stored += str([bot.rows(f"select * from {table}") for table in ("commands", "entries", "runs", "audit")]).encode()
     assert "s3cr3t-value" not in f"{thread.script.heard} {bot.slack.calls} {bot.log}" and b"s3cr3t-value" not in stored
+
+
+async def test_a_secret_that_only_its_command_gives_away_is_masked(bot, server):
+    server.on("cat /run/secrets/db", Answer("marmalade"))
+    thread = await bot.ask("/ops auto look", run("cat /run/secrets/db"), say("Seen."))
+    await bot.developer.click(await thread.sees("/run/secrets/db", button="Run"), "Run")
+    await thread.sees("Seen.")
+    assert "masked by Aval" in thread.script.heard and "marmalade" not in f"{thread.script.heard} {bot.slack.calls}"

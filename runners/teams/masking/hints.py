@@ -63,7 +63,9 @@ _PRINTS_A_NAME = re.compile(
     r"|\b(?:awk\s[^/]{0,20}/|sed\s++-n\s++['\"]s/|grep\s++-(?:oP|Po)\s++['\"])\^?(?P<matched>[\w.-]++)"
 )
 _SELECTS = re.compile(r"(?i:\bselect\s++([\w.]++(?:,\s*+[\w.]++)++)\s++from\b)")
-_ONLY_DESCRIBES = re.compile(r"\|\s*+(?:wc|\w{1,9}sum|keys|openssl x509|grep -\w*[cq])\b|\bgrep\s++-\w*[clLq]|metadata\.")
+_ONLY_DESCRIBES = re.compile(
+    r"\|\s*+(?:wc|\w{1,9}sum|keys|openssl x509|grep -\w*[cq])\b|\bgrep\s++-\w*[clLq]|metadata\."
+)
 _DUMPS_SECRETS = re.compile(r"\bget\s++secrets?\b|\b(?:vault|bao)\s++(?:kv\s++get|read)\b")
 _NEXT_COMMAND = re.compile(r";|&&|\|\||\n")
 
