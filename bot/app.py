@@ -29,7 +29,7 @@ from runners.config.settings import Settings
 from runners.errors import Problem
 from runners.presence import Presence
 from runners.repos import mirror, signing
-from runners.servers.downloads import FETCHES_AT_ONCE, fetch_output
+from runners.servers.downloads import fetch_output
 from runners.services import Services
 from runners.teams.masking import Masker
 from runners.triggers.following import Follower
@@ -133,7 +133,7 @@ async def _worker_duties(services: Services, process: str, stack: contextlib.Asy
     looks = partial(merging.queue_due, services), min(merging.DUE_SECONDS, services.settings.follow_seconds)
     work: dict[Job, jobs.Work] = {
         Job.ADVANCE_RUN: worker.advance,
-        Job.FETCH_OUTPUT: partial(fetch_output, services, asyncio.Semaphore(FETCHES_AT_ONCE)),
+        Job.FETCH_OUTPUT: partial(fetch_output, services),
         Job.COMMIT: partial(committing.commit, services),
         Job.POST_REVIEW: partial(review_posting.post, services),
         Job.LOOK_FOR_MERGE: partial(merging.look, services),

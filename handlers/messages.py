@@ -139,7 +139,7 @@ async def _handle(chat: Chat, key: str, event: Json, thread: Thread | None) -> l
     command = re.match(r"/?(coder|ops)\b:?(?:\s+|$)", typed, re.IGNORECASE) if _is_addressed(chat, event) else None
     kind, rest = (command[1].lower(), typed[command.end() :]) if command else (None, typed)
     moved = None if thread else await _moved_away(chat, event)
-    if (running := thread or moved) and text.is_stop(rest):
+    if (running := thread or moved) and await stopping.is_asked(chat, running, rest):
         await stopping.stop_all(chat, key, running, await chat.directory.last_known(event["user"]))
         chat.later(chat.mark_as_received(event))
         return [say(f"Stopped, in <{chat.link_to(moved)}>.")] if moved else []

@@ -2,13 +2,34 @@
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from handlers import controls
+from handlers import controls, text
 from handlers import workflows as workflow_controls
 from handlers.chat import Chat
 from runners.errors import Problem
 from runners.teams import access
-from storage import inbox, runs, threads, workflows
-from storage.models import Person, Thread
+from storage import approvals, inbox, runs, threads, workflows
+from storage.models import Person, RunState, Thread
+
+
+async def is_asked(chat: Chat, newest: Thread, typed: str) -> bool:
+    """Where nothing is under way, "kill it" means what the answer spoke of, and is for the model."""
+    if not text.is_stop(typed):
+        return False
+    if not text.points_at_something(typed):
+        return True
+    assert newest.ts
+    async with chat.db.read() as session:
+        here = await threads.all_at(session, newest.channel, newest.ts)
+        return any([await _is_under_way(session, thread) for thread in here])
+
+
+async def _is_under_way(session: AsyncSession, thread: Thread) -> bool:
+    """A run that failed may have left a command running."""
+    run = await runs.latest(session, thread.id)
+    workflow = await workflows.of_thread(session, thread.id)
+    if (run and run.state not in (RunState.DONE, RunState.STOPPED)) or (workflow and not workflow.verdict):
+        return True
+    return bool(await approvals.waiting_in(session, thread.id))
 
 
 async def stop_all(chat: Chat, key: str, newest: Thread, person: Person) -> None:

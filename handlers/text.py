@@ -73,6 +73,10 @@ def is_stop(typed: str) -> bool:
     return len(typed) <= LONGEST_CONTROL and "?" not in typed and bool(STOP.fullmatch(words_in(typed)))
 
 
+def points_at_something(typed: str) -> bool:
+    return not {"it", "this", "that"}.isdisjoint(words_in(typed).split())
+
+
 def is_side_talk(raw: str, bot_user: str) -> bool:
     """Whether a reply is not meant as an instruction."""
     mentioned = USER.findall(raw)

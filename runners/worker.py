@@ -152,7 +152,8 @@ class Worker:
             await commands.wind_up(session, run)
             await tool_calls.withdraw(session, run, "The run ended first.")
             if run.held:
-                threads.note(session, run.thread_id, f"The run ended before your {run.held['name']} call had a result.")
+                cut_off = f"The run ended before your {run.held['name']} call had a result."
+                threads.note(session, run.thread_id, f"{cut_off} Check what took effect before you repeat it.")
             await plans.redraw_approved(session, run.thread_id)
             await runs.end(session, run, state, outcome or state, cause, problem.next_step)
 

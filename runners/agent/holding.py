@@ -9,17 +9,18 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from runners.active import ActiveRun
 from runners.agent.inputs import Clearance, audible
 from runners.agent.tools import Ending, Tool, ToolResult
-from storage import commands, entries, outbox, runs, tool_calls
-from storage.models import Json, Run
+from storage import commands, entries, outbox, runs, threads, tool_calls
+from storage.models import CommandState, Json, Run, ToolCallState
 from storage.outbox import CardKind
 
 STILL_WAITS = (
     "This has not run: it waits for a person's click or for its turn, and you will get its result. Someone replied "
     "meanwhile. Answer in words, and it goes on waiting; no reply approves it. You may read first. "
-    "If it is no longer wanted, call withdraw. Any other change replaces it."
+    "If it is no longer wanted, call withdraw. Any other change, or call that asks, replaces it."
 )
 REPLACED = "Something else was proposed in its place."
-TALK = ("answer", "report")
+TAKEN_BACK = "It was taken back after a reply."
+TALK = ("answer", "question", "report")
 
 
 class Withdraw(Tool):
@@ -36,10 +37,8 @@ async def held(active: ActiveRun) -> Json | None:
 
 
 async def hold(session: AsyncSession, active: ActiveRun, call: Json) -> None:
-    run = await runs.get(session, active.run.id)
-    if run.held and run.held["key"] != call["key"]:
-        await take_back(session, active, REPLACED)
-    run.held = call
+    await make_way(session, active, call["key"])
+    (await runs.get(session, active.run.id)).held = call
     active.run.held = call
 
 
@@ -58,15 +57,30 @@ async def take_back(session: AsyncSession, active: ActiveRun, why: str) -> bool:
     return True
 
 
+def is_held(active: ActiveRun, key: str) -> bool:
+    """The keys of a call's commands begin with its own."""
+    return bool(active.run.held and key.startswith(active.run.held["key"]))
+
+
 async def make_way(session: AsyncSession, active: ActiveRun, key: str) -> None:
-    """For another change. The keys of a call's commands begin with its own."""
-    if active.run.held and not key.startswith(active.run.held["key"]):
-        await take_back(session, active, REPLACED)
+    """For another call. The held one gets no result now, so a note says what became of it."""
+    call = active.run.held
+    if not call or is_held(active, key) or not await take_back(session, active, REPLACED):
+        return
+    fate = "A person denied it." if await _is_denied(session, active) else "Your next call replaced it."
+    threads.note(session, active.thread.id, f"Your {call['name']} call no longer waits, and did not run. {fate}")
+
+
+async def _is_denied(session: AsyncSession, active: ActiveRun) -> bool:
+    if asked := await tool_calls.latest(session, active.run.id):
+        return asked.state == ToolCallState.DENIED
+    record = await commands.of_run(session, active.run.id)
+    return any(each.state == CommandState.DENIED and is_held(active, each.key) for each in record)
 
 
 async def withdraw(active: ActiveRun) -> ToolResult:
     async with active.write() as session:
-        if await take_back(session, active, "It was taken back after a reply."):
+        if await take_back(session, active, TAKEN_BACK):
             return ToolResult("Withdrawn. It will not run.")
     return ToolResult("Nothing of yours waits for approval.", is_error=True)
 
@@ -79,7 +93,7 @@ async def outlasts(active: ActiveRun, ending: Ending, clearance: Clearance | Non
         await pass_on(active, ending.text, clearance)
         return True
     async with active.write() as session:
-        await take_back(session, active, REPLACED)
+        await take_back(session, active, REPLACED if ending.kind in ("plan", "changeset") else TAKEN_BACK)
     return False
 
 

@@ -1,6 +1,5 @@
 """The loop: answer the model's tool calls, tell it what people said, ask it again, until it ends its turn."""
 
-import contextlib
 import logging
 import re
 from dataclasses import replace
@@ -52,12 +51,11 @@ async def converse(active: ActiveRun, agent: Agent, clearance: Clearance | None 
     """Safe to call again after a crash or a wait: it goes on from the stored transcript."""
     transcript = await Transcript.open(active, agent, clearance)
     ending = None if transcript.open_calls() else transcript.ending()
-    while True:
-        if ending and await holding.outlasts(active, ending, clearance):
-            await _take_up_held(active, agent, transcript)
+    if not (ending and await holding.held(active)):
         ending = await _until_ending(active, agent, transcript)
-        if not await holding.outlasts(active, ending, clearance):
-            return ending
+    while await holding.outlasts(active, ending, clearance):
+        ending = await _take_up_held(active, agent, transcript) or await _until_ending(active, agent, transcript)
+    return ending
 
 
 async def _until_ending(active: ActiveRun, agent: Agent, transcript: Transcript) -> Ending:
@@ -131,15 +129,18 @@ def _is_same(one: Json, other: Json) -> bool:
     return (one["name"], one["input"] | unexplained) == (other["name"], other["input"] | unexplained)
 
 
-async def _take_up_held(active: ActiveRun, agent: Agent, transcript: Transcript) -> None:
-    """Raises Waiting if it still needs a person, and nobody has replied since."""
+async def _take_up_held(active: ActiveRun, agent: Agent, transcript: Transcript) -> Ending | None:
+    """Gives its ending, if it has one. Raises Waiting if it still needs a person, and nobody has replied since."""
     held = active.run.held
     assert held
-    with contextlib.suppress(Interrupted):
+    try:
         result = await _use(agent, held, held["key"], held["words"])
-        async with active.write() as session:
-            await holding.release(session, active)
-            transcript.add_late_result(session, held, result)
+    except Interrupted:
+        return None
+    async with active.write() as session:
+        await holding.release(session, active)
+        transcript.add_late_result(session, held, result)
+    return result.ending
 
 
 async def _use(agent: Agent, call: Json, key: str, words: str) -> ToolResult:

@@ -85,8 +85,10 @@ class Copilot:
         try:
             return await self._use(call, key, words)
         except REFUSALS as problem:
-            if isinstance(problem, OldAgent):  # only a person can mend that
-                async with self._active.write() as session:
+            cause = await self._active.services.masker.masked(problem.cause)
+            async with self._active.write() as session:
+                await commands.withdraw(session, self._active.run, cause, key)  # what it asked for before a wait
+                if isinstance(problem, OldAgent):  # only a person can mend that
                     outbox.notice(session, self._active.thread.id, str(problem), to=self._active.run.requested_by)
             return ToolResult(f"Refused: {await self._active.services.masker.masked(str(problem))}", is_error=True)
 
@@ -99,7 +101,7 @@ class Copilot:
     async def _use(self, call: Tool, key: str, words: str) -> ToolResult:
         match call:
             case RunCommand():
-                return await self._run(call, key, call.why or words)
+                return await self._run(call, key, self._purpose(call.why, words))
             case EditFile():
                 return await self._edit(call, edits.Wish(call.path, call.sudo, call.old, call.new), key, words)
             case WriteFile():
@@ -109,14 +111,14 @@ class Copilot:
                 return await self._edit(call, wish, key, words)
             case SendFile():
                 gate = await self._one_of(call.servers)
-                request = CommandRequest(key, "", gate.server.command_seconds, purpose=call.why or words)
+                request = CommandRequest(key, "", gate.server.command_seconds, purpose=self._purpose(call.why, words))
                 return await self._result_of(await transfers.send(gate, request, call.path))
             case SearchOutput():
                 return ToolResult(await self._searcher.search(await self._one_of(call.servers), call))
             case ProposePlan():
                 return await self._propose(call, key, words)
             case RetryStep() if self.repairing:
-                return await self._retry(self.repairing, call, key, call.why or words)
+                return await self._retry(self.repairing, call, key, self._purpose(call.why, words))
             case holding.Withdraw():
                 return await self._withdraw()
             case GiveUp(reason=reason):
@@ -124,6 +126,13 @@ class Copilot:
             case Report(verdict=verdict, summary=summary):
                 return ToolResult("Noted.", ending=Ending("report", summary, {"verdict": verdict}))
         return ToolResult("No step is being repaired.", is_error=True)
+
+    def _purpose(self, why: str, words: str) -> str:
+        """Words that answer a reply reach people in no other way."""
+        run = self._active.run
+        if run.held or run.owes_answer:
+            return "\n\n".join(filter(None, [words, why]))
+        return why or words
 
     async def _run(self, call: RunCommand, key: str, why: str) -> ToolResult:
         names = self._aim(call.servers)
@@ -151,12 +160,14 @@ class Copilot:
         if mode == "ask":
             raise _Refused(READS_ONLY, "Show the edit in your answer.")
         if mode == "plan" and not step:
-            raise _Refused(NEEDS_PLAN + PLAN_IT)
+            raise _Refused(NEEDS_PLAN, PLAN_IT.strip())
         if others:
             raise _Refused("An edit is for one server.", "Name one, or call propose_plan.")
         await self._require_reach([name])
         gate = await self._fleet.gate(name)
-        request = CommandRequest(key, "", gate.server.command_seconds, step=step, purpose=call.why or words)
+        request = CommandRequest(
+            key, "", gate.server.command_seconds, step=step, purpose=self._purpose(call.why, words)
+        )
         return await self._result_of(await edits.carry_out(gate, request, wish))
 
     async def _result_of(self, command: Command) -> ToolResult:
@@ -197,18 +208,17 @@ class Copilot:
         return ToolResult("Handed in.", ending=Ending("plan", "" if is_new else "The plan above stands as it is."))
 
     async def _withdraw(self) -> ToolResult:
-        if await holding.held(self._active):
-            return await holding.withdraw(self._active)
-        async with self._active.write() as session:
-            if await plans.withdraw(session, self._active.thread.id):
-                return ToolResult("Withdrawn. None of the plan will run.")
-            if await plans.current(session, self._active.thread.id, PlanState.APPROVED):
-                return ToolResult("The plan ends here.", ending=Ending("gave_up"))
+        if not await holding.held(self._active):
+            async with self._active.write() as session:
+                if await plans.withdraw(session, self._active.thread.id):
+                    return ToolResult("Withdrawn. None of the plan will run.")
+                if await plans.current(session, self._active.thread.id, PlanState.APPROVED):
+                    return ToolResult("The plan ends here.", ending=Ending("gave_up"))
         return await holding.withdraw(self._active)
 
     async def _require_plans_allowed(self) -> None:
         if await self._mode() == "ask":
-            raise _Refused("there are no plans in ask mode. Show the fix in your answer.")
+            raise _Refused("There are no plans in Ask mode.", "Show the fix in your answer.")
         async with self._active.services.db.read() as session:
             if await rollbacks.armed(session, self._active.thread.id):
                 raise _Refused("a rollback is armed.", "Call give_up, which sets it off. Then propose the new plan.")

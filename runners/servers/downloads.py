@@ -1,8 +1,5 @@
 """Download in full: a worker fetches a command's whole output, masked, for the thread."""
 
-import asyncio
-import zlib
-
 from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.servers import outputs
@@ -12,11 +9,8 @@ from runners.wording import quoted
 from storage import audit, downloads, outbox
 from storage.models import Command, Download, Person, Thread
 
-FETCHES_AT_ONCE = 2
-"""For each worker, since an output is held in memory several times over while it is masked."""
 
-
-async def fetch_output(services: Services, turns: asyncio.Semaphore, download_id: str) -> None:
+async def fetch_output(services: Services, download_id: str) -> None:
     """The job. It needs no run, so it works beside one."""
     async with services.db.read() as session:
         download = await session.get(Download, download_id)
@@ -28,8 +22,9 @@ async def fetch_output(services: Services, turns: asyncio.Semaphore, download_id
     what = f"output of {quoted(services.masker.mask(command.text))} on `{command.server}`"
     try:
         access.require_in(services.settings, thread, asker, Permission.OPS_USE)
-        async with turns:
-            packed = await _packed(services, thread, command)
+        server = services.settings.server(thread.team, command.server)
+        async with services.connect(thread.team, command.server, server) as link:
+            packed = await outputs.whole(link, command, services.masker)
     except Problem as problem:
         text = await services.masker.masked(f"The {what} cannot be downloaded in full. {problem}")
         async with services.db.write() as session:
@@ -42,10 +37,3 @@ async def fetch_output(services: Services, turns: asyncio.Semaphore, download_id
         if not download.packed:
             downloads.post(session, download, thread.id, f"output-{command.server}.txt", title, packed)
             await audit.record_in(session, thread, asker.id, "output.downloaded", id=command.id, server=command.server)
-
-
-async def _packed(services: Services, thread: Thread, command: Command) -> bytes:
-    server = services.settings.server(thread.team, command.server)
-    async with services.connect(thread.team, command.server, server) as link:
-        text = await outputs.whole(link, command, services.masker)
-    return await asyncio.to_thread(zlib.compress, text.encode(), 1)

@@ -125,7 +125,7 @@ async def _get_leave(gate: CommandGate, request: CommandRequest, file: Json) -> 
         step=request.step,
         purpose="Aval has to read this file, to show the diff of an edit. Only that diff is shown, masked.",
         kind=CommandKind.LOOK,
-        on_reply=request.on_reply,
+        yields_to_replies=request.yields_to_replies,
     )
     command = await gate.run(look)
     if not command.succeeded:

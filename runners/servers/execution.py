@@ -13,7 +13,7 @@ from runners.remote.orders import OldAgent
 from runners.servers import address, edits, rollback, sudo
 from runners.servers.copilot import MAX_REPAIRS, Copilot, is_settled
 from runners.servers.fleet import Fleet
-from runners.servers.gate import CommandGate, CommandRequest, OnReply
+from runners.servers.gate import CommandGate, CommandRequest
 from runners.servers.telling import told
 from runners.wording import folded
 from storage import commands, outbox, plans, threads
@@ -70,8 +70,8 @@ class Execution:
     async def _try(self, gate: CommandGate, step: Step) -> None:
         if step.state == StepState.PENDING:
             await self._mark(step, StepState.RUNNING)
-        on_reply = OnReply.INTERRUPT if self._copilot else OnReply.WAIT
-        request = CommandRequest(await self._key_of(step), step.command, step.timeout, on_reply=on_reply)
+        key = await self._key_of(step)
+        request = CommandRequest(key, step.command, step.timeout, yields_to_replies=bool(self._copilot))
         try:
             command = await edits.attempt(gate, step, request)
         except (edits.CannotEdit, OldAgent) as problem:

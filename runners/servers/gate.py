@@ -4,7 +4,6 @@ import json
 import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from enum import Enum, auto
 from functools import partial
 
 from sqlalchemy.ext.asyncio import AsyncSession
@@ -28,13 +27,6 @@ MAX_SENDS = 3
 SIGNED_OF_AN_EDIT = ("named", "path", "sudo", "before", "after", "splice", "restores", "owner")
 
 
-class OnReply(Enum):
-    """What a reply in the thread does to a command that waits, for approval or for its turn."""
-
-    INTERRUPT = auto()
-    WAIT = auto()
-
-
 @dataclass(frozen=True)
 class CommandRequest:
     """A command that the copilot or a plan wants run. The same key always means the same request."""
@@ -50,7 +42,8 @@ class CommandRequest:
     edit: Json | None = None
     transfer: Json | None = None
     batch: str | None = None
-    on_reply: OnReply = OnReply.INTERRUPT
+    yields_to_replies: bool = True
+    """While it waits, for approval or for its turn. False where no model would read them."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +117,7 @@ class CommandGate:
         command = await commands.find(session, request.key) or await self._record(session, assessed)
         if command.state in (State.WAITING, State.CLEARED):
             self.active.check_stop()
-        if command.state == State.CLEARED and has_queued:
+        if command.state == State.CLEARED and (has_queued or holding.is_held(self.active, request.key)):
             await self._yield_to_replies(session, request)
         if command.state == State.CLEARED:
             command.guard = command.guard or assessed.guard
@@ -260,5 +253,5 @@ class CommandGate:
 
     async def _yield_to_replies(self, session: AsyncSession, request: CommandRequest) -> None:
         """This rolls the transaction back, so a card that a reply has overtaken is not shown before the answer."""
-        if request.on_reply == OnReply.INTERRUPT and await threads.someone_spoke(session, self.active.thread.id):
+        if request.yields_to_replies and await threads.someone_spoke(session, self.active.thread.id):
             raise Interrupted

@@ -1,7 +1,10 @@
 """The whole output that a server keeps. It is masked before anything reads it, so no search can ask about a secret."""
 
 import asyncio
+import io
 import re
+import zlib
+from collections import deque
 
 from runners import heavy
 from runners.errors import Problem
@@ -25,21 +28,27 @@ class Unavailable(Problem):
     pass
 
 
-async def whole(link: Link, command: Command, masker: Masker) -> str:
-    """Masked. If the server kept only its start, that and its end."""
+async def whole(link: Link, command: Command, masker: Masker) -> bytes:
+    """Masked and packed. If the server kept only its start, that and its end."""
     if not (command.kept and command.order_id):
         raise Unavailable(f"The server did not keep it. {command.remark}".strip())
     if change := address.change_of(command, link):
         raise Unavailable(change, AGAIN)
     try:
-        content = await _fetched(link, command, command.order_id)
-        text = await heavy.run(printed.masked_whole, content, masker, command.text, size=len(content))
+        async with printed.AT_ONCE:
+            content = await _fetched(link, command, command.order_id)
+            end = _end_of(command, len(content))
+            _, packed = await heavy.run(printed.packed, content, masker, command.text, end, size=len(content))
     except printed.Binary as binary:
         raise Unavailable(binary.cause, "Have the command print text.") from None
+    return packed
+
+
+def _end_of(command: Command, fetched: int) -> str:
     if command.kept == command.size:
-        return text
-    gap = f"[... the other {in_bytes(command.size - len(content))} were not kept, but for this end ...]"
-    return f"{text}{gap}\n{command.output.rpartition(GAP_END)[2]}"
+        return ""
+    gap = f"[... the other {in_bytes(command.size - fetched)} were not kept, but for this end ...]"
+    return f"{gap}\n{command.output.rpartition(GAP_END)[2]}"
 
 
 async def _fetched(link: Link, command: Command, order_id: str) -> bytes:
@@ -59,7 +68,7 @@ class Searcher:
     """For one run. It remembers the last output, since a search is mostly followed by another."""
 
     def __init__(self) -> None:
-        self._last: dict[str, str] = {}
+        self._last: dict[str, bytes] = {}
 
     async def search(self, gate: CommandGate, call: SearchOutput) -> str:
         active = gate.active
@@ -67,16 +76,11 @@ class Searcher:
             command = await commands.last_printing(session, active.thread.id, gate.link.name, call.command)
         if not command:
             raise Unavailable(f"No such command has run on `{gate.link.name}` in this thread.", "Give its text.")
-        text = await self._whole(gate, command) if command.size else command.output
-        size = max(len(text), heavy.SMALL + 1)  # a short text too can take a bad pattern for ever
-        try:
-            async with asyncio.timeout(SEARCH_SECONDS):
-                found = await active.unless_stopped(heavy.run(matches, text, call, size=size))
-        except TimeoutError:
-            raise Unavailable(f"The search took more than {SEARCH_SECONDS} seconds.", "Simplify its pattern.") from None
+        packed = await self._whole(gate, command) if command.size else zlib.compress(command.output.encode())
+        found = await active.unless_stopped(matches(packed, call))
         return f"$ {command.text.strip()[:200]}\n{found}"
 
-    async def _whole(self, gate: CommandGate, command: Command) -> str:
+    async def _whole(self, gate: CommandGate, command: Command) -> bytes:
         active = gate.active
         if command.id not in self._last:
             active.report(f"Fetching the output of `{command.text.strip()}`")
@@ -87,23 +91,38 @@ class Searcher:
         return self._last[command.id]
 
 
-def matches(text: str, call: SearchOutput) -> str:
+async def matches(packed: bytes, call: SearchOutput) -> str:
+    size = max(len(packed), heavy.SMALL + 1)  # a short text too can take a bad pattern for ever
+    try:
+        async with printed.AT_ONCE, asyncio.timeout(SEARCH_SECONDS):
+            return await heavy.run(_listed, packed, call, size=size)
+    except TimeoutError:
+        raise Unavailable(f"The search took more than {SEARCH_SECONDS} seconds.", "Simplify its pattern.") from None
+
+
+def _listed(packed: bytes, call: SearchOutput) -> str:
     """As `grep -inE -C` would list them, up to the room that there is."""
     pattern = re.compile(call.pattern, re.IGNORECASE)
-    lines = text.removesuffix("\n").split("\n")
-    hits = [index for index in range(call.from_line - 1, len(lines)) if pattern.search(lines[index])]
-    shown = [f"{len(hits):,} of {counted(len(lines), 'line')} match."]
+    before: deque[tuple[int, str]] = deque(maxlen=call.context + 1)
+    shown = []
     room = ROOM
-    following = 0
-    for hit in hits:
-        if room <= 0:
-            shown.append(f"[There are more: go on with from_line {hit + 1}.]")
-            break
-        for index in range(max(hit - call.context, following), min(hit + call.context + 1, len(lines))):
-            shown.append(f"{index + 1}: {_around(pattern, lines[index])}")
+    number = hits = shown_until = first_left_out = 0
+    for number, raw in enumerate(io.BytesIO(zlib.decompress(packed)), 1):  # a list of lines would take gigabytes
+        line = raw.decode().rstrip("\r\n")
+        before.append((number, line))
+        if number >= call.from_line and pattern.search(line):
+            hits += 1
+            if room > 0:
+                shown_until = number + call.context
+            elif not first_left_out:
+                first_left_out = number
+        while before and number <= shown_until:
+            at, text = before.popleft()
+            shown.append(f"{at}: {_around(pattern, text)}")
             room -= len(shown[-1])
-            following = index + 1
-    return "\n".join(shown)
+    if first_left_out:
+        shown.append(f"[There are more: go on with from_line {first_left_out}.]")
+    return "\n".join([f"{hits:,} of {counted(number, 'line')} match.", *shown])
 
 
 def _around(pattern: re.Pattern[str], line: str) -> str:

@@ -1,10 +1,16 @@
 """What a server printed or holds, as text that masking can see through."""
 
 import re
+import zlib
+
+from anyio import CapacityLimiter
 
 from runners.errors import Problem
 from runners.teams.masking import Masker
 
+AT_ONCE = CapacityLimiter(2)
+"""Whole outputs and files that a worker fetches, masks or searches. Each lies in memory several times over, and
+takes one of the processes that all ratings and masking share."""
 SAMPLE = 8000
 BINARY = "It is binary, so Aval cannot mask the secrets that it may hold."
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"
@@ -35,7 +41,8 @@ def require_text(content: bytes) -> None:
         raise Binary(BINARY, "Copy it with `scp`.")
 
 
-def masked_whole(content: bytes, masker: Masker, command: str) -> str:
-    """Heavy work. `command` is what printed it, or the path that it was read from."""
+def packed(content: bytes, masker: Masker, command: str, end: str = "") -> tuple[int, bytes]:
+    """Heavy work: its masked text's size, and that text packed. `command` is what printed it, or its path."""
     require_text(content)
-    return masker.mask(text_of(content.lstrip(b"\0")), command=command)
+    text = (masker.mask(text_of(content.lstrip(b"\0")), command=command) + end).encode()
+    return len(text), zlib.compress(text, 1)

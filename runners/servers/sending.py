@@ -56,10 +56,10 @@ async def read(link: Link, file: Json, opened: Result, masker: Masker) -> tuple[
     if not opened.ok:
         return opened, b""
     try:
-        content = await _content(link, file, _answer(opened))
-        size, packed = await heavy.run(
-            _prepared, content, masker, file["path"], size=max(len(content), heavy.SMALL + 1)
-        )
+        async with printed.AT_ONCE:
+            content = await _content(link, file, _answer(opened))
+            weight = max(len(content), heavy.SMALL + 1)  # a small one may unpack to much
+            size, packed = await heavy.run(_prepared, content, masker, file["path"], size=weight)
     except Problem as problem:
         return replace(opened, status=NOT_SENT, output=f"It was not sent. {problem}".encode()), b""
     return replace(opened, output=f"{in_bytes(size)} of text, masked, went to the thread.".encode()), packed
@@ -115,6 +115,7 @@ def _prepared(content: bytes, masker: Masker, path: str) -> tuple[int, bytes]:
             raise CannotSend(*DAMAGED) from None
         if len(content) > MAX_BYTES:
             raise CannotSend(*TOO_LARGE)
-    if not (text := printed.masked_whole(content, masker, path.removesuffix(".gz")).encode()):
+    size, packed = printed.packed(content, masker, path.removesuffix(".gz"))
+    if not size:
         raise CannotSend("It is empty.")
-    return len(text), zlib.compress(text, 1)
+    return size, packed

@@ -7,7 +7,7 @@ from runners.errors import Problem
 from runners.remote.orders import OldAgent
 from runners.servers import address, edits, guards, proposals, rollback
 from runners.servers.fleet import Fleet, fleet_of
-from runners.servers.gate import CommandGate, CommandRequest, OnReply
+from runners.servers.gate import CommandGate, CommandRequest
 from runners.wording import first_few, quoted
 from storage import outbox, plans, undos
 from storage.models import Command, Json, Plan, RunOutcome, Step
@@ -85,7 +85,7 @@ async def _restoring(gate: CommandGate, history: list[Json]) -> Step | None:
     first = history[0]
     is_all_ours = all(one["after"] == following["before"] for one, following in pairwise(history))
     earlier = {"hash": first["before"], "owner": first["found_owner"], "left": is_all_ours and history[-1]["after"]}
-    request = CommandRequest(gate.active.run.id, "", 0, on_reply=OnReply.WAIT)
+    request = CommandRequest(gate.active.run.id, "", 0, yields_to_replies=False)
     edit = await edits.prepare(gate, request, edits.Wish(first["path"], first["sudo"], earlier=earlier), {})
     if (edit["before"], edit["found_owner"]) == (edit["after"], edit["owner"]):
         return None

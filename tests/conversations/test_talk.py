@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.bot import eventually, server_settings
-from tests.support.copilot import approve, plan, press, run
+from tests.support.copilot import approve, edit, plan, press, run
 from tests.support.in_process import world
-from tests.support.memory_server import Answer
+from tests.support.memory_server import Answer, Held
 from tests.support.model import Failure, Hold, call, say, together
 
 RESTART = "systemctl restart shop"
@@ -141,3 +141,88 @@ async def test_a_step_that_asks_outlasts_talk_and_stop_is_on_the_running_plan(bo
     await bot.member.click(card, "Stop")
     await thread.sees("Stopped", "1 of 2 steps done")
     assert server.ran == ["rm -rf /tmp/t/a"]
+
+
+async def test_a_held_edit_that_a_switch_of_mode_forbids_no_longer_waits(bot, server, tmp_path):
+    (file := tmp_path / "shop.env").write_text("DEBUG=1\n")
+    thread = await bot.ask("/ops auto mend it", call("edit_file", **edit(file, "1", "0")))
+    await thread.sees(f"cat {file}", button="Run")
+    await thread.reply("why?", thinking := Hold(say("It is slow.")), say("I only read now."))
+    await thinking.reached.wait()
+    await thread.reply("mode ask")
+    await thread.sees("Switched to")
+    thinking.release.set()
+    await thread.sees("I only read now.")
+    await thread.sees("Not run", "Ask mode")
+    assert file.read_text() == "DEBUG=1\n"
+
+
+async def test_leave_to_read_for_a_plan_outlasts_talk_and_ends_in_the_plan(bot, tmp_path):
+    (file := tmp_path / "shop.env").write_text("DEBUG=1\n")
+    thread = await bot.ask("/ops auto mend it", plan(edit(file, "1", "0")))
+    await thread.sees(f"cat {file}", button="Run")
+    await thread.reply("why?", say("For the diff."))
+    await thread.sees("For the diff.")
+    await thread.reply("mode plan")
+    await thread.sees("Switched to")
+    await press(thread, "Run")
+    await thread.sees("+DEBUG=0", button="Approve plan")
+    await eventually(lambda: "Stop" not in thread.root.buttons)
+    assert len(thread.script.requests) == 2
+
+
+@pytest.mark.parametrize(("is_denied", "told"), [(False, "no longer waits"), (True, "denied")])
+async def test_a_replacement_carries_the_answer_and_the_model_learns_what_became_of_the_first(
+    bot, server, tmp_path, is_denied, told
+):
+    (file := tmp_path / "shop.log").write_text("started\n")
+    thread = await bot.ask("/ops auto mend it", run(RESTART))
+    await thread.sees(button="Run")
+    sending = together(say("Not the deploy."), call("send_file", path=str(file), why="You asked for it."))
+    await thread.reply("was it the deploy? send the log", thinking := Hold(sending), say("Sent."))
+    await thinking.reached.wait()
+    if is_denied:
+        await press(thread, "Deny")
+    thinking.release.set()
+    await press(thread, "Run", "Not the deploy.", "You asked for it.")
+    await thread.sees("Sent.")
+    assert told in thread.script.heard and server.ran == ["send shop.log"]
+
+
+async def test_a_queued_command_does_not_start_ahead_of_an_unread_reply(bot, server):
+    server.on("mkdir /tmp/t/slow", slow := Held())
+    holder = await bot.ask("/ops auto make it", run("mkdir /tmp/t/slow"), say("Made."))
+    await slow.reached.wait()
+    thread = await bot.ask("/ops auto make another", run("mkdir /tmp/t/a"))
+    await thread.sees("Waiting for")
+    await thread.reply("what is it for?", thinking := Hold(say("For logs.")))
+    await thinking.reached.wait()
+    await thread.reply("then leave it", call("withdraw"), say("Left."))
+    await eventually(lambda: bot.rows("select 1 from inputs where thread_id = ? and not read", thread.id))
+    slow.release.set()
+    await holder.sees("Made.")
+    thinking.release.set()
+    await thread.sees("Left.")
+    assert server.ran == ["mkdir /tmp/t/slow"]
+
+
+async def test_a_repair_outlasts_talk_and_runs_once(bot, server):
+    server.on("mkdir /tmp/t/a", Answer("busy", 1), Answer())
+    server.allow(RESTART)
+    thread = await bot.ask("/ops make it", plan("mkdir /tmp/t/a"), run(RESTART))
+    await approve(thread)
+    await thread.sees(RESTART, button="Run")
+    await thread.reply("why?", say("It holds the folder."), call("retry_step"), say("Made."))
+    await thread.sees("It holds the folder.")
+    await press(thread, "Run")
+    await thread.sees("Made.")
+    assert server.ran == ["mkdir /tmp/t/a", RESTART, "mkdir /tmp/t/a"]
+
+
+async def test_kill_it_is_a_request_when_nothing_is_under_way(bot):
+    thread = await bot.ask("/ops auto why the load?", say("Process 7 spins."))
+    await thread.sees("Process 7 spins.")
+    await thread.reply("kill it", run("kill 7"))
+    await thread.sees("kill 7", button="Run")
+    await thread.reply("kill it")
+    await thread.sees("Stopped")

@@ -8,7 +8,7 @@ from tests.support import handbook
 from tests.support.bot import eventually
 from tests.support.in_process import world
 from tests.support.memory_sandbox import Answer
-from tests.support.model import Hold, call, say, together
+from tests.support.model import Hold, call, together
 from tests.support.projects import NOTES
 
 
@@ -71,7 +71,11 @@ async def test_a_tool_that_is_not_read_only_waits_for_a_second_person_and_is_cal
 async def test_talk_leaves_a_call_waiting(bot):
     thread = await bot.ask("/coder shop close it", close(6))
     card = await thread.sees('"number": 6', button="Allow")
-    await thread.reply("why that one?", thinking := Hold(say("It is done.")), call("ask_human", question="More?"))
+    await thread.reply(
+        "why that one?",
+        thinking := Hold(call("ask_human", question="It is done. Keep it?")),
+        call("ask_human", question="More?"),
+    )
     await thinking.reached.wait()
     await bot.developer.click(card, "Allow")
     await bot.whisper(bot.developer, "reading a reply")

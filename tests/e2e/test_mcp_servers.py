@@ -14,6 +14,8 @@ AGENT = """
 if "Closed 9." in PROMPT:
     print("It is closed, and", open("draft.txt").read())
     os.remove("draft.txt")
+elif "why that one?" in PROMPT:
+    print("It is solved.")
 else:
     open("draft.txt", "w").write("the draft is kept")
     tool("handbook__close_ticket", number=9)
@@ -73,10 +75,13 @@ async def test_a_call_is_not_repeated_after_a_crash(bot):
     assert "tickets__who" not in offered(thread) and "handbook__who" in offered(thread)
 
 
-async def test_an_external_agents_call_waits_through_a_restart_and_only_for_the_server_that_was_shown(bot):
+async def test_an_external_agents_call_outlasts_talk_and_a_restart_and_waits_only_for_the_server_that_was_shown(bot):
     agent = await bot.ask("/coder agent close it")
     moved = await bot.ask("/coder web close it", call("spare__close_ticket", number=8), say("It moved."))
     cards = [await thread.sees("close_ticket", button="Allow") for thread in (agent, moved)]
+    await agent.reply("why that one?")
+    await agent.sees("It is solved.")
+    await eventually(lambda: bot.rows("select 1 from runs where thread_id = ? and state = 'waiting'", agent.id))
     bot.team["mcp_servers"]["spare"]["env"]["TENANT"] = "another"
     await bot.crash_and_restart()
     for card in cards:
