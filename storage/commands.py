@@ -168,6 +168,8 @@ async def wind_up(session: AsyncSession, run: Run) -> None:
 
 
 async def move(session: AsyncSession, command: Command, state: State, remark: str = "") -> None:
+    if command.state == State.CLEARED and command.level != "read":  # it may have waited for its turn
+        await outbox.redraw(session, CardKind.QUEUE, command.id, Urgency.STATUS)
     command.state, command.remark = state, remark
     if state == State.SENT:
         command.sent_at = now()

@@ -3,7 +3,7 @@
 from handlers.cards import blocks as b
 from handlers.cards.blocks import Drawn
 from handlers.cards.context import CardContext
-from storage.models import Card, Plan, Thread
+from storage.models import Card, Command, CommandState, Plan, Thread
 from storage.outbox import CardKind
 
 BUTTONS: dict[str, str] = {
@@ -25,13 +25,16 @@ async def to_button(context: CardContext) -> Drawn:
 
 
 async def to_holder(context: CardContext) -> Drawn:
-    details = context.card.details
-    holder = await context.session.get_one(Thread, details["holder"])
+    command = await context.session.get_one(Command, context.card.subject)
+    holder = await context.session.get_one(Thread, context.card.details["holder"])
     if holder.team != context.thread.team:
         whose = "another team's thread"
     elif holder.is_direct or not holder.ts:
         whose = f"a conversation of {b.mention(holder.started_by)}"
     else:
         whose = f"<{context.link(holder.channel, holder.ts, None)}|the thread> of {b.mention(holder.started_by)}"
-    text = f"⏳ Waiting for {whose}, which is changing `{details['server']}`. This goes on when that is done."
+    if command.state != CommandState.CLEARED:
+        text = f"Waited for {whose}, which was changing `{command.server}`"
+        return Drawn(text, [b.context(text)])
+    text = f"⏳ Waiting for {whose}, which is changing `{command.server}`. This goes on when that is done."
     return Drawn(text, [b.section(text)])

@@ -18,9 +18,11 @@ POLL_SECONDS = 0.5
 async def take(session: AsyncSession, active: ActiveRun, command: Command, server: Server) -> bool:
     thread = active.thread
     if holder := await commands.other_holder(session, server.machine, thread.id):
-        subject = f"{active.run.id}:{holder.id}:{command.server}"
-        if not await outbox.find(session, CardKind.QUEUE, subject):
-            outbox.post(session, thread.id, CardKind.QUEUE, subject, holder=holder.thread_id, server=command.server)
+        if not (card := await outbox.find(session, CardKind.QUEUE, command.id)):
+            outbox.post(session, thread.id, CardKind.QUEUE, command.id, holder=holder.thread_id)
+        elif card.details["holder"] != holder.thread_id:
+            card.details = card.details | {"holder": holder.thread_id}
+            await outbox.redraw(session, CardKind.QUEUE, command.id)
         return False
     lock = await commands.take_lock(session, server.machine, active.run.id)
     plan = await plans.current(session, thread.id, PlanState.APPROVED)

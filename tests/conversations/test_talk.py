@@ -203,6 +203,7 @@ async def test_a_queued_command_does_not_start_ahead_of_an_unread_reply(bot, ser
     await holder.sees("Made.")
     thinking.release.set()
     await thread.sees("Left.")
+    await thread.sees("Waited for the thread")
     assert server.ran == ["mkdir /tmp/t/slow"]
 
 
