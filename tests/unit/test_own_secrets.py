@@ -34,7 +34,7 @@ SETTINGS = Settings.model_validate({"teams": {"holder": HOLDER, "asker": ASKER}}
 
 def test_a_project_that_names_them_again_gets_none_and_is_warned_of_each():
     context = services_for(SETTINGS, None, ENV).check_context
-    under_test = SimpleNamespace(project=SETTINGS.project("asker", "web"))
+    under_test = SimpleNamespace(project=SETTINGS.project("asker", "web"), own_cache=False)
     environment = ProjectEnvironment(context, under_test, None, None, "image", "its id")
     assert list(environment.variables) == ["FOR_TESTS"]
     warned = "\n".join(config.warnings(SETTINGS))
