@@ -12,6 +12,7 @@ LOG = REQUEST * 98 + "Dec 31 03:00:02 web-1 sshd[90]: Failed password for root\n
 HOSTILE = {
     "one endless line": "a",
     "quotes": "\"'",
+    "options without end": "--a.",
     "secrets on one line": 'password="x1y2z3" ',
     "a secret on each line": "requirepass marmalade\n",
 }

@@ -84,7 +84,15 @@ async def test_a_private_key_never_shows(view):
 
 @pytest.mark.parametrize(
     "template",
-    ["DB_PASSWORD={}\nLANG=C", '  "DB_PASSWORD={}",', 'Environment="DB_PASS={}"', "bindpw {}", "a=b;Pwd={};c=d"],
+    [
+        "[password] => {}",
+        "+ mysql '-p{}' shop",
+        "DB_PASSWORD={}\nLANG=C",
+        '  "DB_PASSWORD={}",',
+        'Environment="DB_PASS={}"',
+        "bindpw {}",
+        "a=b;Pwd={};c=d",
+    ],
 )
 def test_a_passphrase_is_masked_with_all_its_words(template):
     assert Masker().mask(template.format("correct horse battery")) == template.format(PLACEHOLDER)
@@ -94,6 +102,14 @@ def test_output_whose_middle_is_left_out_shows_no_value_without_its_name():
     table = "id | password\n---+---------\n 1 | {0}\n[... 9,000 bytes left out ...]\n 9 | {0}\n"
     for template in (table, "env:\n[... 9,000 bytes left out ...]\n  value: {0}\n- name: PORT\n  value: 8080\n"):
         assert Masker().mask(template.format("marmalade")) == template.format(PLACEHOLDER)
+
+
+@pytest.mark.parametrize(("row", "end"), [(" 9 | {0} | t", "(9 rows)"), ("| 9 | {0} |", "+---+"), ("9\t{0}", "\\.")])
+def test_the_last_rows_of_a_table_are_masked_only_if_its_header_was_left_out(row, end):
+    rest = f"\n[... 9,000 bytes left out ...]\n{row}\n{row}\n{end}\ndone"
+    assert Masker().mask("start" + rest.format("marmalade")) == "start" + rest.format(PLACEHOLDER)
+    begun_before = (row + rest).format("marmalade")
+    assert Masker().mask(begun_before) == begun_before
 
 
 def test_a_long_text_is_masked_to_its_end():
@@ -129,6 +145,13 @@ def test_a_path_that_grep_or_head_prints_is_a_hint():
         ("", "status installed libsecret-1-0:amd64 0.20.5-3\nimage: nginx:1.27@sha256:0123456789abcdef"),
         ("", '"SandboxKey": "/var/run/docker/netns/3f2b8c1e77aa",\nssl_certificate_key certs/shop.key;'),
         ("", "journalctl -u nginx -p warning\nsudo -u shop mkdir -p cache\npsql -U shop -p 5432"),
+        ("", "failed to get secret: connection refused\nunable to read password: permission denied"),
+        ("", "inet6 2001:1890:ff:ab08:12:242:117:16/64\nssl_ciphers HIGH:!PSK:!RC4:!MD5;"),
+        ("", "ann : TTY=pts/0 ; PWD=/root ; USER=root\nssl_key_password = </etc/dovecot/key.pass"),
+        ("kubectl describe secret db", "Data\n====\npassword:  16 bytes"),
+        ("", "id-token: write\n- key: CriticalAddonsOnly\nLoadCredential=db:/etc/db.cred"),
+        ("", '{{- $tlsSecret := index . "tls" -}}\nhub_token = os.environ["HUB_TOKEN"]'),
+        ("", "https://git.example.com/shop/hooks/notify-the-release-channel\nvault-token:x:998:998::/:/bin/false"),
         ("", "Use --password to set it, or change the password for ann.\nThe password is wrong."),
     ],
 )
@@ -139,3 +162,7 @@ def test_what_only_speaks_of_secrets_stays_readable(command, text):
 def test_source_code_is_not_read_as_settings():
     code = 'type Login struct {\n\tPassword Hashed\n}\ncheck("password", "too short")\ncredentials = load_them\n'
     assert Masker().mask(code, source_code=True) == code
+
+
+def test_the_answer_in_a_row_of_debconf_is_masked():
+    assert "marmalade" not in Masker().mask("mysql-server\tmysql-server/root_password\tpassword\tmarmalade")

@@ -1,7 +1,7 @@
 """Hides secrets in output before Slack, the model or the database sees it. Best effort."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from runners import heavy
@@ -16,6 +16,13 @@ _LINE = re.compile(r".+")
 _NOT_CODE = re.compile(
     r"(?i)\.(conf|cnf|cfg|ini|env|properties|ya?ml|log)(\.(?!(py|[cm]?[jt]s|rb|php)$)\w+)?$|(^|/)(\.\w+rc|credentials)$"
 )
+
+Cover = Callable[[str, Span], str]
+"""Gives what is shown in place of a secret, from the text and the secret's place in it."""
+
+
+def _placeholder(text: str, span: Span) -> str:
+    return PLACEHOLDER
 
 
 class Masker:
@@ -42,10 +49,11 @@ class Masker:
         """
         return await self.masked(text[: settled(text)], command=command)
 
-    def mask_by_line(self, text: str, *, command: str = "") -> list[str]:
+    def mask_by_line(self, text: str, *, command: str = "", cover: Cover = _placeholder) -> list[str]:
         """As `mask`, but a secret of several lines leaves a mask on each, so that the lines keep their numbers."""
         spans = Reader(self._values, command=command).secrets(text)
-        return _hide(text, [part.span() for span in spans for part in _LINE.finditer(text, *span)]).split("\n")
+        parts = [part.span() for span in spans for part in _LINE.finditer(text, *span)]
+        return _hide(text, parts, cover).split("\n")
 
     def mask_the_sure(self, text: str) -> str:
         """For text that must stay usable as it is, such as a patch: no guess is made."""
@@ -68,10 +76,10 @@ def is_code(path: str) -> bool:
     return not _NOT_CODE.search(path)
 
 
-def _hide(text: str, spans: list[Span]) -> str:
-    kept = []
+def _hide(text: str, spans: list[Span], cover: Cover = _placeholder) -> str:
+    shown = []
     at = 0
     for start, end in spans:
-        kept.append(text[at:start])
+        shown += [text[at:start], cover(text, (start, end))]
         at = end
-    return PLACEHOLDER.join([*kept, text[at:]])
+    return "".join([*shown, text[at:]])

@@ -15,7 +15,8 @@ _VALUE = rf"(?![\"']?-[\w-]{{1,30}}+(?![^\s=\"']))(?!\d{{1,5}}:\d)({_ARGUMENT})"
 
 
 def _after_user(sign: str) -> str:
-    return rf"""(?:"[^\s"{sign}]*+{sign}([^"]++)"|'[^\s'{sign}]*+{sign}([^']++)'|[^\s{sign}]*+{sign}({_ARGUMENT}))"""
+    user = rf"[^\s{sign}]{{0,{WINDOW}}}+{sign}"
+    return rf"""(?:"{user}([^"]++)"|'{user}([^']++)'|{user}({_ARGUMENT}))"""
 
 
 def _options(letters: str) -> str:
@@ -27,7 +28,9 @@ def _words(before: str, skipped: int = 0) -> str:
 
 
 _PROGRAMS = {
-    r"mysql[a-z_]{0,12}|mariadb[a-z-]{0,10}|7z[arz]?|unrar|rar|xtrabackup": rf"-p(?![\"'],|\d{{1,5}}:\d)({_ARGUMENT})",
+    r"mysql[a-z_]{0,12}|mariadb[a-z-]{0,10}|7z[arz]?|unrar|rar|xtrabackup": (
+        rf"(?<=')-p([^']++)'|-p(?![\"'],|\d{{1,5}}:\d)({_ARGUMENT})"
+    ),
     r"mysqladmin|nmcli": _words("password"),
     r"sshpass": rf"(?:(?<=sshpass.)|(?<=sshpass\", \")|(?<=sshpass\",\")|(?<=-v )){_options('p')}",
     r"redis-[cb][a-z]{2,8}|valkey-cli|keydb-cli": rf"{_options('a')}|{_words('AUTH|auth')}",
@@ -69,7 +72,7 @@ _FAMILIES = [
 ]
 _WORD = re.compile(r"[a-z7][a-z_-]{1,30}")
 _NEXT_COMMAND = re.compile(r"\s(?:\|\|?|&&)\s|;\s|$")
-_LONG_OPTION = re.compile(rf"(?<![\w-])--?(?P<name>[A-Za-z][\w.-]{{2,}}+)(?={_GAP}{_VALUE})")
+_LONG_OPTION = re.compile(rf"(?<![\w.-])--?(?P<name>[A-Za-z][\w.-]{{2,}}+)(?<!\.)(?={_GAP}{_VALUE})")
 _READS_A_SECRET = r"(?:chpasswd|passwd|smbpasswd|cryptsetup|kinit|sudo -S|[^|]{0,200}?(?:-stdin|secret create))\b"
 _PIPED = re.compile(
     rf"(?:echo|printf|yes)\s++(?:-[ne]++\s++|['\"]%s(?:\\n)?['\"]\s++)?({_ARGUMENT})\s*+\|\s*+(?:sudo\s++)?{_READS_A_SECRET}"
@@ -114,11 +117,8 @@ def _secrets(command: str) -> Iterator[Span]:
         name, value = found["name"], found[2]
         is_help = value == name.upper().replace("-", "_")
         is_mysql = found[0].startswith("-p") and not name.startswith("pass")  # as in -pMySecret
-        if (
-            not is_help
-            and not is_mysql
-            and (names.is_secret(name) or (names.may_be_secret(name) and is_key_like(value)))
-        ):
+        is_secret = names.is_secret(name) or (names.may_be_secret(name) and is_key_like(value))
+        if is_secret and not (is_help or is_mysql):
             yield from secrets_of(found)
     for found in _PIPED.finditer(command) if "|" in command or "<<<" in command else ():
         yield from secrets_of(found)

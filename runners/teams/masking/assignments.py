@@ -11,18 +11,18 @@ _WORD = r"(?i:pass(?:word|wd|phrase)|[_-]pass|_pwd|secret|token|(?:api|access|se
 _NAME = re.compile(rf"{_WORD}(?:_[A-Z0-9_]{{1,12}})?$")
 """The few names that count in source code too."""
 _SIGN = r"=>|:=|::(?= )|: ?[A-Za-z][\w.\[\]]{0,30} =(?= )|[:=]"
-# `passwd:` is the file or the program speaking.
+# `passwd:` is the file or the program speaking, `PSK:` a cipher in a list, and `PWD=/` the working directory.
 _ASSIGNMENT = re.compile(
-    rf"""(?<![\w.-])(?!passwd:)(?P<name>[\w.-]++(?:(?<=[Kk]ey) \d(?=:))?)"""
+    rf"""(?<![\w.-])(?!passwd:|PSK:\S|(?<!;)PWD=/)(?P<name>[\w.-]++(?:(?<=[Kk]ey) \d(?=:))?)"""
     rf"""(?P<key_quote>\\?["'])?[ \t]{{0,80}}+(?:{_SIGN})(?P<space>[ \t]{{0,80}}+)"""
 )
 
 _KEY = re.compile(r"""\\?["']?((?:base64:)?[\w+/.~%-]++={0,2}+)(?![\w:@])""")
-_OPENING = re.compile(r"""(?:[bfru]{1,2}|[@$])?("{3}|'{3}|\\?["'])""")
+_OPENING = re.compile(r"""(?:[bfru]{1,2}|[@$])?("{3}|'{3}|''(?=\w)|\\?["'])""")
 _QUOTED = {
     '"': re.compile(r'(?:\\.|""|[^"\r\n])*+'),
     "'": re.compile(r"""(?:\\.|''|'\\''|'"'"'|[^'\r\n])*+"""),
-    **{quote: re.compile(rf"(?:(?!{re.escape(quote)})[^\r\n])*+") for quote in ('"""', "'''", '\\"', "\\'")},
+    **{quote: re.compile(rf"(?:(?!{re.escape(quote)})[^\r\n])*+") for quote in ('"""', "'''", "''", '\\"', "\\'")},
 }
 # A value without quotes ends where its surroundings say.
 _TO_SPACE = re.compile(r"\S*+")
@@ -42,6 +42,10 @@ _OPEN_STRING = re.compile(r""""|(?<!\w)[bfru]{0,2}'""")
 _BEGINS_AS_NO_VALUE = re.compile(rf"""{NO_VALUE}(?=\s|$|\\n|\\?["'](?!\w)|[&;][\w-]++=|(?<=[,;])["'\w-]++[:=])""")
 _NESTED = re.compile(r"""[(\[{]++(?:\s|$|\\?["'][\w .-]*+\\?["'])|(?:\(\)|\[\]|\{\})[,;)\]}]*+(?:\s|$|["'])""")
 
+# As in `failed to get secret: connection refused`
+_FAILURE = re.compile(r"(?i:fail|error|unable|cannot|could not|invalid)(?:(?!with|using)[\w ]){0,60} [a-z]++: $")
+_ITS_CAUSE = re.compile(r"[a-z]++ (?!(?:for|from|and|on|at|in|with|user)\b)[a-z]++(?![=\w])")
+
 _PREFIX = r"(?:[$&*!@:=({\[]|\.\.\.|\[\]|\(\)){0,4}"
 _MEMBERS = r"(?:(?:[?!]?\.|::|->)[#$]?[A-Za-z_]\w*+)"
 _PLAIN_CODE = re.compile(rf"{_PREFIX}(?:[A-Za-z_]++{_MEMBERS}*+|[a-z_]\w*+{_MEMBERS}++)[?!]?[,;:)\]}}`]*+(?:\s|$)")
@@ -52,9 +56,9 @@ _NOT_CODE = re.compile(r"(?<!\[)[)\]][A-Za-z0-9]|(?<![\w.])\d++(?![xe_])[A-Za-z]
 
 def secrets(line: Line, source_code: bool) -> Iterator[Span]:
     """In source code, an expression is no value."""
-    starts = {line.content_at}
+    starts = set() if source_code else {line.content_at}
     if source_code or "/" not in line.path:  # what looks like a prefix may be a name, as in `db.password:1234:`
-        starts = {line.start} if source_code else {line.start, line.content_at}
+        starts.add(line.start)
     for start in starts:
         for begin, end in _secret_spans(line.text[start : line.end], source_code):
             yield start + begin, start + end
@@ -76,14 +80,12 @@ def _secret_of(found: re.Match[str], source_code: bool) -> Span | None:
     if names.is_secret(name) or (_NAME.search(name) and not names.is_harmless(name)):
         return _secret_after(found, source_code)
     if names.may_be_secret(name) and (value := _KEY.match(found.string, found.end())):
+        # A bare `key` within a line is seldom a setting.
         is_setting = (
             name.lower() != "key" or value[1].endswith("=") or _KEY_ALONE.fullmatch(found.string, 0, found.start())
         )
-        if (
-            is_setting
-            and not is_reference(value[1])
-            and (is_key_like(value[1]) or ("auth" in name.lower() and is_encoded(value[1])))
-        ):
+        is_random = is_key_like(value[1]) or ("auth" in name.lower() and is_encoded(value[1]))
+        if is_setting and is_random and not is_reference(value[1]):
             return value.span(1)
     return None
 
@@ -104,8 +106,10 @@ def _secret_after(found: re.Match[str], source_code: bool) -> Span | None:
         is_spared = is_reference(value) or (source_code and _is_interpolation(value))
     else:
         is_spared = bool(_BEGINS_AS_NO_VALUE.match(ahead) or _NESTED.match(ahead))
-        may_be_code = source_code and not _VARIABLE_OR_OPTION.fullmatch(before)
-        if is_spared or (may_be_code and _is_code(ahead, open_quote)):
+        is_cause = _FAILURE.search(before) and _ITS_CAUSE.match(ahead)
+        is_in_a_template = "{{" in before.rpartition("}}")[2] and ":=" in found[0]
+        may_be_code = is_in_a_template or (source_code and not _VARIABLE_OR_OPTION.fullmatch(before))
+        if is_spared or is_cause or (may_be_code and _is_code(ahead, open_quote)):
             return None
         end = _end(_extent(found, before, open_quote), text, start)
         is_whole_entry = _KEY_ALONE.fullmatch(before.removesuffix(found[0]).rpartition(open_quote or "\n")[2])

@@ -14,6 +14,7 @@ _OPENS = re.compile(
     rf"""["']?(?P<name>{NAME})["']?\s*+[:=]\s*+"""
     rf"""(?:(?P<block>{_BLOCK_SIGN})|<<[-~]?["']?(?P<until>\w++)["']?|(?P<quotes>"{{3}}|'{{3}})|[\[{{(]|)$"""
     rf"|<(?P<element>{NAME})>$"
+    rf"|(?P<section>{NAME}) \{{$"
     rf'|\w++ "(?P<label>{NAME})" \{{$'
 )
 _ENTRY = re.compile(rf"""(?P<key>{QUOTED}|[\w./-]++)\s*+(?::(?=\s|$|(?<=":))|=(?=\s))\s*+(?P<value>.*?),?$""")
@@ -41,7 +42,10 @@ class Nested:
         elif self.is_open:
             yield from self._inside(line)
         found = not (self.is_open and self._is_text) and line.match(_OPENS)
-        if found and names.is_secret(found["name"] or found["element"] or found["label"]):
+        if not found:
+            return
+        name = found["name"] or found["element"] or found["label"] or found["section"]
+        if names.is_secret(name) or name == "tokens":
             self.open(line, is_text=bool(found["block"]), until=found["until"] or found["quotes"] or "")
 
     def open(self, line: Line, is_text: bool, until: str = "") -> None:
@@ -54,7 +58,9 @@ class Nested:
         if self._is_text:
             yield from secret_at(line.text, line.body_at, line.body_end)
         elif entry := line.match(_ENTRY):
-            if entry["key"].strip("\"'").lower() in ("value", "default", "data", "plain"):
+            key = entry["key"].strip("\"'")
+            is_random = names.may_be_secret(f"secret_{key}") and is_key_like(entry["value"].strip("\"'"))
+            if is_random or key.lower() in ("value", "default", "data", "plain"):
                 yield from secret_at(line.text, *entry.span("value"))
         elif not line.body.startswith(("#", "<", "{", "}", "]")) and (line.body[:1] in "\"'" or " " not in line.body):
             yield from secret_at(line.text, line.body_at, line.body_end - line.body.endswith(","))
@@ -80,7 +86,7 @@ class NextLine:
             self.is_open = names.is_secret(found["name"]) and not found["name"].isupper()
 
 
-_OF = r"(?<!\w)(?<![a-z]-)(?i:parameter|option|variable|setting|config)?_?"
+_OF = r"(?<!\w)(?<![a-z]-)(?i:parameter|option|variable|setting|config|key)?_?"
 _NAME_OR_VALUE = re.compile(
     rf"""{_OF}(?i:name|key)\\?["']?\s*+[:=|>]\s*+\\?["']?"""
     r"""(?P<name>[\w./:-]++)"""

@@ -10,11 +10,12 @@ from runners.teams.masking.values import NAME, QUOTED, VALUE, is_key_like, is_no
 _COMMENT = r"(?:(?:#++|;|//)[ \t]*+)?"
 _END = r"[;,]?(?:\s++(?:#|//|\\$).*+)?$"
 _WORD = rf"(?:{QUOTED}|[^\s;]++(?:;++[^\s;]++)*+)"
-_SQL_STRING = rf"[EN]?(?:{QUOTED})"
+_STRING = rf"(?:{QUOTED})"
+_SQL_STRING = rf"[EN]?{_STRING}"
+_IPV6 = r"(?:[\da-f]{0,4}+:){4,7}+[\da-f]{0,4}+(?!\w)"
 _SET = r"(?i:set|setenv|env|export|option|define|[a-z]++_param|\w{1,20}_header|header_up|php_\w*value)(?: -\w++)?"
 
 # In all of these, each group without a name is a secret.
-# A pair starts with a cue: what such a line holds, in lower case.
 _AT_THE_START = (
     r"(?i:requirepass|masterauth|bindpw|rootpw|rootpwmoddn|auth_pass)\s++([^\s\"'=:|].*?)(?:\s[#!].*+)?$",
     rf"sentinel (?:auth-pass \S++|sentinel-pass) ({VALUE})",
@@ -34,6 +35,7 @@ _AT_THE_START = (
     r"user=(?P<user>[A-Za-z_][\w.@-]*+):(?!(?P=user)$)(\S++)$",  # coturn
     r"[\w.-]++:(?:1812|1645)\s++(\S++)",  # RADIUS
 )
+# A pair starts with a cue: what such a line holds, in lower case.
 _ANYWHERE = (
     (
         "identified",
@@ -51,13 +53,14 @@ _ANYWHERE = (
     (
         "authorization",
         r"(?i:authorization)[\"'\]]?[:=\s]\s*+\[?[\"']?(?i:bearer|basic|token|apikey|negotiate|ntlm|splunk|bot) ++"
-        r"([\w.~+/=:|-]{8,}+)",
+        r"(?!(?i:token)\b)([\w.~+/=:|-]++)",
     ),
     ("bearer ", r"Bearer (?=[A-Za-z._-]{0,40}+\d)([\w.~+/=|-]{16,}+)"),
     ("password", r"(?i:password) (?:is generated )?for (?:user )?[^\s:]{1,100}+(?: is)?: (\S++)$"),
     (
         r":(?:\d{4,5}|\*):[^:\s]{1,64}+:[^:\s]{1,64}+:",
-        r"(?<![^\s:+-])(?:[\w./-]++|\*):(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*+|\*):(?:[A-Za-z_][\w.@-]*+|\*):(\S.*+)",
+        rf"(?<![^\s:+-])(?!{_IPV6})"
+        r"(?:[\w./-]++|\*):(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]*+|\*):(?:[A-Za-z_][\w.@-]*+|\*):(\S.*+)",
     ),  # .pgpass
     (
         r"[\]57][ \t]{1,40}+[\w.@+-]{1,80}+:[^\s/]++\s*?(?:\n|$)",
@@ -74,6 +77,14 @@ _ANYWHERE = (
         r"(?<!\S)[\w.-]++[/\\][\w.$-]++:([^\s@/]{4,200}+)@(?!sha\d)[\w.-]++(?!\S)",
     ),  # a Windows domain
     ("jdbc:oracle", r"jdbc:oracle:\w++:\w++/(\S{1,200}?)@"),
+    (r"://\w{20,}+@", r"://(?=[A-Za-z_]*+\d)(\w{20,}+)@"),  # a token in the user's place
+    ("a[ks]ia", r"A[KS]IA[A-Z0-9]{16}[\s:,](?:\S{1,40}+\s)??([A-Za-z0-9+/]{40})(?![\w+/])"),  # beside its id, at AWS
+    # Calls that take a password after a user, as a stack trace shows them
+    (r"(?:auth=?|login)\(", rf"(?i:auth=?|login)\({_STRING}, ?({_STRING})[,)]"),
+    (
+        r"(?:pdo|construct|connect|connection)\(",
+        rf"(?:PDO(?:->__construct)?|mysqli?_connect|getConnection)\((?:{_STRING}, ?){{2}}({_STRING})",
+    ),
     # Hashes of passwords, which can be cracked
     (
         r"\$[\w-]{1,20}+\$",
@@ -87,6 +98,7 @@ _ANYWHERE = (
 _NAMED_AT_THE_START = (
     rf"(?:{_SET}\s++)?[$\"']?(?!passwd\s)(?P<name>{NAME})[\"']?\s++(?![=:|{{-]\s)({_WORD}){_END}",
     rf"(?P<name>{NAME})::\s++(\S++)$",  # LDIF
+    rf"\[(?P<name>{NAME})\] => (?!Array$)(.++)",  # PHP's print_r
 )
 _NAMED_ANYWHERE = (
     (
@@ -103,32 +115,16 @@ _NAMED_ANYWHERE = (
         "set",
         rf"(?i:\bset)\"?\s++(?:--?[\w-]++\s++){{0,3}}[\"']?(?P<name>[\w./:-]++)[\"']?\s++(?![=-]|(?i:for|to)\s)({VALUE})$",
     ),
-    (" (?:password|string) ", rf"\s(?P<name>{NAME})\s(?:password|string)\s({VALUE})$"),  # debconf
+    (r"\s(?:password|string)\s", rf"[\s/](?P<name>{NAME})\s(?:password|string)\s({VALUE})$"),  # debconf
+    ("%3d", r"%(?:3[Ff]|26)(?P<name>[\w.-]++)%3[Dd]((?:(?!%26)[^\s&\"'])++)"),  # an address within an address
+    (r"\.{5}", rf"(?<!\w)(?P<name>\w++)\.{{5,}}+({_STRING})$"),  # a row of dots leads to it
 )
 _STARTS = [re.compile(_COMMENT + pattern) for pattern in (*_AT_THE_START, *_NAMED_AT_THE_START)]
 _SEARCHES = [(re.compile(cue), re.compile(pattern)) for cue, pattern in (*_ANYWHERE, *_NAMED_ANYWHERE)]
 CUES = (
     *(cue for cue, _ in _ANYWHERE),
-    *(
-        "sink",
-        "com2sec",
-        "createuser",
-        "allow ",
-        "ptpd",
-        "2tpd",
-        "monitor ",
-        "certident",
-        "gtc",
-        "md5",
-        "mschap",
-        "ttls-",
-        "user=",
-        r"\*[ \t]",
-        r'"[ \t]{1,20}"',
-        ":1812",
-        ":1645",
-    ),
-    *(r" >[^\s>]", " #[0-9a-f]{64}"),
+    *("sink", "com2sec", "createuser", "allow ", "ptpd", "2tpd", "monitor ", "certident", "user=", ":1812", ":1645"),
+    *("gtc", "md5", "mschap", "ttls-", r"\*[ \t]", r'"[ \t]{1,20}"', r" >[^\s>]", " #[0-9a-f]{64}", "hook", "ping[./]"),
 )
 
 _IN_A_SENTENCE = re.compile(
@@ -136,6 +132,9 @@ _IN_A_SENTENCE = re.compile(
 )
 _REDIS_USER = re.compile(r"(?i:\buser|setuser) \S++ (?=(?:\S++ ){0,20}?(?:on|off)\b)")
 _REDIS_PASSWORD = re.compile(r"(?<= )(?:>([^\s\"']++)|#([0-9a-f]{64}))")
+_ADDRESS = re.compile(r"https?://[^\s\"'?]++")
+_OF_A_WEBHOOK = re.compile(r"(?i:\b(?:web)?hooks?|\bping)[./]")
+_SEGMENT = re.compile(r"(?<=/)[\w-]{20,}+(?![^/])")
 _COOKIES = re.compile(r"""(?i:(?<![a-z])cookie)["']?[:=]\s*+\[?["']?|--cookie\s++["']?""")
 _COOKIE = re.compile(r"""(?P<name>[\w.%-]++)=("[^"\s]*+"|[^;\s"']*+)(?:; ?)?""")
 _ATTRIBUTES = {"path", "domain", "expires", "max-age", "samesite", "priority", "lang", "locale", "theme"}
@@ -156,6 +155,8 @@ def secrets(line: Line) -> Iterator[Span]:
         yield from _of_redis_users(line)
     if "cookie" in lower:
         yield from _cookies(line)
+    if "hook" in lower or "ping" in lower:
+        yield from _of_webhooks(line)
 
 
 def _in_sentences(line: Line) -> Iterator[Span]:
@@ -170,6 +171,14 @@ def _of_redis_users(line: Line) -> Iterator[Span]:
     if user := _REDIS_USER.search(line.text, line.start, line.end):
         for found in _REDIS_PASSWORD.finditer(line.text, user.end(), line.end):
             yield from secrets_of(found)
+
+
+def _of_webhooks(line: Line) -> Iterator[Span]:
+    """The random part of such an address is all that it takes to post there."""
+    for address in line.search(_ADDRESS):
+        if hook := _OF_A_WEBHOOK.search(line.text, *address.span()):
+            segments = _SEGMENT.finditer(line.text, hook.end(), address.end())
+            yield from (segment.span() for segment in segments if is_key_like(segment[0]))
 
 
 def _cookies(line: Line) -> Iterator[Span]:

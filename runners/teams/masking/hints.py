@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from runners.teams.masking import names
 from runners.teams.masking.lines import Line, Span
-from runners.teams.masking.values import VALUE, secrets_of
+from runners.teams.masking.values import QUOTED, VALUE, secrets_of
 
 CUES = ("==> ", "ppp/", "radius", "raddb", "shared_secret", "shadow", "htdigest", "smtp_auth", r"pcp\.conf")
 LONGEST_COMMAND = 10_000
@@ -26,6 +26,8 @@ _FIELDS = {
     r"htdigest": r"[^:]++:[^:]++:(.++)",
     r"(?:ntp|chrony)[./]keys": r"\d++\s++(?:\w++\s++)?(\S++)",
     r"davfs2/secrets": rf"\S++\s++{VALUE}\s++({VALUE})",
+    r"msmtprc": r"password\s++(.++)",
+    r"jaas\.conf": rf"user_\w++=({QUOTED})",
     r"jmxremote\.password": r"\S++\s++(\S++)",
 }
 _FILES = [

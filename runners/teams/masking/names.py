@@ -4,22 +4,10 @@ import re
 from functools import lru_cache
 
 CUES = (
-    *(
-        "pass(?!ed|ive|ing)",
-        "pw",
-        "secret",
-        "token",
-        "key",
-        "psk",
-        "cred",
-        "salt",
-        "pepper",
-        "otp",
-        "bearer",
-        "community",
-        "cookie",
-    ),
-    *(r"auth(?!\)|enticat(?!ion_)|ori)", "encrypt "),
+    "pass(?!ed|ive|ing)",
+    r"auth(?!\)|enticat(?!ion_)|ori)",
+    "encrypt ",
+    *("pw", "secret", "token", "key", "psk", "cred", "salt", "pepper", "otp", "bearer", "community", "cookie"),
 )
 """Each such name holds one of these."""
 
@@ -31,11 +19,12 @@ _KINDS_OF_KEY = (
 )
 _PASSWORD = (
     r"pass(?:_?word|wd|_?phrase|code)|passwords|pwd|(?:_|bind|root|admin|auth|db|user|^u|^o)pw"
-    r"|authtok|(?<!by)(?<!com)(?<!sur)(?<!ask)(?<!multi)(?<!pg)pass"
+    r"|authtok|(?<!by)(?<!bad)(?<!com)(?<!sur)(?<!ask)(?<!multi)(?<!pg)pass"
 )
 _OTHER = (
     rf"secret|secret_id|token|psk|salt|pepper|community|credentials?|(?:^|_)(?:{_KINDS_OF_KEY})_?keys?"
-    r"|(?:api|secret)key|masterauth|authentication_string|(?:erlang|auth|secret)_cookie|(?:basic|http|redis|neo_j|sst|proxy)_auth|wep_key|(?:^|_)(?:otp|bearer)"
+    r"|(?:api|secret)key|masterauth|authentication_string|(?:erlang|auth|secret)_cookie|^setcookie"
+    r"|(?:basic|http|redis|rediscli|cloud|neo_j|sst|proxy)_auth|wep_key|(?:^|_)(?:otp|bearer)"
 )
 _ENDING = (
     r"(?:_?(?:hash|hashed|sha|md|value|data|base|b|string|text|plain|plaintext|enc|encrypted|raw|hex"
@@ -46,7 +35,7 @@ _IS_PASSWORD = re.compile(rf"(?:{_PASSWORD}){_ENDING}")
 _IS_OTHER = re.compile(rf"(?:{_OTHER}){_ENDING}")
 _MAY_BE = re.compile(rf"(?:key|auth|(?:^|_)(?:creds|pw)|cookie|^encrypt){_ENDING}|(?:^|_)(?:secret|password)s?_")
 _IS_NOT = re.compile(
-    r"(?:^|_)(?:no|ask|use|has|skip|prompt|show|allow|enable|disable|without|public|pub|publishable)_(?:[a-z]+_)?[a-z]+$"
+    r"(?:^|_)(?:no|ask|use|has|load|skip|prompt|show|allow|enable|disable|without|public|pub|publishable)_(?:[a-z]+_)?[a-z]+$"
     r"|(?:proxy|cgi|uwsgi|grpc|memcached|first|second|tests?)_pass$|^oldpwd$|nopasswd$"
     r"|(?:next|page|continuation|existing|pull)_(?:token|secret)$"
 )

@@ -124,9 +124,9 @@ class _Visible:
 
     def in_the_original(self, span: Span) -> Span:
         start, end = span
-        return start + self._removed[bisect_right(self._places, start)], end + self._removed[
-            bisect_left(self._places, end)
-        ]
+        before_start = self._removed[bisect_right(self._places, start)]
+        before_end = self._removed[bisect_left(self._places, end)]
+        return start + before_start, end + before_end
 
 
 def _merged(spans: list[Span]) -> list[Span]:

@@ -26,6 +26,7 @@ _RULE = re.compile(r"[-+=|:\s\u2500-\u257f]{3,}+$")
 _RECORD = re.compile(r"-?\[ RECORD ")
 _FOOTER = re.compile(r"\(\d++ rows?\)$|\d++ rows? in set|\\\.$")
 _COPY = re.compile(r"COPY \S++ \((?P<columns>[^()]*+)\) FROM stdin")
+_NUMBER_OR_TIME = re.compile(r"[\d :.+-]++")
 _VAULT_DATA = re.compile(r"=++ Data =++$")
 _VAULT_ROW = re.compile(r"(?!Key\s++Value$)\S++\s++(.++)")
 
@@ -43,6 +44,8 @@ class Tables:
         return bool(self._secret_columns) or self._is_vault_data
 
     def read(self, line: Line) -> Iterator[Span]:
+        if line.is_gap:
+            yield from _without_their_header(line)
         if _is_rule(line) or line.is_gap:
             return
         if not line.body or line.match(_FOOTER):
@@ -100,6 +103,26 @@ class Tables:
                 spans = [cells[column]]
             for start, end in spans:
                 yield from secret_at(line.text, line.content_at + start, line.content_at + end)
+
+
+def _without_their_header(gap: Line) -> Iterator[Span]:
+    """The last rows of a table that began in the missing middle of an output. Any column may be a secret's."""
+    rows = []
+    line = gap.after()
+    delimiter = _delimiter_of(line)
+    while delimiter in "|│\t" and delimiter in line.body and not (line.is_gap or _is_rule(line)):
+        rows.append(line)
+        line = line.after()
+    if not (rows and (line.match(_FOOTER) or _is_rule(line))):
+        return
+    above = (gap.before(), gap.before().before())  # the nearer one may be cut short
+    if any(each.content.count(delimiter) == rows[-1].content.count(delimiter) for each in above):
+        return  # the table began before the gap
+    for row in rows:
+        for start, end in _cells(row, delimiter):
+            span = row.content_at + start, row.content_at + end
+            if not _NUMBER_OR_TIME.fullmatch(row.text, *span):
+                yield from secret_at(row.text, *span)
 
 
 def _delimiter_of(line: Line) -> str:

@@ -20,6 +20,7 @@ _TOKENS = (
     r"github_pat_\w{40,}",
     r"gl(?:pat|dt|rt)-[\w-]{20,}",
     r"(?:AKIA|ASIA)(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b",
+    r"(?:IQoJb3JpZ2lu|FwoGZXIvYXdz)[A-Za-z0-9+/=]{40,}",
     r"AIza[\w-]{35}",
     r"(?:npm|hf)_[A-Za-z0-9]{34,}",
     r"pypi-AgE[\w-]{50,}",

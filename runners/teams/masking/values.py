@@ -23,13 +23,16 @@ _REFERENCES = (
     r"\$?\{\{.*?\}\}|\{%.*?%\}|<%.*?%>|#\{[A-Za-z_.@]++\}",
     r"%\([a-z_]++\)[sr]|%[A-Z_]++%|%[a-z_.]++%|%env\([\w:]++\)%|%[sqrv]|\{\d?\}",
     r"\{[A-Za-z_.]++(?:![rs])?\}|<[A-Za-z][A-Za-z _.-]*+>|\[[A-Za-z][A-Za-z _-]*+\]|\([A-Za-z][A-Za-z _-]*+\)",
+    r"[a-z_][\w.]*+(?:\[[\"'][\w-]++[\"']\])++|%\{[\w:]++\}",
     r"<set to the key [^>]*+>|<<[-~]?[A-Z]++|\*{3,}+|\.\.\.|\*[a-z]++(?:[_-][a-z]++)++",
 )
 _REFERENCE = rf"(?:(?:{'|'.join(_REFERENCES)})[:._-]?)++(?:/[\w./@-]*+)?"
-_PATH = r"(?:~|\.\.?|/[a-z_.-]++)(?:/[\w.-]*+)++|[\w./-]{1,100}\.(?:pem|key|crt|p12|jks|json|txt|gpg)\b"
+_PATH = r"(?:~|\.\.?|<?/[a-z_.-]++)(?:/[\w.-]*+)++|\$?[\w./-]{1,100}\.(?:pem|key|crt|p12|jks|json|txt|gpg)\b"
 _TAG = r"!(?:secret|vault|ENV|Ref|Sub|GetAtt) .*"
 _KEYWORD = r"(?i:true|false|yes|no|on|off|none|null|nil|undefined|required|string|str|int|bool|bytes|all)"
-NO_VALUE = rf"(?:{_REFERENCE}|{_PATH}|{_TAG}|{_KEYWORD})[,;.)\]}}`]*+"
+_PERMISSION = r"read|write|inherit|include|omit|same-origin"
+_DESCRIPTION = r"\d++ bytes|[x*]:\d++:.*"  # as `kubectl describe` and /etc/group give
+NO_VALUE = rf"(?:{_REFERENCE}|{_PATH}|{_TAG}|{_KEYWORD}|{_PERMISSION}|{_DESCRIPTION})[,;.)\]}}`]*+"
 _WHOLLY_NO_VALUE = re.compile(NO_VALUE)
 
 _NEXT_WORD = re.compile(
@@ -45,6 +48,7 @@ _QUOTE = re.compile(rf"[ENbu]?(?:{QUOTED})")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s(){}\[\]]++")
 _KEY_LIKE = re.compile(r"(?:base64:)?[\w+/=.~%-]{16,}+")
 _WORDY = re.compile(r"(?:(?:[A-Z]?[a-z]++\d{0,3}+|[A-Z]++\d{0,3}+|\d++)(?:[_./=-]++|$)){2,}+")
+_CAMEL_CASE = re.compile(r"(?:[A-Z]?[a-z]{3,}+[_./-]?)++")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 
 
@@ -80,7 +84,9 @@ def is_key_like(value: str) -> bool:
     """Long, and not made of words."""
     value = value[:WINDOW]
     is_mixed = is_no_word(value) or value[1:] not in (value[1:].lower(), value[1:].upper())
-    return is_mixed and bool(_KEY_LIKE.fullmatch(value)) and not _WORDY.fullmatch(value)
+    return (
+        is_mixed and bool(_KEY_LIKE.fullmatch(value)) and not (_WORDY.fullmatch(value) or _CAMEL_CASE.fullmatch(value))
+    )
 
 
 def is_encoded(value: str) -> bool:
