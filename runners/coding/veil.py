@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -33,7 +34,12 @@ class Veil:
 
     @cached_property
     def _old_secret(self) -> re.Pattern[str]:
-        old_texts = ((path, "".join(lines)) for path, mark, lines in _runs(self._diff) if mark != "+")
+        # A removed value may have its name in the lines around it.
+        old_lines: dict[str, list[str]] = defaultdict(list)
+        for path, mark, lines in _runs(self._diff):
+            if mark != "+":
+                old_lines[path] += lines
+        old_texts = ((path, "".join(lines)) for path, lines in old_lines.items())
         secrets = self._repeated | _hidden_in(old_texts, self._masker)
         parts = {line.strip() for secret in secrets for line in secret.splitlines() if line.strip()}
         return re.compile("|".join(map(re.escape, sorted(parts, key=len, reverse=True))) or NOTHING)

@@ -5,13 +5,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from runners.editing import common_ends
-from runners.teams.masking import PLACEHOLDER, Masker
+from runners.teams.masking import PLACEHOLDER, Masker, names
+from runners.teams.masking.lines import Span
+from runners.teams.masking.values import WINDOW, is_key_like
 
 CONTEXT = 3
 MOST_PAIRS = 3000**2
 """Comparing takes time by the square. Past this, all from the first change to the last is shown as replaced."""
 NO_NEWLINE = "\\ No newline at end of file"
 INERT = re.compile(r"[\w+/=.@%:~^*-]*")
+ENCODED = re.compile(r"[\w+/-]++=*+")
+# Where a word is a value and cannot be a program. After `name= `, a shell would run it.
+BEFORE_A_VALUE = re.compile(
+    r"""(?:\n[ \t#;-]*+["']?(?P<setting>[\w.-]++)["']?(?:[ \t]++=>?|:|(?=[ \t]))[ \t]*+"""
+    r"""|(?<![\w.-])(?P<variable>[\w.-]++)(?:=|":)| --(?P<option>[\w-]++) |://[\w.@-]*+:| -p)["']?\Z"""
+)
 
 Change = tuple[str, int, int, int, int]
 Veil = Callable[[str], str]
@@ -23,9 +31,11 @@ def diff(before: bytes, after: bytes, masker: Masker, is_new_text: bool = True, 
     if b"\r\n" in before:
         texts = [text.replace("\r\n", "\n") for text in texts]
     old, new = map(_lines, texts)
-    veil_old, veil_new = (_veil(text, path, masker) for text in texts)
+    veil_old = _veil(texts[0], masker.mask_by_line(texts[0], command=path))
     if is_new_text:
-        veil_new = _without_hidden_code(veil_old, veil_new, texts, path, masker)
+        veil_new = _without_hidden_code(veil_old, texts, path, masker)
+    else:
+        veil_new = _veil(texts[1], masker.mask_by_line(texts[1], command=path))
     shown = []
     for hunk in _hunks(old, new):
         first, last = hunk[0], hunk[-1]
@@ -56,9 +66,9 @@ def _span(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _veil(text: str, path: str, masker: Masker) -> Veil:
+def _veil(text: str, masked_lines: list[str]) -> Veil:
     """A line may be a secret only among its neighbours, so each is looked up in the masked whole."""
-    pairs = zip(text.split("\n"), masker.mask_by_line(text, command=path), strict=True)
+    pairs = zip(text.split("\n"), masked_lines, strict=True)
     hidden = {line: masked for line, masked in pairs if masked != line}
 
     def veiled(line: str) -> str:
@@ -68,31 +78,34 @@ def _veil(text: str, path: str, masker: Masker) -> Veil:
     return veiled
 
 
-def _without_hidden_code(veil_old: Veil, veil_new: Veil, texts: list[str], path: str, masker: Masker) -> Veil:
-    """In a new line, a mask could hide a command from the approver. Then only the file's own secrets are masked.
-
-    The lines around it are the model's to choose, so they count only where they make it a part of a private key.
-    """
+def _without_hidden_code(veil_old: Veil, texts: list[str], path: str, masker: Masker) -> Veil:
+    """In a new line, a mask could hide a command from the approver. Then only the file's own secrets are masked."""
     old_text, new_text = texts
     old_lines = set(old_text.split("\n"))
     old_secrets = _parts(masker.hidden_in(old_text, command=path))
-    key_lines = _parts(masker.secrets_in(new_text))
+    sure_secrets = _parts(masker.secrets_in(new_text))
 
-    def veiled(line: str) -> str:
-        bare = line.partition("\n")[0]
-        if bare in old_lines:
-            return veil_old(line)
-        if veil_new(line) == line:
-            return line
-        if bare.strip() in key_lines and INERT.fullmatch(bare.strip()):
-            return veil_new(line)
-        if (hidden := masker.hidden_in(line)) and all(map(INERT.fullmatch, hidden)):
-            return masker.mask(line)
-        for secret in sorted((each for each in old_secrets if each in line), key=len, reverse=True):
-            line = line.replace(secret, PLACEHOLDER)
-        return masker.mask_the_sure(line)
+    def cover(text: str, span: Span) -> str:
+        start, end = span
+        value = text[start:end].strip()
+        is_like_a_program = value.islower() or "/" in value
+        is_encoded = is_key_like(value.lstrip("/")) or (value in sure_secrets and not is_like_a_program)
+        if (is_encoded and ENCODED.fullmatch(value)) or (INERT.fullmatch(value) and _is_a_value(text, start)):
+            return PLACEHOLDER
+        shown = text[start:end]
+        for secret in sorted((each for each in old_secrets if each in shown), key=len, reverse=True):
+            shown = shown.replace(secret, PLACEHOLDER)
+        return masker.mask_the_sure(shown)
 
-    return veiled
+    veil_new = _veil(new_text, masker.mask_by_line(new_text, command=path, cover=cover))
+    return lambda line: veil_old(line) if line.partition("\n")[0] in old_lines else veil_new(line)
+
+
+def _is_a_value(text: str, start: int) -> bool:
+    """Only its own line counts, since the lines around it are the model's to choose."""
+    before = text[start - WINDOW : start] if start > WINDOW else "\n" + text[:start]
+    found = BEFORE_A_VALUE.search(before)
+    return bool(found and (not found.lastgroup or names.is_secret(found[found.lastgroup])))
 
 
 def _parts(secrets: Iterable[str]) -> set[str]:

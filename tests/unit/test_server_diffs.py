@@ -3,6 +3,8 @@
 import random
 import subprocess
 
+import pytest
+
 from runners.servers.diffs import diff
 from runners.teams.masking import Masker
 
@@ -46,6 +48,31 @@ def test_lines_that_look_like_settings_hide_no_command_below_them():
     for above in ("password: |", "token = <<EOT", "requirepass", "id | password", "- name: DB_PASSWORD"):
         for command in ("  reboot", "true | reboot", "  value: reboot"):
             assert f"\n+{command}" in shown("", f"{above}\n{command}\n")
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "token= reboot",
+        "sudo -p password: reboot",
+        "echo login & command -p reboot",
+        "echo reboot | sh # --password-stdin",
+        '"sudo" "reboot"',
+        "password: |\n  ExecStart=reboot\n  /usr/sbin/killall5",
+        KEY.replace(KEY_LINES[5], "reboot\n/opt/Shop/wipe"),
+    ],
+)
+def test_a_word_that_could_be_run_is_shown_though_it_stands_like_a_secret(added):
+    assert all(f"\n+{line}" in shown("", added) for line in added.splitlines() if line not in KEY)
+
+
+def test_an_old_secret_does_not_hide_the_same_word_as_a_command():
+    assert "+reboot # token=" in shown("# password = reboot\n", "reboot # token=ab;cd\n")
+
+
+@pytest.mark.parametrize("line", ["requirepass {}", ' "token": "{}",', "A=1 DB_PASS={} run", "url: amqp://a:{}@mq"])
+def test_a_new_value_that_cannot_be_run_is_masked(line):
+    assert line.format("[masked by Aval]") in shown("", line.format("marmalade"))
 
 
 def test_a_secret_that_only_its_neighbours_or_its_file_give_away_stays_hidden():

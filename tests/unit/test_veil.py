@@ -35,6 +35,11 @@ def test_a_secret_of_the_base_stays_masked_in_a_line_that_is_rewritten():
     )
 
 
+def test_a_removed_value_is_masked_though_its_name_is_on_a_line_that_stays():
+    diff = diff_of(" - name: DB_PASSWORD", "-  value: Xy7kQ2mz", "+  value: dummy").replace(b"f.py", b"f.yml")
+    assert Veil(diff, [], Masker()).over_diff(diff) == diff.replace(b"Xy7kQ2mz", PLACEHOLDER.encode())
+
+
 def test_a_line_of_the_base_that_a_later_version_puts_back_stays_masked():
     veil = Veil(diff_of("-port = 1", "+port = 2"), [], Masker())
     assert veil.over_diff(diff_of("+password = Xy7-old")) == diff_of(f"+password = {PLACEHOLDER}")
