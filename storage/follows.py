@@ -46,8 +46,12 @@ async def projects(session: AsyncSession) -> list[tuple[str, str]]:
 
 async def of_project(session: AsyncSession, team: str, project: str) -> list[tuple[Follow, Thread]]:
     """The newest first."""
-    query = select(Follow, Thread).join(Thread).where(Thread.team == team, Thread.target == project, _is_followed())
-    return [(follow, thread) for follow, thread in await session.execute(query.order_by(Follow.created_at.desc()))]
+    return await _of_project(session, team, project, _is_followed())
+
+
+async def troubled(session: AsyncSession, team: str, project: str) -> list[tuple[Follow, Thread]]:
+    """Those whose thread was told of a trouble that lasts, even if they have ended."""
+    return await _of_project(session, team, project, cast(Follow.troubles, String) != "[]")
 
 
 async def record(session: AsyncSession, seen: Follow, news: Sequence[Json]) -> None:
@@ -78,6 +82,13 @@ async def give_up_merge(session: AsyncSession, thread: Thread) -> None:
     conflicts = of_thread.where(Card.details["about"].as_string() == "conflict")
     if card := await session.scalar(conflicts.order_by(Card.id.desc()).limit(1)):
         await set_addressed(session, card, None)
+
+
+async def _of_project(
+    session: AsyncSession, team: str, project: str, condition: ColumnElement[bool]
+) -> list[tuple[Follow, Thread]]:
+    query = select(Follow, Thread).join(Thread).where(Thread.team == team, Thread.target == project, condition)
+    return [(follow, thread) for follow, thread in await session.execute(query.order_by(Follow.created_at.desc()))]
 
 
 def _is_followed() -> ColumnElement[bool]:

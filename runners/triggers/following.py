@@ -1,7 +1,7 @@
 """Polls the pull requests that Aval opened. One worker does it, and asks each forge one thing at a time.
 
-A quiet pull request costs only conditional reads of its checks. One list for each project says which have changed,
-and git says where the branches are and whether they conflict.
+One list for each project says which have changed, and git says where the branches are and whether they conflict. So a
+quiet pull request costs only conditional reads: of its checks, and of the rest when its turn comes.
 """
 
 import asyncio
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 OLD_ONES_A_LOOK = 20
 """Of those from before Aval followed any, so that years of them use up no token's limit at once."""
+TURNS_A_LOOK = 5
+"""So many are read whatever the list says. No forge promises that it shows each comment, nor a deletion."""
 
 
 @dataclass
@@ -83,6 +85,8 @@ class ProjectWatch:
         self._forge: Forge | None = None
         self._troubles = Troubles()
         self._tried: dict[str, tuple[str, str]] = {}
+        self._turns: dict[str, float] = {}
+        """When each open pull request last had its turn."""
 
     async def look_and_log(self) -> None:
         try:
@@ -104,6 +108,8 @@ class ProjectWatch:
                 self._troubles.note(Part.STATE, problem)
                 pulls = await self._pull_requests()  # what was half read is read again
             await self._tell_of_troubles(pulls)
+            for pull in await self._troubled():
+                await pull.forget_troubles(self._troubles.mended)
 
     async def _pull_requests(self) -> list[Followed]:
         async with self._services.db.read() as session:
@@ -133,10 +139,17 @@ class ProjectWatch:
         if any(pull.is_open for pull in pulls):
             base = await self._troubles.attempt(Part.BRANCH, origin.base)
         await self._note_changes(pulls, api)
+        in_turn = self._next_in_turn(pulls)
         for pull in pulls:
-            await pull.read_changes(source)
+            await pull.read_changes(source, is_its_turn=pull.row.id in in_turn)
         for pull in pulls:
             await pull.read_branch_and_checks(source, usual_base=base[0] if base else None)
+
+    def _next_in_turn(self, pulls: list[Followed]) -> list[str]:
+        turns = {pull.row.id: self._turns.get(pull.row.id, 0) for pull in pulls if pull.is_open}
+        longest_waiting = sorted(turns, key=turns.__getitem__)[:TURNS_A_LOOK]
+        self._turns = turns | dict.fromkeys(longest_waiting, time.monotonic())
+        return longest_waiting
 
     async def _note_changes(self, pulls: list[Followed], api: Api) -> None:
         listed_to = min(filter(None, (pull.row.listed_to for pull in pulls)), default=None)
@@ -156,10 +169,17 @@ class ProjectWatch:
                 pull.row.listed_to = newest
 
     async def _tell_of_troubles(self, pulls: list[Followed]) -> None:
-        """In one thread, that of the newest open pull request, and not in hundreds."""
-        if self._troubles.is_all_well:
-            for pull in pulls:
-                await pull.forget_troubles()
+        """Each person once, in the thread of their newest pull request that it hinders, and not in hundreds."""
+        if not (troubles := self._troubles.worth_telling()):
             return
-        if newest := max(pulls, key=lambda pull: (pull.is_open, pull.row.created_at), default=None):
-            await newest.tell_of_troubles(self._troubles.worth_telling())
+        told = {(pull.thread.started_by, key) for pull in await self._troubled() for key in pull.row.troubles}
+        for key, text in troubles.items():
+            for pull in pulls:
+                if pull.suffers_from(key) and (pull.thread.started_by, key) not in told:
+                    told.add((pull.thread.started_by, key))
+                    await pull.tell_of_trouble(key, text)
+
+    async def _troubled(self) -> list[Followed]:
+        async with self._services.db.read() as session:
+            rows = await follows.troubled(session, self._team, self._name)
+        return [Followed(self._services, row, thread) for row, thread in rows]

@@ -11,7 +11,6 @@ from runners.wording import sendable
 from storage.models import Json
 
 MAX_COMMENTS = 50
-MAX_AUTHORS = 20
 MAX_CHECKS = 20
 MAX_LOGS = 5
 MAX_PATHS = 50
@@ -65,19 +64,16 @@ def of_conflict(target: str, paths: Sequence[str], is_own_base: bool) -> Json:
 
 
 async def of_comments(api: Api, masker: Masker, comments: Sequence[Comment]) -> list[Json]:
-    """Those of people who may not push are a card apart, so that no click hands them to the coder in passing."""
+    """Those of people who may not push are one card apart, so that no click hands them to the coder in passing."""
     ordered = sorted(comments, key=lambda comment: comment.created_at)
-    authors = list({comment.author: comment for comment in ordered}.values())[:MAX_AUTHORS]
-    may_write = {comment.author: await api.may_write(comment) for comment in authors}
-    cards = []
-    for right in (True, None, False):
-        if group := [comment for comment in ordered if may_write.get(comment.author) is right]:
-            items = [await _comment(masker, comment) for comment in group[:MAX_COMMENTS]]
-            needs_work = any(comment.body or comment.verdict != "approved" for comment in group)
-            cards.append(
-                {"about": "comments", "items": items, "count": len(group), "may_write": right, "needs_work": needs_work}
-            )
-    return cards
+    authors = {comment.author: comment for comment in ordered}
+    may_write = {author: await api.may_write(comment) for author, comment in authors.items()}
+    groups: list[tuple[bool | None, list[Comment]]] = []
+    for right in (True, None):
+        theirs = [comment for comment in ordered if may_write[comment.author] is right]
+        groups += [(right, theirs[start : start + MAX_COMMENTS]) for start in range(0, len(theirs), MAX_COMMENTS)]
+    groups.append((False, [comment for comment in ordered if may_write[comment.author] is False]))
+    return [await _of_group(masker, group, right) for right, group in groups if group]
 
 
 async def of_checks(
@@ -100,6 +96,16 @@ def whole(details: Json) -> str:
     if more := details["count"] - len(details["items"]):
         parts.append(f"{more:,} more are only on the pull request.")
     return "\n\n".join(parts) + "\n"
+
+
+async def _of_group(masker: Masker, comments: Sequence[Comment], may_write: bool | None) -> Json:
+    return {
+        "about": "comments",
+        "items": [await _comment(masker, comment) for comment in comments[:MAX_COMMENTS]],
+        "count": len(comments),
+        "may_write": may_write,
+        "needs_work": any(comment.body or comment.verdict != "approved" for comment in comments),
+    }
 
 
 async def _comment(masker: Masker, comment: Comment) -> Json:

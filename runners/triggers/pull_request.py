@@ -1,6 +1,6 @@
 """One followed pull request: what is new on it, compared with what its thread has been told."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -36,10 +36,11 @@ class Source:
 class Followed:
     def __init__(self, services: Services, row: Follow, thread: Thread) -> None:
         self.row = row
+        self.thread = thread
         self.number = forge_address.number_in(row.address) or 0
         self._services = services
-        self._thread = thread
         self._news: list[Json] = []
+        self._missed: set[Part] = set()
         self._stored = self._values()
 
     @property
@@ -58,18 +59,19 @@ class Followed:
             self.row.unread = list(READ_ON_CHANGE)
             await self._save()
 
-    async def read_changes(self, source: Source) -> None:
-        """A part that cannot be read stays unread, also after the merge."""
+    async def read_changes(self, source: Source, is_its_turn: bool) -> None:
+        """A part that cannot be read stays unread, also after the merge. In its turn it is read though unchanged."""
         is_settled = now() >= self.row.noticed_at + timedelta(seconds=SETTLING_SECONDS)
-        unread = set(self.row.unread)
-        if Part.STATE in unread and await source.troubles.attempt(Part.STATE, partial(self._read_state, source.api)):
-            unread.discard(Part.STATE)
-        if self.row.target and self.row.unread:
+        unread = {Part(part) for part in (READ_ON_CHANGE if is_its_turn else self.row.unread)}
+        if Part.STATE in unread:
+            unread -= await source.troubles.attempt(Part.STATE, partial(self._read_state, source.api)) or set()
+        if self.row.target and unread:
             ending, self._news = self._news, []
-            unread -= await self._read_comments(source)
+            unread -= await self._read_comments(source, unread)
             self._news += ending
         if is_settled:
             self.row.unread = [part for part in self.row.unread if part in unread]
+        self._missed = unread
         await self._save()
 
     async def read_branch_and_checks(self, source: Source, usual_base: str | None) -> None:
@@ -85,18 +87,24 @@ class Followed:
             self._news.clear()
         await self._save()
 
-    async def tell_of_troubles(self, troubles: dict[str, str]) -> None:
-        for key, text in troubles.items():
-            if key not in self.row.troubles:
-                self.row.troubles = [*self.row.troubles, key]
-                self._news.append(news.remark(f"⚠️ {self._services.masker.mask(text)}"))
+    def suffers_from(self, trouble: str) -> bool:
+        """Nobody waits for news of one that has lain still since before Aval followed any."""
+        row = self.row
+        if row.since and (not row.updated_at or row.updated_at < row.since):
+            return False
+        return trouble in self._missed if trouble in (Part.CONVERSATION, Part.REVIEWS) else self.is_open
+
+    async def tell_of_trouble(self, key: str, text: str) -> None:
+        self.row.troubles = [*self.row.troubles, key]
+        self._news.append(news.remark(f"⚠️ {self._services.masker.mask(text)}"))
         await self._save()
 
-    async def forget_troubles(self) -> None:
-        self.row.troubles = []
+    async def forget_troubles(self, keys: Collection[str]) -> None:
+        self.row.troubles = [key for key in self.row.troubles if key not in keys]
         await self._save()
 
-    async def _read_state(self, api: Api) -> bool:
+    async def _read_state(self, api: Api) -> set[Part]:
+        """Gives the parts that need no more reading."""
         row = self.row
         pull = await self._pull_request(api)
         state = pull.state if pull else "gone"
@@ -111,7 +119,8 @@ class Followed:
             row.updated_at = row.updated_at or pull.updated_at
         if not pull or (is_history and state != "open"):
             row.unread = []
-        return True
+            return set(READ_ON_CHANGE)
+        return {Part.STATE} if pull.may_have_comments else {Part.STATE, Part.CONVERSATION}
 
     async def _pull_request(self, api: Api) -> PullRequest | None:
         """None if it is gone. The project's list has just been read, so the token is not at fault."""
@@ -123,14 +132,14 @@ class Followed:
             return None
         return pull if pull.head_branch == self.row.branch or self.row.repo else None
 
-    async def _read_comments(self, source: Source) -> set[Part]:
+    async def _read_comments(self, source: Source, unread: set[Part]) -> set[Part]:
         """Gives the parts that it has read and told."""
         api, row = source.api, self.row
         readers: dict[Part, Callable[[], Awaitable[list[Comment]]]] = {
             Part.CONVERSATION: partial(api.conversation, Reference(self.number, is_pull_request=True)),
             Part.REVIEWS: partial(api.reviews, self.number),
         }
-        read = {part: await source.troubles.attempt(part, readers[part]) for part in readers if part in row.unread}
+        read = {part: await source.troubles.attempt(part, readers[part]) for part in readers if part in unread}
         told = set(row.comments)
         new = [each for found in read.values() for each in found or [] if each.id not in told and self._counts(each)]
         cards = await source.troubles.attempt(Part.REVIEWS, partial(news.of_comments, api, self._services.masker, new))
@@ -149,7 +158,7 @@ class Followed:
             await self._move_to(await _fetched(origin, row.branch), origin)
         pair = row.head or "", origin.branches.get(row.target or "", "")
         if all(pair) and source.tried.get(row.id) != pair:
-            await self._try_merging(origin, is_own_base=row.target == (self._thread.base_branch or usual_base))
+            await self._try_merging(origin, is_own_base=row.target == (self.thread.base_branch or usual_base))
             if not self._news:  # or it is tried once more, in case that the news is never stored
                 source.tried[row.id] = pair
 

@@ -17,6 +17,8 @@ PATIENT_LOOKS = 3
 MAX_FAILURES_A_LOOK = 3
 ASK_AGAIN_SECONDS = 600
 """After a right was refused, since each refusal counts against the token's limit."""
+DOWN = "down"
+"""The key of whatever may pass by itself. A missing right has that of its part."""
 LASTING = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 NAMES = {
     Part.STATE: "pull requests",
@@ -31,17 +33,27 @@ class Troubles:
     def __init__(self) -> None:
         self._met: dict[Part, Problem] = {}
         self._failures: Counter[Part] = Counter()
+        self._read: set[Part] = set()
         self._forbidden: dict[Part, tuple[float, Problem]] = {}
         self._bad_looks = 0
         """In a row, before this one."""
 
     @property
-    def is_all_well(self) -> bool:
-        return not self._met
+    def mended(self) -> set[str]:
+        """The keys of the troubles that this look has shown to be over."""
+        if Part.STATE in self._met:
+            return set()
+        parts = {Part.STATE, *self._read} - self._met.keys()
+        return {*parts} if self._is_down else {*parts, DOWN}
+
+    @property
+    def _is_down(self) -> bool:
+        return not all(map(_is_lasting, self._met.values()))
 
     def begin_look(self) -> None:
-        self._bad_looks = self._bad_looks + 1 if not all(map(_is_lasting, self._met.values())) else 0
+        self._bad_looks = self._bad_looks + 1 if self._is_down else 0
         self._met = {}
+        self._read.clear()
         self._failures.clear()
 
     def note(self, part: Part, problem: Problem) -> None:
@@ -56,7 +68,7 @@ class Troubles:
         if self._failures[part] >= MAX_FAILURES_A_LOOK:
             return None
         try:
-            return await read()
+            found = await read()
         except Limited:
             raise
         except Problem as problem:
@@ -64,6 +76,8 @@ class Troubles:
                 self._forbidden[part] = time.monotonic() + ASK_AGAIN_SECONDS, problem
             self.note(part, problem)
             return None
+        self._read.add(part)
+        return found
 
     def worth_telling(self) -> dict[str, str]:
         """Each text under a key that stays the same for as long as its trouble lasts."""
@@ -75,7 +89,7 @@ class Troubles:
                 found[part.value] = f"{cannot} {problem} Aval then tells what was missed."
             elif self._bad_looks + 1 >= PATIENT_LOOKS:
                 advice = "Aval keeps trying, and then tells what was missed. If the host is up, run `aval doctor`."
-                found["down"] = f"{cannot} {problem.cause} {advice}"
+                found[DOWN] = f"{cannot} {problem.cause} {advice}"
         return found
 
 

@@ -43,5 +43,5 @@ class Follow(Base):
     conflict: Mapped[str | None]
     """While it conflicts with its target, the commit at which the two part."""
     troubles: Mapped[list[str]] = mapped_column(default=list)
-    """What was told of why it cannot be followed, until all is well again."""
+    """What was told of why it cannot be followed, each until it is over."""
     created_at: Mapped[Created]

@@ -1,6 +1,7 @@
 """Following pull requests, and Address it. Each test looks at the forge when it chooses to, as the poller would."""
 
 import asyncio
+import copy
 import json
 from datetime import timedelta
 
@@ -47,11 +48,16 @@ class Story:
         story.site = story.forge.project(name or f"{kind}{len(story.forge.sites)}", NOTES)
         story.repo = story.site.repo
         await bot.change("delete from follows")
-        story.thread = await bot.ask(f"/coder {story.site.name} shout", *edit_notes(), by=bot.member)
-        await bot.developer.click(await story.thread.commit(), "Open pull request")
-        await story.thread.sees("The pull request is open")
-        [story.pull] = story.site.pulls
         story.restart()
+        return await story.another(bot.member)
+
+    async def another(self, by):
+        """On the same project."""
+        story = copy.copy(self)
+        story.thread = await self.bot.ask(f"/coder {self.site.name} shout", *edit_notes(), by=by)
+        await self.bot.developer.click(await story.thread.commit(), "Open pull request")
+        await story.thread.sees("The pull request is open")
+        story.pull = self.site.pulls[-1]
         return story
 
     def restart(self):
@@ -269,13 +275,56 @@ async def test_a_missing_right_an_outage_and_a_limit_are_said_once_and_nothing_i
     assert "limiting" in limit["text"] and len(forge.calls) == 1
 
 
+async def test_each_person_is_told_once_of_a_missing_right_and_of_each_outage_beside_it(bot):
+    older = await Story.begin(bot)
+    others = await older.another(bot.owner)
+    newer = await older.another(bot.member)
+
+    def warnings():
+        return [sum("cannot read" in each["text"] for each in story.told) for story in (older, others, newer)]
+
+    lacking = {"/check-runs|/actions/": 403}
+    for failing, looks, count in [(lacking, 1, 1), ({".": 502}, 3, 2), (lacking, 1, 2), ({".": 502}, 3, 3)]:
+        older.forge.failing = failing
+        await older.look(looks)
+        assert warnings() == [0, count, count]
+    older.forge.failing = lacking
+    newer.pull.merge()
+    await older.look()
+    await bot.change("update follows set unread = '[]'")
+    await older.look()
+    assert warnings() == [0, 3, 3]
+
+
+async def test_what_the_list_of_changes_does_not_show_is_found_in_its_turn(bot, monkeypatch):
+    monkeypatch.setattr("runners.triggers.pull_request.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("runners.triggers.following.TURNS_A_LOOK", 1)
+    story = await Story.begin(bot)
+    await story.another(bot.member)
+    draft = story.pull.comment("Drafted", verdict="PENDING")
+    assert await story.look() == []
+    draft.verdict = "CHANGES_REQUESTED"
+    for number in range(60):
+        story.pull.comment(f"Remark {number}", path="notes.txt", line=1, unlisted=True)
+        story.pull.comment("Spam", by="stranger", unlisted=True)
+    told = await story.look(3)
+    assert [(each["may_write"], len(each["items"])) for each in told] == [(True, 50), (True, 11), (False, 50)]
+    del story.site.items[story.pull.number]
+    [told] = await story.look(2)
+    assert "no longer has the pull request" in told["text"]
+
+
 async def test_one_from_before_the_upgrade_is_followed_without_its_history(bot):
     story = await Story.begin(bot)
     story.pull.comment("Long ago").at -= timedelta(days=1)
     story.site.check(story.pull.head, "tests", "failed", log="long ago")
     story.repo.commit({"notes.txt": "one\n2\nthree\n"})
     since = (now() - timedelta(hours=1)).replace(tzinfo=None).isoformat(" ")
+    story.pull.updated -= timedelta(days=1)
     await bot.change("update follows set head = null, since = ?", since)
+    story.forge.failing = {".": 401}
+    assert await story.look() == []
+    story.forge.failing = {}
     assert await story.look(2) == []
     story.pull.comment("Today")
     [told] = await story.look()
@@ -284,6 +333,7 @@ async def test_one_from_before_the_upgrade_is_followed_without_its_history(bot):
 
 async def test_a_change_behind_more_than_the_list_holds_is_found(bot, monkeypatch):
     monkeypatch.setattr("runners.triggers.pull_request.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("runners.triggers.following.TURNS_A_LOOK", 0)
     story = await Story.begin(bot)
     await story.look()
     pull = story.pull
@@ -301,7 +351,7 @@ async def test_quiet_pull_requests_use_none_of_the_hourly_limit(bot, monkeypatch
     story.forge.calls.clear()
     story.repo.commit({"other.txt": "The base moves.\n"})
     await story.look()
-    assert [call.status for call in story.forge.calls] == [304] * 3
+    assert [call.status for call in story.forge.calls] == [304] * 6
 
 
 async def test_a_project_can_turn_it_off(bot):

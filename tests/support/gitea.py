@@ -48,10 +48,9 @@ class Gitea:
             assert response.ok, await response.text()
             return await response.json() if await response.read() else None
 
-    async def token(self, name, *scopes):
-        return (await self.api("POST", f"/users/{USER}/tokens", name=name, scopes=scopes or ["write:repository"]))[
-            "sha1"
-        ]
+    async def token(self, name, *scopes, of=USER):
+        made = await self.api("POST", f"/users/{of}/tokens", name=name, scopes=scopes or ["write:repository"])
+        return made["sha1"]
 
     async def colleague(self, login, name):
         """Gives them write access, and gives the query by which a call is theirs."""

@@ -50,12 +50,9 @@ async def test_a_pull_request_is_opened_once_though_the_answer_is_lost(api, site
 async def test_a_pull_request_is_read_through_its_life(api, site):
     assert await api.pull_request_of("aval/x", "main") is None
     pull = site.open("aval/x")
-    first, second = await api.pull_request(1), await api.pull_request_of("aval/x", "main")
-    assert (first.state, first.is_mergeable, first.merge_commit, second.is_mergeable) == ("open", None, None, True)
+    first = await api.pull_request(1)
+    assert (first.state, first.merge_commit) == ("open", None) and first == await api.pull_request_of("aval/x", "main")
     assert site.repo.text("rev-parse", first.head_ref) == first.head == pull.head and not first.is_from_fork
-    site.repo.commit({"a.txt": "three\n"})
-    assert [(await api.pull_request(1)).is_mergeable for _ in range(2)] == [None, False]
-    site.repo.commit({"a.txt": "one\n"})
     merged = pull.merge()
     found = await api.pull_request_of("aval/x", "main")
     assert (found.state, found.merge_commit) == ("merged", merged)

@@ -40,6 +40,10 @@ class Gitea(hubs.Hub):
                 found += await self.client.get(f"{path}/{review.id}/comments", _on_lines, self.FOR_PULLS)
         return found
 
+    async def _may_write(self, comment: Comment) -> bool:
+        """By who can be assigned, since Gitea tells a person's permission only to an admin."""
+        return comment.author_id in await self.client.get(f"{self._repo}/assignees", _ids, self.FOR_PULLS)
+
     async def checks(self, commit: str, number: int | None = None) -> list[Check]:
         """The jobs of Actions are among the statuses."""
         found = await self.client.every(f"{self._repo}/commits/{commit}/status", _statuses, self.FOR_PULLS)
@@ -64,23 +68,23 @@ class Gitea(hubs.Hub):
         """Gitea gives only one, and that may be an old one. Then an open one is looked for in the list."""
         path = f"{self._repo}/pulls/{quote(base, safe='')}/{quote(branch)}"
         try:
-            found = await self.client.get(path, self._read_pull, self.FOR_PULLS)
+            found = await self.client.get(path, hubs.read_pull, self.FOR_PULLS)
         except Refused as refusal:
             if refusal.status != HTTPStatus.NOT_FOUND:
                 raise
             return []
         if found.state == "open":
             return [found]
-        listed = await self.client.every(f"{self._repo}/pulls", self._read_pulls, self.FOR_PULLS, {"state": "open"})
+        listed = await self.client.every(f"{self._repo}/pulls", hubs.read_pulls, self.FOR_PULLS, {"state": "open"})
         return [found, *(each for each in listed if (each.head_branch, each.target_branch) == (branch, base))]
 
     def _latest_first(self) -> AsyncIterator[list[PullRequest]]:
         query = {"state": "all", "sort": "recentupdate"}
-        return self.client.pages(f"{self._repo}/pulls", self._read_pulls, self.FOR_PULLS, query, RECENT_A_PAGE)
+        return self.client.pages(f"{self._repo}/pulls", hubs.read_pulls, self.FOR_PULLS, query, RECENT_A_PAGE)
 
-    def _is_mergeable(self, pull: Any) -> bool | None:
-        """Gitea says no also for a draft, and while it is still finding out."""
-        return pull["mergeable"] or None
+
+def _ids(users: Any) -> set[int]:
+    return {int(user["id"]) for user in users}
 
 
 def _reviews(page: Any) -> list[Review]:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from runners.repos.forges import hubs
 from runners.repos.forges.api import RECENT_A_PAGE
@@ -37,6 +38,11 @@ class GitHub(hubs.Hub):
         on_lines = await self.client.every(f"{pull}/comments", _on_lines, self.FOR_PULLS)
         return [review for review in reviews if review and (review.body or review.verdict)] + on_lines
 
+    async def _may_write(self, comment: Comment) -> bool:
+        """Not by `author_association`, which takes a private member for a stranger, and a reader for a colleague."""
+        path = f"{self._repo}/collaborators/{quote(comment.author, safe='')}/permission"
+        return await self.client.get(path, lambda told: told["permission"] in ("write", "admin"), self.FOR_PULLS)
+
     async def checks(self, commit: str, number: int | None = None) -> list[Check]:
         statuses = await self.client.every(f"{self._repo}/commits/{commit}/status", _statuses, FOR_STATUSES)
         return statuses + await self._check_runs(commit)
@@ -65,20 +71,16 @@ class GitHub(hubs.Hub):
 
     async def _from_branch(self, branch: str, base: str) -> list[PullRequest]:
         query = {"head": f"{self.path.partition('/')[0]}:{branch}", "base": base, "state": "all"}
-        return await self.client.get(f"{self._repo}/pulls", self._read_pulls, self.FOR_PULLS, query)
+        return await self.client.get(f"{self._repo}/pulls", hubs.read_pulls, self.FOR_PULLS, query)
 
     def _latest_first(self) -> AsyncIterator[list[PullRequest]]:
         query = {"state": "all", "sort": "updated", "direction": "desc"}
-        return self.client.pages(f"{self._repo}/pulls", self._read_pulls, self.FOR_PULLS, query, RECENT_A_PAGE)
+        return self.client.pages(f"{self._repo}/pulls", hubs.read_pulls, self.FOR_PULLS, query, RECENT_A_PAGE)
 
     async def _log(self, job: int) -> str:
         """After the last error come only the steps that clean up."""
         before, error, after = (await super()._log(job)).rpartition("##[error]")
         return before + error + after.partition("\n")[0] if error else after
-
-    def _is_mergeable(self, pull: Any) -> bool | None:
-        mergeable: bool | None = pull.get("mergeable")
-        return mergeable
 
 
 def _on_lines(page: Any) -> list[Comment]:

@@ -14,7 +14,6 @@ from runners.repos.forges.records import Check, Comment, Discussion, PullRequest
 NEEDED = "It must name an access token with the `api` scope. A deploy token cannot use the API."
 DEVELOPER = 30
 STATES: dict[str, State] = {"opened": "open", "locked": "open", "merged": "merged", "closed": "closed"}
-STILL_FINDING_OUT = ("checking", "unchecked", "preparing", "approvals_syncing", "cannot_be_merged_recheck")
 VERDICTS: dict[str, Verdict] = {"approved this merge request": "approved", "requested changes": "changes requested"}
 
 
@@ -100,7 +99,6 @@ def _pulls(page: Any) -> list[PullRequest]:
 
 def _pull(pull: Any) -> PullRequest:
     state = STATES[pull["state"]]
-    is_known = state == "open" and pull.get("detailed_merge_status") not in STILL_FINDING_OUT
     merged_as = pull["merge_commit_sha"] or pull["squash_commit_sha"] or pull["sha"]  # a fast-forward makes none
     return PullRequest(
         number=int(pull["iid"]),
@@ -115,7 +113,6 @@ def _pull(pull: Any) -> PullRequest:
         is_from_fork=pull["source_project_id"] != pull["target_project_id"],
         target_branch=pull["target_branch"],
         merge_commit=merged_as if state == "merged" else None,
-        is_mergeable=not pull["has_conflicts"] if is_known else None,
         updated_at=datetime.fromisoformat(pull["updated_at"]),
     )
 

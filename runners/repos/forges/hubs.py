@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from datetime import datetime
 from typing import Any, ClassVar
-from urllib.parse import quote
 
 from runners.repos.forges.api import Api
 from runners.repos.forges.client import Refused
@@ -27,25 +26,25 @@ class Hub(Api):
         return f"/repos/{self.path}"
 
     async def require_answer(self) -> None:
-        await self.client.get(f"{self._repo}/pulls", self._read_pulls, self.FOR_PULLS, {"per_page": 1, "limit": 1})
+        await self.client.get(f"{self._repo}/pulls", read_pulls, self.FOR_PULLS, {"per_page": 1, "limit": 1})
 
     async def may_write(self, comment: Comment) -> bool | None:
-        """Not by `author_association`, which takes a private member for a stranger, and a reader for a colleague."""
-        path = f"{self._repo}/collaborators/{quote(comment.author, safe='')}/permission"
         try:
-            permission = await self.client.get(path, lambda answer: str(answer["permission"]), self.FOR_PULLS)
+            return await self._may_write(comment)
         except Refused as refusal:
             if not refusal.is_absent_or_forbidden:
                 raise
             return None
-        return permission in ("write", "admin", "owner")
+
+    @abstractmethod
+    async def _may_write(self, comment: Comment) -> bool: ...
 
     async def _pull_request(self, number: int) -> PullRequest:
-        return await self.client.get(f"{self._repo}/pulls/{number}", self._read_pull, self.FOR_PULLS)
+        return await self.client.get(f"{self._repo}/pulls/{number}", read_pull, self.FOR_PULLS)
 
     async def _create(self, head: str, base: str, title: str, body: str) -> str:
         request = {"title": title, "head": head, "base": base, "body": body}
-        return (await self.client.post(f"{self._repo}/pulls", self._read_pull, self.FOR_PULLS, request)).address
+        return (await self.client.post(f"{self._repo}/pulls", read_pull, self.FOR_PULLS, request)).address
 
     async def _discussion(self, reference: Reference) -> Discussion:
         return await self.client.get(f"{self._repo}/issues/{reference.number}", _discussion, self.FOR_ISSUES)
@@ -57,32 +56,31 @@ class Hub(Api):
     async def _log(self, job: int) -> str:
         return await self.client.end_of(f"{self._repo}/actions/jobs/{job}/logs", self.FOR_LOGS)
 
-    @abstractmethod
-    def _is_mergeable(self, pull: Any) -> bool | None: ...
 
-    def _read_pulls(self, pulls: Any) -> list[PullRequest]:
-        return [self._read_pull(pull) for pull in pulls]
+def read_pulls(pulls: Any) -> list[PullRequest]:
+    return [read_pull(pull) for pull in pulls]
 
-    def _read_pull(self, pull: Any) -> PullRequest:
-        head, base = pull["head"], pull["base"]
-        state: State = "merged" if pull.get("merged_at") else "open" if pull["state"] == "open" else "closed"
-        return PullRequest(
-            number=int(pull["number"]),
-            address=pull["html_url"],
-            title=pull["title"],
-            body=pull["body"] or "",
-            author=(pull["user"] or NOBODY)["login"],
-            state=state,
-            head=head["sha"],
-            # Once the branch is deleted, Gitea keeps its name only in the label.
-            head_branch=head["label"] if head["ref"].startswith("refs/pull/") else head["ref"],
-            head_ref=f"refs/pull/{int(pull['number'])}/head",
-            is_from_fork=not head["repo"] or head["repo"]["id"] != base["repo"]["id"],
-            target_branch=base["ref"],
-            merge_commit=pull.get("merge_commit_sha") if state == "merged" else None,  # before, it is a trial's
-            is_mergeable=self._is_mergeable(pull) if state == "open" else None,
-            updated_at=datetime.fromisoformat(pull["updated_at"]),
-        )
+
+def read_pull(pull: Any) -> PullRequest:
+    head, base = pull["head"], pull["base"]
+    state: State = "merged" if pull.get("merged_at") else "open" if pull["state"] == "open" else "closed"
+    return PullRequest(
+        number=int(pull["number"]),
+        address=pull["html_url"],
+        title=pull["title"],
+        body=pull["body"] or "",
+        author=(pull["user"] or NOBODY)["login"],
+        state=state,
+        head=head["sha"],
+        # Once the branch is deleted, Gitea keeps its name only in the label.
+        head_branch=head["label"] if head["ref"].startswith("refs/pull/") else head["ref"],
+        head_ref=f"refs/pull/{int(pull['number'])}/head",
+        is_from_fork=not head["repo"] or head["repo"]["id"] != base["repo"]["id"],
+        target_branch=base["ref"],
+        merge_commit=pull.get("merge_commit_sha") if state == "merged" else None,  # before, it is a trial's
+        updated_at=datetime.fromisoformat(pull["updated_at"]),
+        may_have_comments=pull.get("comments") != 0,
+    )
 
 
 def comment(said: Any, kind: str = "comment", line: int | None = None) -> Comment:

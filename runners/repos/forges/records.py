@@ -32,9 +32,9 @@ class PullRequest:
     target_branch: str
     merge_commit: str | None
     """The commit on the target branch that the merge made or moved it to. None until then."""
-    is_mergeable: bool | None
-    """False for a conflict. None if the forge does not know yet, or does not tell."""
     updated_at: datetime
+    may_have_comments: bool = True
+    """False if the forge says that its conversation is empty."""
 
 
 @dataclass(frozen=True)

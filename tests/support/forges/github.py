@@ -125,7 +125,8 @@ class GitHub(StandIn):
     def _pull(self, request, site):
         pull = self.item(request, site, is_pull=True)
         pull.follow_branch(site.repo.branches())
-        return self._shown(pull) | {"merged": pull.state == "merged", "mergeable": pull.mergeable()}
+        count = sum(not note.path and not note.verdict for note in pull.notes)
+        return self._shown(pull) | {"merged": pull.state == "merged", "mergeable": None, "comments": count}
 
     def _issue(self, request, site):
         item = self.item(request, site)

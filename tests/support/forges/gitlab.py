@@ -53,7 +53,7 @@ class GitLab(StandIn):
             "updated_at": stamp(item.updated).replace("Z", ".000Z"),
         }
 
-    def _shown(self, pull, mergeable=None):
+    def _shown(self, pull):
         return self._common(pull) | {
             "sha": pull.head,
             "source_branch": pull.branch,
@@ -62,8 +62,8 @@ class GitLab(StandIn):
             "target_project_id": 1,
             "merge_commit_sha": pull.merge_commit,
             "squash_commit_sha": None,
-            "has_conflicts": mergeable is False,
-            "detailed_merge_status": {None: "checking", True: "mergeable", False: "conflict"}[mergeable],
+            "has_conflicts": False,
+            "detailed_merge_status": "checking",
         }
 
     def _pulls(self, request, site):
@@ -91,7 +91,7 @@ class GitLab(StandIn):
     def _pull(self, request, site):
         pull = self.item(request, site, is_pull=True)
         pull.follow_branch(site.repo.branches())
-        return self._shown(pull, pull.mergeable())
+        return self._shown(pull)
 
     def _said(self, note, system=None):
         said = {"id": note.id, "author": user(note.by), "created_at": stamp(note.at), "system": bool(system)}

@@ -1,7 +1,6 @@
 """What a forge holds, and what people do there."""
 
 import itertools
-import subprocess
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -53,9 +52,10 @@ class Issue:
     def address(self):
         return self.site.forge.page_of(self)
 
-    def comment(self, body, by="reviewer", **more):
+    def comment(self, body, by="reviewer", unlisted=False, **more):
+        """GitLab moves the time once a minute at most, and GitHub does not promise to."""
         self.notes.append(Note(body, by, **more))
-        self.updated = now()
+        self.updated = self.updated if unlisted else now()
         return self.notes[-1]
 
     def edit(self, note, body):
@@ -75,8 +75,6 @@ class Pull(Issue):
     head: str = ""
     is_from_fork: bool = False
     merge_commit: str | None = None
-    tried: tuple | None = None
-    """The two commits whose merge the forge has been asked about. The first to ask learns nothing yet."""
 
     def follow_branch(self, branches):
         tip = branches.get(self.branch, self.head) if self.state == "open" and not self.is_from_fork else self.head
@@ -84,25 +82,15 @@ class Pull(Issue):
             self.head, self.updated = tip, now()
             self.site.repo.git("update-ref", self.site.forge.HEAD_REF.format(self.number), tip)
 
-    def mergeable(self):
-        pair = self.head, self.site.repo.branches()[self.base]
-        is_known, self.tried = self.tried == pair, pair
-        return bool(self._merged_tree()) if is_known and self.state == "open" else None
-
     def merge(self, squash=False):
         repo = self.site.repo
         self.follow_branch(repo.branches())
         parents = ["-p", self.base] if squash else ["-p", self.base, "-p", self.head]
-        self.merge_commit = repo.text("commit-tree", self._merged_tree(), *parents, "-m", self.title)
+        tree = repo.text("merge-tree", "--write-tree", self.base, self.head)
+        self.merge_commit = repo.text("commit-tree", tree, *parents, "-m", self.title)
         repo.git("update-ref", f"refs/heads/{self.base}", self.merge_commit)
         self.state, self.updated = "merged", now()
         return self.merge_commit
-
-    def _merged_tree(self):
-        try:
-            return self.site.repo.text("merge-tree", "--write-tree", self.base, self.head)
-        except subprocess.CalledProcessError:
-            return None
 
 
 class Site:
