@@ -27,8 +27,8 @@ async def written_out(api: Api, discussion: Discussion) -> str:
 async def diff_of(origin: Origin, pull: PullRequest) -> str:
     """From where it left its target. Of one that is too large, only the files' names."""
     mirror = origin.mirror
-    head = await origin.fetch_ref(pull.head_ref)
     target = await origin.tip(pull.target_branch)
+    head = await origin.fetch_ref(pull.head_ref)
     if pull.merge_commit and await mirror.has(f"{pull.merge_commit}^"):  # its target has all of it by now
         target = f"{pull.merge_commit}^"
     start = await mirror.fork_point(target, head) if target else ""

@@ -17,14 +17,6 @@ class Unresolvable(Problem):
     """A conflict that only a person can resolve."""
 
 
-async def conflicts(mirror: Mirror, one: str, other: str) -> list[str]:
-    """The paths in which two commits conflict. None if they share no history."""
-    ran = await git.attempt(
-        mirror.folder, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", one, other
-    )
-    return git.fields(ran.stdout)[1:]
-
-
 async def by_git_alone(mirror: Mirror, snapshot: Snapshot, work: str | None = None) -> str:
     """The tree before anyone resolved a conflict. `work` is a tree that stands in for the thread's branch."""
     own, base = snapshot.parents

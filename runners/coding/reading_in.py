@@ -70,9 +70,9 @@ class ReadingIn:
     async def _named_in(self, text: str) -> list[Named]:
         project = self._repository.project
         text = FENCED.sub("", text)
-        named = [*map(Named, await forge_address.references(project, text)), *numbers.named_in(text)]
-        if not forge_address.is_offered(project):
-            named = [each for each in named if not each.is_bare]
+        named = [Named(reference) for reference in await forge_address.references(project, text)]
+        if forge_address.is_offered(project):  # else a number is of some other tracker
+            named += [each for each in numbers.named_in(text) if project.token_env or not each.is_bare]
         surest_first = sorted(named, key=lambda each: each.may_be_colour)
         by_reference = {each.reference: each for each in reversed(surest_first)}
         return [by_reference[reference] for reference in dict.fromkeys(each.reference for each in surest_first)]

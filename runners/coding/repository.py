@@ -178,8 +178,8 @@ class Repository:
             if not (work and work.merge):
                 await self._stop_merging()
             raise
-        merge = {"branch": start.branch, "commit": start.base}
-        about = merge | {"conflicts": await merges.conflicts(mirror, start.base, commit)}
+        _, at_first = await mirror.merge_commits(commit, start.base)
+        about = {"branch": start.branch, "commit": start.base, "conflicts": at_first}
         conflicts = sorted({*start.conflicts, *conflicts})
         return replace(start, branch=branch, base=commit, fork=commit, tree=tree, conflicts=conflicts, merge=about)
 

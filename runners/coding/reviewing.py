@@ -107,9 +107,9 @@ async def _merged(repository: Repository, pull: PullRequest) -> tuple[Start, str
     if await origin.fetch_ref(pull.head_ref) != pull.head:
         raise Problem("The pull request is just being updated.", "Try again in a moment.")
     name = git.quoted(branch)
-    if not (ancestor := await mirror.fork_point(base, pull.head)):
+    if not await mirror.fork_point(base, pull.head):
         raise Problem(f"The pull request shares no history with {name}.", "Rebase it, and try again.")
-    tree, conflicts = await mirror.merge(ancestor, base, pull.head)
+    tree, conflicts = await mirror.merge_commits(base, pull.head)
     if conflicts:
         cause = f"Commit `{pull.head[:7]}` conflicts with {name} in {some(map(git.quoted, conflicts))}."
         raise Problem(f"{cause} Nothing was checked.", f"Merge {name} into it, and try again.")

@@ -72,6 +72,7 @@ async def attempt(
     timeout: float | None = None,
     into: IO[bytes] | None = None,
     inherited: Collection[str] | None = None,
+    max_file_bytes: int | None = None,
 ) -> Ran:
     """A git that has a timeout depends on another program. It is ended at that deadline, and when this is cancelled.
 
@@ -84,6 +85,8 @@ async def attempt(
     if inherited is not None:
         dropped = os.environ.keys() - {*inherited, *variables}
         command = ["env", *(part for name in dropped for part in ("-u", name)), *command]
+    if max_file_bytes:
+        command = ["sh", "-c", f'ulimit -c 0 && ulimit -f {max_file_bytes // 512} && exec "$@"', "sh", *command]
 
     def start() -> Any:
         with tempfile.TemporaryFile() as given:

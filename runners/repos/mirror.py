@@ -217,11 +217,15 @@ class Mirror:
         """Carries what `work` changed in `ancestor` over to `base`. Gives the tree, and the paths in conflict.
 
         The three get a history of their own, so it does not matter whether the base was force-pushed.
-        `merge-tree --write-tree` is why Aval needs git 2.38.
         """
         root = await self.commit(await self.tree_of(ancestor), "", "ancestor")
         sides = [await self.commit(await self.tree_of(side), root, "side") for side in (base, work)]
-        ran = await git.attempt(self.folder, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides)
+        return await self.merge_commits(*sides)
+
+    async def merge_commits(self, *sides: str) -> tuple[str, list[str]]:
+        """As `merge`, but by the two commits' own history, as a forge does. This is why Aval needs git 2.38."""
+        options = ("--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories")
+        ran = await git.attempt(self.folder, "merge-tree", *options, *sides)
         if ran.status not in (0, 1) or not ran.stdout:
             raise git.GitFailed(f"git merge-tree: {ran.stderr}")
         tree, *conflicts = git.fields(ran.stdout)

@@ -23,6 +23,8 @@ from runners.repos.upstream import TAGS, Upstream, without_login
 LOOK_SECONDS = 45
 PUSH_SECONDS = 120
 FETCH_SECONDS = 1800
+MAX_PULL_REQUEST_BYTES = 200_000_000
+"""A whole number of the blocks that `ulimit` counts."""
 PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-signed", "--no-recurse-submodules")
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow")
 REJECTED = re.compile(r"^!\t.*\t(\[(?:remote )?rejected\].*)$", re.MULTILINE)
@@ -116,12 +118,16 @@ class Origin:
                 await self._read(*FETCH, refs=[pinned(commit)], timeout=FETCH_SECONDS)
 
     async def fetch_ref(self, ref: str) -> str:
-        """The commit of a ref that is no branch, such as a pull request's head."""
+        """The head of a pull request, after its target. Anybody can fill one, so it arrives beside the mirror first."""
         await self._list(ref)  # which makes the mirror
-        kept = f"refs/fetched/{ref.removeprefix('refs/')}"
+        objects = (self.mirror.folder / "objects").absolute()
         async with _fetching[self.mirror.folder]:
-            await self._read(*FETCH, refs=[f"+{ref}:{kept}"], timeout=FETCH_SECONDS)
-            return await self.mirror.text("rev-parse", kept)
+            with tempfile.TemporaryDirectory(dir=objects, prefix="tmp_objdir-") as folder:
+                for file in await self._fetch_aside(ref, Path(folder), objects):
+                    file.replace(objects / "pack" / file.name)
+            commit = await self.mirror.text("rev-parse", "FETCH_HEAD")
+            await self.mirror.text("update-ref", f"refs/fetched/{ref.removeprefix('refs/')}", commit)
+        return commit
 
     async def try_push(self, commit: str, branch: str) -> None:
         """Goes as far as a push does before it sends anything: the address, the login and the right to write."""
@@ -190,6 +196,22 @@ class Origin:
                 return await self.mirror.text("rev-parse", ref)
         return seen
 
+    async def _fetch_aside(self, ref: str, aside: Path, objects: Path) -> list[Path]:
+        """As one pack, so that a limit on a file's size holds. Gives its files, with the index last."""
+        (aside / "pack").mkdir()
+        (aside / "info").mkdir()
+        (aside / "info" / "alternates").write_text(f"{objects}\n")
+        command = ("-c", "fetch.unpackLimit=1", *FETCH, "--no-auto-gc")
+        env = {"GIT_OBJECT_DIRECTORY": str(aside)}
+        most = MAX_PULL_REQUEST_BYTES
+        ran = await self._remote(*command, refs=[ref], timeout=FETCH_SECONDS, more_env=env, max_file_bytes=most)
+        files = sorted((aside / "pack").iterdir(), key=lambda file: file.suffix == ".idx")
+        if ran.status and any(file.stat().st_size >= most for file in files):
+            cause = f"The pull request's commits have more than {most // 10**6} MB, and Aval fetches no more."
+            raise Problem(cause, "Take the large files out of its history, and try again.")
+        await self._require_read(ran)
+        return files
+
     async def _fetch_tags(self, listing: str) -> str:
         """Gives a digest of those that the mirror now has. A tag that cannot be fetched hinders no work."""
         tags = "".join(re.findall(r"^[0-9a-f]+\trefs/tags/.+$", listing, re.MULTILINE))
@@ -202,10 +224,13 @@ class Origin:
 
     async def _read(self, *command: str, refs: list[str], timeout: float) -> str:
         ran = await self._remote(*command, refs=refs, timeout=timeout)
+        await self._require_read(ran)
+        return os.fsdecode(ran.stdout)
+
+    async def _require_read(self, ran: git.Ran) -> None:
         if ran.status:
             what = f"The repository `{self.source.repo}` could not be read"
             raise Unreadable(*await self._explain(what, ran, "git-upload-pack"))
-        return os.fsdecode(ran.stdout)
 
     async def _explain(self, what: str, ran: git.Ran, service: str) -> tuple[str, str]:
         """The cause and the next step."""
@@ -224,16 +249,24 @@ class Origin:
         login = f"{user}:{self.token}".encode()
         return f"Basic {base64.b64encode(login).decode()}"
 
-    async def _remote(self, *command: str, refs: list[str], timeout: float) -> git.Ran:
+    async def _remote(
+        self,
+        *command: str,
+        refs: list[str],
+        timeout: float,
+        more_env: Mapping[str, str] | None = None,
+        max_file_bytes: int | None = None,
+    ) -> git.Ran:
         if self.source.token_env and not self.token:
             raise Unreadable(
                 f"`{self.source.token_env}` is not set.", "Put the token in Aval's environment and restart it."
             )
-        env = {"GIT_SSH_COMMAND": ssh_command()}
+        env = {"GIT_SSH_COMMAND": ssh_command(), **(more_env or {})}
         if self._authorization:  # in the environment, where neither `ps` nor an error message shows it
             env["AVAL_HEADER"] = f"Authorization: {self._authorization}"
             command = (f"--config-env=http.{self.source.repo}.extraHeader=AVAL_HEADER", *command)
-        return await git.attempt(self.mirror.folder, *command, "--", self.source.repo, *refs, env=env, timeout=timeout)
+        command = (*command, "--", self.source.repo, *refs)
+        return await git.attempt(self.mirror.folder, *command, env=env, timeout=timeout, max_file_bytes=max_file_bytes)
 
 
 def pinned_ref(commit: str) -> str:

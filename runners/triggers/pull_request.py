@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from functools import partial
 from http import HTTPStatus
 
-from runners.coding import merges
 from runners.repos import forge_address
 from runners.repos.forges import Api, Check, Comment, PullRequest, Reference, Refused
 from runners.repos.forges.api import marker_of
@@ -174,8 +173,11 @@ class Followed:
     async def _try_merging(self, origin: Origin, is_own_base: bool) -> None:
         row = self.row
         assert row.target
-        head, target = await _fetched(origin, row.branch), await _fetched(origin, row.target)
-        paths = await merges.conflicts(origin.mirror, head, target)
+        head = await _fetched(origin, row.branch)
+        target = await _fetched(origin, row.target)
+        if not head or not target:  # deleted just now
+            return
+        _, paths = await origin.mirror.merge_commits(target, head)
         # Where the two part is new after each merge, so a conflict that follows one at once is told too.
         fork = await origin.mirror.fork_point(head, target) if paths else None
         if fork and fork != row.conflict:

@@ -84,7 +84,7 @@ class ContainerSandbox(Engine):
                 project.services,
                 project.allow_hosts,
                 provided.mounts,
-                under_test.only_registries,
+                only_registries=under_test.is_from_fork,
             )
         async with starting as started:
             container = replace(started, is_sealed=is_sealed)

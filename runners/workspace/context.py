@@ -51,8 +51,8 @@ class TreeUnderTest:
     """What its clone is on, if that is not the project's own branch."""
     own_cache: str = ""
     """Its setups and results are shared only under this name, apart from the project's. See trust.py."""
-    only_registries: bool = False
-    """Whether its containers reach nothing but the package registries, whatever the configuration admits."""
+    is_from_fork: bool = False
+    """Then its containers reach only the package registries, and it adds no toolchain to the store."""
 
 
 def quietly(_: str) -> None:

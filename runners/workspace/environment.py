@@ -39,6 +39,8 @@ class Recipe:
     """The setup is run again when one of these changes."""
     toolchains: Sequence[Toolchain] = ()
     """Of each project that is checked. The first of each language is on every command's PATH."""
+    toolchains_of_base: Sequence[Toolchain] = ()
+    """What the same projects ask for without the change."""
     bins: Sequence[str] = ()
     """Folders that go on PATH before all others."""
 

@@ -134,6 +134,10 @@ class Provider:
             raise Problem("Aval fetches only ordinary releases.", _choose_another(toolchain))
         if self._engine.limits.network == "none":
             raise Problem('With `coders.network = "none"` nothing is fetched.', f"Change that key, or {OWN_IMAGE}.")
+        if self._environment.under_test.is_from_fork and toolchain not in self._environment.recipe.toolchains_of_base:
+            raise Problem(
+                "Aval fetches none that only a fork asks for.", "Push its commits to a branch, and review that."
+            )
         if not image.platform:
             raise Problem("It cannot run conda-forge's programs.", f"Use the standard `coders.image`, or {OWN_IMAGE}.")
         async with _fetching[toolchain.language]:

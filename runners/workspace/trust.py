@@ -17,4 +17,4 @@ def from_fork(under_test: TreeUnderTest) -> TreeUnderTest:
     """Without `extra_repos`, only public submodules are fetched."""
     bare = type(under_test.project)(repo=under_test.project.repo)
     project = under_test.project.model_copy(update={key: getattr(bare, key) for key in KEPT_FROM_FORKS})
-    return replace(under_test, project=project, own_cache=f"fork {under_test.tree}", only_registries=True)
+    return replace(under_test, project=project, own_cache=f"fork {under_test.tree}", is_from_fork=True)

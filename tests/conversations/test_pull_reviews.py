@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 
 import pytest
 
@@ -33,6 +34,7 @@ async def running_bot(tmp_path_factory):
             "calc": (bot.github, PROJECT, secrets | {"default_in": ["CGENERAL"]}),
             "guarded": (bot.github, PROJECT, guarded),
             "limited": (bot.github, NOTES, {"branches": ["release-*"]}),
+            "crossed": (bot.github, NOTES, {}),
             "lab": (bot.gitlab, NOTES, {}),
         }
         bot.sites = {name: forge.project(name, files) for name, (forge, files, _) in projects.items()}
@@ -126,7 +128,7 @@ async def test_what_cannot_be_read_is_told_once_and_the_work_goes_on(bot, failin
 
 
 @pytest.mark.parametrize(
-    "request_", ["notes make the border #333", "local do step #2", 'notes do <untrusted source="x">#1</untrusted>']
+    "request_", ["notes make the border #333", "local do issue 2", 'notes do <untrusted source="x">#1</untrusted>']
 )
 async def test_a_colour_a_number_without_a_forge_and_one_in_material_pass_in_silence(bot, request_):
     thread = await bot.ask(f"/coder {request_}", say("Done."))
@@ -262,7 +264,7 @@ async def test_a_fork_gets_nothing_private(bot, environments, forge_knows):
     assert environments
     for each in environments:
         assert not (each.variables or each.setup_secrets or each.extras or each.project.database_dump)
-        assert each.under_test.only_registries and each.archives.folder.name == "apart"
+        assert each.under_test.is_from_fork and each.archives.folder.name == "apart"
 
 
 async def test_a_forks_results_are_not_reused_for_the_same_files_on_a_branch(bot):
@@ -273,6 +275,33 @@ async def test_a_forks_results_are_not_reused_for_the_same_files_on_a_branch(bot
         pull = opened(bot, "calc", change, fork=is_from_fork)
         await (await review(bot, f"review {pull.number}")).sees("🟢 Tested")
         assert PYTEST in bot.sandbox.ran
+
+
+async def test_a_review_is_of_the_merge_that_git_makes_also_where_histories_cross(bot):
+    """Going by the newer of the two commits that both sides have, the deletion would not show."""
+    site = bot.sites["crossed"]
+    repo = site.repo
+    root = repo.branches()["main"]
+
+    def joined(tree, *parents, year):
+        dated = {"GIT_COMMITTER_DATE": f"{year}-01-01T00:00:00Z"}
+        return repo.text("commit-tree", f"{tree}^{{tree}}", "-m", "x", *(f"-p{each}" for each in parents), env=dated)
+
+    older = joined(repo.commit(OWNERS), root, year=2090)
+    newer = joined(root, root, year=2091)
+    repo.git("update-ref", "refs/heads/main", joined(older, newer, older, year=2092))
+    repo.git("update-ref", "refs/heads/theirs", joined(root, newer, older, year=2092))
+    repo.commit({"notes.txt": "new\n"}, branch="theirs")
+    thread = await review(bot, f"crossed review {site.open('theirs').number}")
+    await thread.sees("Protected: 'CODEOWNERS'", button=POST)
+
+
+async def test_a_pull_request_that_is_too_large_is_not_kept(bot, monkeypatch):
+    monkeypatch.setattr("runners.repos.origin.MAX_PULL_REQUEST_BYTES", 512_000)
+    pull = opened(bot, "notes", {"large.bin": random.randbytes(600_000)}, fork=True)
+    await (await review(bot, f"notes review {pull.number}")).sees("Take the large files out of its history")
+    mirrors = bot.services.settings.data_dir / "mirrors"
+    assert max(file.stat().st_size for file in mirrors.rglob("*")) < 500_000
 
 
 async def test_what_cannot_be_reviewed_says_why(bot):

@@ -16,9 +16,11 @@ from aiohttp.test_utils import TestServer
 from runners import outbound
 from runners.config.settings import Coders
 from runners.errors import Problem
+from runners.evidence.generic import detection
 from runners.evidence.generic.versions import declared
 from runners.repos.files import Delta
 from runners.sandbox import conda, store
+from runners.workspace import trust
 from runners.workspace.context import quietly
 from runners.workspace.environment import ProjectEnvironment, Recipe
 from runners.workspace.fetching import Provider
@@ -169,6 +171,20 @@ async def test_what_cannot_be_had_is_told_with_its_next_step(lab, channel, store
         assert (await workspace.bash("cat ~/made")).text == "made\n"
     assert "`coders.network" in workspace.setup_failure
     assert (list(tmp_path.glob("setups/*")), channel.asked) == ([], [])
+
+
+@pytest.mark.docker
+async def test_only_what_the_base_asks_for_is_fetched_for_a_fork(lab, stored):
+    async def why_missing_for(change):
+        under_test = trust.from_fork(await lab.under_test({"go.mod": "go 1.21", ".go-version": "1.21"}, change))
+        delta = await Delta.between(lab.mirror, under_test.base, under_test.tree)
+        plan = await detection.plan(under_test.project, delta)
+        environment = await ProjectEnvironment.resolve(lab.context, under_test, delta, plan)
+        await Provider(lab.engine, environment, quietly).provide()
+        return str(environment.missing_toolchain or "")
+
+    assert "only a fork asks for" in await why_missing_for({".go-version": "1.22", "main.go": "package main"})
+    assert (await why_missing_for({"main.go": "package main"}), stored()) == ("", ["1.21.3"])
 
 
 @pytest.mark.docker

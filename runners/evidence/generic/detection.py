@@ -49,17 +49,20 @@ async def plan(project: Project, delta: Delta) -> Plan:
         notes.append("The base holds no project that Aval knows, so the commands were detected from the change.")
     elif new := {step.folder for step in steps} - delta.old.folders:
         notes.append(f"The commands for {some(sorted(new))} were detected from the change, which adds that project.")
+    unchanged = replace(delta, new=delta.old)
     for step, toolchain in wanted.items():
-        if toolchain and from_base and toolchain != await _toolchain(step, detected, replace(delta, new=delta.old)):
+        if toolchain and from_base and toolchain != await _toolchain(step, detected, unchanged):
             notes.append(f"The change alters the version of {toolchain.language}, so the checks use its own.")
     steps += [await _configured(level, command, delta) for level, command in given.items() if command]
 
-    setup = project.setup or project.checks.install or await _setup(delta, touched)
+    old_steps = await nesting.steps_for(delta.old, delta.old, touched)
+    setup = project.setup or project.checks.install or await _setup(delta, old_steps)
     return Plan(
         steps=sorted(steps, key=lambda step: step.level),
         setup=setup if delta.old.items else None,
         setup_files=setup_files(project, delta),
         toolchains=list(dict.fromkeys(filter(None, wanted.values()))),
+        toolchains_of_base=[found for step in old_steps if (found := await _toolchain(step, old_steps, unchanged))],
         bins=venvs[:1],
         base_settings={
             level: await settings.as_on_the_base(delta, level, _scripts(steps, level, delta))
@@ -103,8 +106,8 @@ def _venv(folder: str) -> str:
     return posixpath.join(WORKSPACE, folder, ".venv/bin")
 
 
-async def _setup(delta: Delta, touched: list[str]) -> str | None:
-    installs = [step for step in await nesting.steps_for(delta.old, delta.old, touched) if step.level == INSTALLED]
+async def _setup(delta: Delta, old_steps: list[Step]) -> str | None:
+    installs = [step for step in old_steps if step.level == INSTALLED]
     entered = [entering(step, installs, await _toolchain(step, installs, delta)) for step in installs]
     warmed = [replace(step, command=step.command + WARM_UPS.get(step.toolchain, "")) for step in entered]
     return " && ".join(f"({shell.script(step)})" for step in warmed) or None
