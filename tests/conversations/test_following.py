@@ -104,9 +104,8 @@ def resolve():
     return call("read_file", path="notes.txt"), write, propose("Keeps both.", "Merge main")
 
 
-@pytest.mark.parametrize("kind", ["github", "gitlab"])
-async def test_comments_are_told_once_and_addressed_by_one_version_that_waits(bot, kind):
-    story = await Story.begin(bot, kind)
+async def test_comments_are_told_once_and_addressed_by_one_version_that_waits(bot):
+    story = await Story.begin(bot)
     pull, thread = story.pull, story.thread
     assert (
         "Requested by Member, and approved by Developer" in pull.body and thread.root.ts.replace(".", "") in pull.body
@@ -299,11 +298,11 @@ async def test_each_person_is_told_once_of_a_missing_right_and_of_each_outage_be
 async def test_what_the_list_of_changes_does_not_show_is_found_in_its_turn(bot, monkeypatch):
     monkeypatch.setattr("runners.triggers.pull_request.SETTLING_SECONDS", 0)
     monkeypatch.setattr("runners.triggers.following.TURNS_A_LOOK", 1)
-    story = await Story.begin(bot)
-    await story.another(bot.member)
+    story = await Story.begin(bot, "gitlab")
+    other = await story.another(bot.member)
     draft = story.pull.comment("Drafted", verdict="PENDING")
     assert await story.look() == []
-    draft.verdict = "CHANGES_REQUESTED"
+    draft.verdict = "COMMENTED"
     for number in range(60):
         story.pull.comment(f"Remark {number}", path="notes.txt", line=1, unlisted=True)
         story.pull.comment("Spam", by="stranger", unlisted=True)
@@ -311,7 +310,7 @@ async def test_what_the_list_of_changes_does_not_show_is_found_in_its_turn(bot, 
     assert [(each["may_write"], len(each["items"])) for each in told] == [(True, 50), (True, 11), (False, 50)]
     del story.site.items[story.pull.number]
     [told] = await story.look(2)
-    assert "no longer has the pull request" in told["text"]
+    assert "no longer has the pull request" in told["text"] and other.told == []
 
 
 async def test_one_from_before_the_upgrade_is_followed_without_its_history(bot):

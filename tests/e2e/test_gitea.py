@@ -49,8 +49,10 @@ async def running_bot(tmp_path_factory, gitea, server):
             "branch_prefix": "bots/",
         }
         bot.declare("story", repo=await gitea.repository("story"), forge="gitea", token_env="FOLLOWER")
-        await gitea.colleague("robot", "story")
-        bot.env["FOLLOWER"] = await gitea.token("follower", "write:repository", "read:issue", of="robot")
+        bot.env["FOLLOWER"] = await gitea.token("follower", "write:repository", "read:issue")
+        await gitea.colleague("robot", "pull")
+        bot.env["ROBOT"] = await gitea.token("robot", of="robot")
+        bot.team["projects"]["pull"]["token_env"] = "ROBOT"
         bot.settings["follow_seconds"] = 1
         bot.team |= {"servers": {"web1": server_settings(server)}, "workflows": {"ship": SHIP}}
         await bot.start()
@@ -77,15 +79,19 @@ async def test_a_pull_request_is_opened_once_and_follow_ups_join_it(bot, gitea):
     assert (pull["title"], pull["base"]["ref"]) == ("Add a.txt", "trunk")
     assert "Adds a greeting, `@owner`." in pull["body"] and "Not checked:" in pull["body"]
     assert gitea.branches("pull").keys() == {"trunk", pull["head"]["ref"]}
-    assert bot.env["TOKEN"] not in f"{bot.slack.calls} {bot.log}"
+    assert bot.env["ROBOT"] not in f"{bot.slack.calls} {bot.log}"
 
     # Its token lacks the scope for comments, which is worth a word only once there is one.
     as_approver = await gitea.colleague("approver", "pull")
     await gitea.api("POST", f"/repos/{USER}/pull/pulls/1/reviews{as_approver}", event="APPROVED")
-    await thread.sees("approver approved it")
+    assert "write access" not in (await thread.sees("approver approved it")).shown
     assert not any("cannot read" in message.shown for message in thread.messages)
     await gitea.api("POST", f"/repos/{USER}/pull/issues/1/comments", body="One more thing")
     await thread.sees("cannot read the comments", "write:issue")
+
+    await gitea.put("pull", ".gitea/workflows/ci.yml", WORKFLOW.replace("pull_request", "push"), pull["head"]["ref"])
+    await gitea.fail_next_job("pull", "Only for an owner")
+    await thread.sees("1 check failed", "Open at", "an owner's token")
 
 
 async def test_from_an_issue_to_the_deployment_of_its_merge(bot, gitea, sh):
@@ -131,7 +137,7 @@ async def test_from_an_issue_to_the_deployment_of_its_merge(bot, gitea, sh):
     await gitea.api("POST", f"{repo}/pulls/2/merge", Do="squash", delete_branch_after_merge=True)
     merged = gitea.branches("story")["trunk"]
     await thread.sees("merged into trunk", merged[:7])
-    assert "write access" not in (await thread.sees("Thank you")).shown
+    await thread.sees("Thank you")
     plan = await thread.sees(merged, button="Approve plan")
     assert sh("ls /tmp/t") == ""
     await bot.developer.click(plan, "Approve plan")

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 from runners.repos.forges import hubs
 from runners.repos.forges.api import RECENT_A_PAGE
@@ -13,6 +13,10 @@ from runners.repos.forges.client import Refused
 from runners.repos.forges.records import Check, Comment, PullRequest, Reference
 
 JOB_PAGE = re.compile(r"/actions/runs/\d+/jobs/\d+$")
+NO_LOG = (
+    "Aval cannot find its log: that takes Gitea 1.26, or 1.25 and an owner's token in `token_env`. "
+    "To hand it to the coder, attach it to a reply."
+)
 
 
 class Review(NamedTuple):
@@ -45,23 +49,27 @@ class Gitea(hubs.Hub):
         return comment.author_id in await self.client.get(f"{self._repo}/assignees", _ids, self.FOR_PULLS)
 
     async def checks(self, commit: str, number: int | None = None) -> list[Check]:
-        """The jobs of Actions are among the statuses."""
+        """The jobs of Actions are among the statuses, with addresses that lack the host."""
         found = await self.client.every(f"{self._repo}/commits/{commit}/status", _statuses, self.FOR_PULLS)
         if not any(check.state == "failed" and JOB_PAGE.search(check.address) for check in found):
             return found
-        jobs = await self._jobs(commit)
-        return [_with_job(check, jobs) for check in found]
-
-    async def _jobs(self, commit: str) -> dict[str, int]:
-        """By the end of its page's address, whose numbers need not be ids. Older versions list no jobs."""
-        runs = f"{self._repo}/actions/runs"
-        found: dict[str, int] = {}
+        found = [
+            replace(check, address=check.address and urljoin(self.client.api_url, check.address)) for check in found
+        ]
         try:
-            for run in await self.client.every(runs, _run_ids, self.FOR_LOGS, {"head_sha": commit}):
-                found |= dict(await self.client.every(f"{runs}/{run}/jobs", _job_pages, self.FOR_LOGS))
+            jobs = await self._jobs(commit)
         except Refused as refusal:
             if not refusal.is_absent_or_forbidden:
                 raise
+            return [_without_log(check) for check in found]
+        return [replace(check, job=jobs.get(_page_of(check.address))) for check in found]
+
+    async def _jobs(self, commit: str) -> dict[str, int]:
+        """By the end of its page's address, whose numbers need not be ids."""
+        runs = f"{self._repo}/actions/runs"
+        found: dict[str, int] = {}
+        for run in await self.client.every(runs, _run_ids, self.FOR_LOGS, {"head_sha": commit}):
+            found |= dict(await self.client.every(f"{runs}/{run}/jobs", _job_pages, self.FOR_LOGS))
         return found
 
     async def _from_branch(self, branch: str, base: str) -> list[PullRequest]:
@@ -111,5 +119,5 @@ def _page_of(address: str) -> str:
     return address.rpartition("/actions/runs/")[2]
 
 
-def _with_job(check: Check, jobs: dict[str, int]) -> Check:
-    return replace(check, job=jobs.get(_page_of(check.address)))
+def _without_log(check: Check) -> Check:
+    return replace(check, summary=f"{check.summary}\n{NO_LOG}") if JOB_PAGE.search(check.address) else check

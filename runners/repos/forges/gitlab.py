@@ -58,7 +58,12 @@ class GitLab(Api):
 
     async def _trial_merge(self, commit: str, number: int) -> str | None:
         """The commit of a merged results pipeline, if the latest is one, and is of this head."""
-        latest = await self.client.get(f"{self._pulls}/{number}/pipelines", _commits, NEEDED, {"per_page": 1})
+        try:
+            latest = await self.client.get(f"{self._pulls}/{number}/pipelines", _commits, NEEDED, {"per_page": 1})
+        except Refused as refusal:
+            if refusal.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None  # the merge request was deleted
         if not latest or latest[0] == commit:
             return None
         path = f"{self._project}/repository/commits/{latest[0]}"
