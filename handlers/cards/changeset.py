@@ -223,11 +223,13 @@ def _refusal(changeset: Changeset, masker: Masker) -> list[Json]:
         rows.append([b.span("The files changed since they were checked.")])
     if "unreadable" in found:
         rows.append(b.with_code(f"The base branch cannot be read. {b.cut(found['unreadable'], 400)}"))
-    if (moved := found.get("moved")) and not moved["tip"]:
-        rows.append([b.span("The base branch is gone.")])
+    moved = found.get("moved", {})
+    branch = "The base branch" if moved.get("is_base", True) else "The pull request's branch"
+    if moved and not moved["tip"]:
+        rows.append([b.span(f"{branch} is gone.")])
     elif moved:
         how = "was force-pushed" if moved["rewritten"] else "moved"
-        rows.append([b.span(f"The base branch {how}: {counted(moved['count'], 'new commit')}.")])
+        rows.append([b.span(f"{branch} {how}: {counted(moved['count'], 'new commit')}.")])
         rows += [[b.span(f"• {b.cut(commit, 100)}")] for commit in moved["commits"][:MAX_COMMITS]]
         if moved["count"] > MAX_COMMITS:
             rows.append([b.span(f"and {moved['count'] - MAX_COMMITS:,} more", italic=True)])

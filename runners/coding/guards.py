@@ -24,7 +24,7 @@ async def refusal(repository: Repository, changeset: Changeset, project_branch: 
     try:
         read, tip = await _read_and_present(repository, snapshot)
         if tip != read:
-            found["moved"] = await _movement(repository, snapshot, read, tip)
+            found["moved"] = await _movement(repository, snapshot, read, tip) | {"is_base": read == snapshot.base}
     except Unreadable as problem:
         tip, found["unreadable"] = "unreadable", problem.cause
     if not found:

@@ -30,8 +30,8 @@ async def of(
     has_worked = snapshot.tree != start.tree or (start.work and is_unshown and start.work.created_at > asked.created_at)
     if not snapshot.files or not (proposal or has_worked or active.run.arguments.get("rebase")):
         return None
-    shown = latest and (latest.state, latest.snapshot.base, latest.snapshot.tree, latest.commit_message)
-    if shown == (State.REVIEW, snapshot.base, snapshot.tree, message):
+    shown = latest and (latest.state, latest.snapshot.parents, latest.snapshot.tree, latest.commit_message)
+    if shown == (State.REVIEW, snapshot.parents, snapshot.tree, message):
         return None
     overwritten = await _overwritten_edits(active, repository, start.tree, snapshot.tree)
     warnings = [f"{OVERWRITES} `{path}` that a person wrote." for path in overwritten]
@@ -48,6 +48,8 @@ async def what_stands(active: ActiveRun, start: Start, snapshot: Snapshot) -> st
         latest = await changesets.latest(session, active.thread.id)
     if not snapshot.files and latest and latest.state == State.REVIEW:
         return f"_No change is left, but v{latest.version} can still be approved. **Abandon** it if it is not wanted._"
+    if not snapshot.files and snapshot.merge:
+        return "_Resolved this way, the pull request would change nothing. Close it on the host, or say what to keep._"
     if snapshot.files and start.work and not (latest and latest.snapshot_id == start.work.id):
         return "_Unfinished changes from earlier are kept. Ask for them to be proposed, or undone._"
     return ""

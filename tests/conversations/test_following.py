@@ -230,6 +230,25 @@ async def test_a_merge_takes_waiting_work_along_and_can_be_abandoned_and_asked_f
     assert story.parents() == [head, base] and "new.txt" not in story.repo.listing(story.pull.branch)
 
 
+async def test_a_merge_is_made_anew_on_a_rewritten_branch_though_it_comes_to_the_same_files(bot):
+    story = await Story.begin(bot)
+    repo, thread = story.repo, story.thread
+    base = await story.conflict()
+    as_the_base = call("write_file", path="notes.txt", content="one\n2\nthree\n")
+    await story.address("has a conflict", as_the_base, propose("Takes the base's.", "Merge main"))
+    await thread.sees("the pull request would change nothing")
+    await thread.reply("keep both", *resolve())
+    card = await thread.card(2)
+    repo.git("update-ref", f"refs/heads/{story.pull.branch}", "main~1")
+    theirs = repo.commit({"notes.txt": "one\nzwei\nthree\n"}, branch=story.pull.branch)
+    await bot.developer.click(card, "Approve")
+    await thread.sees("The pull request's branch was force-pushed", button="Rebase and re-check")
+    thread.script.then(*resolve())
+    await bot.developer.click(card, "Rebase and re-check")
+    await thread.commit(3)
+    assert story.parents() == [theirs, base]
+
+
 async def test_a_conflict_that_the_coder_may_not_resolve_is_left_to_a_person(bot):
     story = await Story.begin(bot)
     story.repo.commit({"logo.png": b"\0ours"}, branch=story.pull.branch)
