@@ -93,7 +93,7 @@ async def prepare(chat: Chat, typed: Request, person: Person) -> WorkflowRun | J
     team, name, definition = offered[key]
     steps.require_all_allowed(chat.settings, team, person, definition)
     requests.check_length(request)
-    prompts.check_request(definition, request)
+    prompts.check_request(definition, request, has_secret=await chat.services.masker.masked(request) != request)
     if not request and definition.needs_request:
         raise Problem("The request is empty.", f"Say what you want after `/aval run {key}`.")
     if not await chat.can_post_in(channel):

@@ -5,8 +5,9 @@ loss: waiting -> accepted | declined | withdrawn
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy.orm import aliased
 
 from storage import audit, outbox, runs
 from storage.models import (
@@ -29,8 +30,11 @@ _HAS_SUCCEEDED = (Command.state == CommandState.DONE) & (Command.exit_status == 
 _IS_IN_DOUBT = Command.state.in_((CommandState.SENT, CommandState.UNKNOWN)) | (
     Command.ended_by.is_not(None) & Command.ended_by.not_in((REFUSAL, ROLLED_BACK))
 )
-_IS_THERE = _HAS_SUCCEEDED & (Visit.is_command | (Visit.verdict == WorkflowVerdict.SUCCESS))
-_MAY_BE_THERE = Deployment.names_commit & (_HAS_SUCCEEDED | _IS_IN_DOUBT)
+_HAS_ARRIVED = _HAS_SUCCEEDED & ~Deployment.is_later & (Visit.is_command | (Visit.verdict == WorkflowVerdict.SUCCESS))
+_OTHER = aliased(Deployment)
+_MAY_BE_UNDONE = exists().where(_OTHER.visit_id == Visit.id, _OTHER.server == Deployment.server, _OTHER.is_later)
+_IS_THERE = _HAS_ARRIVED & ~_MAY_BE_UNDONE
+_MAY_BE_THERE = _HAS_ARRIVED | (Deployment.names_commit & (_HAS_SUCCEEDED | _IS_IN_DOUBT))
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Earlier:
     commit: str
     workflow: str
     is_certain: bool
-    """False if its deployment is under way, or did not end well."""
+    """False if its deployment is under way, did not end well, or may have been undone."""
 
     @property
     def key(self) -> str:

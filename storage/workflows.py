@@ -31,6 +31,13 @@ async def is_at_command(session: AsyncSession, thread_id: str) -> bool:
     return visit is not None and visit.is_command
 
 
+async def is_a_command(session: AsyncSession, plan: Plan) -> bool:
+    """Whether the plan is a `command` node's own. That is its thread's first, and any later one is a copilot's."""
+    if not await session.scalar(select(Visit.id).where(Visit.thread_id == plan.thread_id, Visit.is_command)):
+        return False
+    return (await plans_of(session, plan.thread_id))[0].id == plan.id
+
+
 async def due_for_a_look(session: AsyncSession) -> Sequence[Visit]:
     return (await session.scalars(select(Visit).where(Visit.look_at <= now(), Visit.verdict.is_(None)))).all()
 

@@ -6,7 +6,7 @@ from handlers.cards import blocks as b
 from handlers.cards import evidence
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext
-from handlers.cards.markdown import fitted
+from handlers.cards.markdown import fitted, markdown
 from runners.servers import commits
 from runners.servers.commits import SHORT
 from runners.workflows import badges
@@ -15,6 +15,7 @@ from storage.models import Changeset, Json, Loss, LossState, Step, Visit, Workfl
 
 MOST_VERSIONS = 3
 SUMMARY_ROOM = 500
+BESIDES_ROOM = 1500
 LOSS_ROOM = 8000
 ENDINGS = {
     LossState.ACCEPTED: "⚠️ {by} chose to deploy `{commit}` anyway.",
@@ -31,7 +32,8 @@ async def about(context: CardContext, steps: Sequence[Step] = ()) -> list[Json]:
     warnings = [commits.warning(visit, [step for step in steps if step.level != "read"])]
     if loss := await deployments.loss_of(context.session, visit, LossState.ACCEPTED):
         warnings.append(f"It may undo an earlier deployment, which {b.mention(str(loss.decided_by))} accepted.")
-    return [*(b.section(f"⚠️ *{warning}*") for warning in warnings if warning), await _change(context, visit)]
+    blocks = [b.section(f"⚠️ *{warning}*") for warning in warnings if warning]
+    return [*blocks, await _change(context, visit), *await _rest_of_the_base(context, visit)]
 
 
 async def loss_card(context: CardContext) -> Drawn:
@@ -64,15 +66,22 @@ async def _change(context: CardContext, visit: Visit) -> Json:
     versions = [each for each in on_branch if each.version <= changeset.version]
     report = badges.report_of(changeset)
     badge = evidence.in_short(report) if report else f"⚪ {badges.in_words(changeset)}"
-    head = [b.span("Commit "), b.span(str(visit.commit)[:SHORT], code=True), b.span(f" of {visit.project} · {badge}")]
-    rows = [head]
+    rows = [[b.span("Commit "), b.span(str(visit.commit)[:SHORT], code=True), b.span(f" of {visit.project} has:")]]
     if len(versions) > MOST_VERSIONS:
         rows.append([b.span(f"The last {MOST_VERSIONS} of {len(versions)} approved versions:")])
     for each in versions[-MOST_VERSIONS:]:
         summary = b.within(context.masker.mask(each.summary), SUMMARY_ROOM)
         reviewer = {"type": "user", "user_id": each.decided_by}
         rows.append([b.span(f"v{each.version}, approved by "), reviewer, b.span(f": {summary}")])
-    workflow = await context.session.get_one(WorkflowRun, visit.workflow_id)
-    if merges := [each for each in workflow.visits if each.merge and each.commit == visit.commit]:
-        rows.append(b.with_code(f"{merges[-1].summary} The badge is for this change, not for the rest of the base."))
+    rows.append([b.span(f"Badge of v{changeset.version}: {badge}")])
     return b.rich(b.lines(rows) | {"type": "rich_text_quote"})
+
+
+async def _rest_of_the_base(context: CardContext, visit: Visit) -> list[Json]:
+    """After a merge the commit is the base's newest, which may have more than was approved here."""
+    workflow = await context.session.get_one(WorkflowRun, visit.workflow_id)
+    merges = [each.merge for each in workflow.visits if each.merge and each.commit == visit.commit]
+    if not merges or not merges[-1]["besides"]:
+        return []
+    heading = f"⚪ **`{str(visit.commit)[:SHORT]}` also has changes that this workflow did not check or review**"
+    return [markdown(f"{heading}, {merges[-1]['besides']}", BESIDES_ROOM)]

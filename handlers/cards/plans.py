@@ -25,7 +25,7 @@ ENDINGS = {
     PlanState.STOPPED: "*Stopped*",
     PlanState.REPLACED: "*Replaced* by a newer plan",
     PlanState.WITHDRAWN: "*Withdrawn* by the copilot",
-    PlanState.EXPIRED: "*Expired*. Reply here for a fresh one",
+    PlanState.EXPIRED: "*Expired*",
 }
 MOST_GROUPS = 4
 PROGRESS_ROOM = 8000
@@ -47,7 +47,7 @@ async def card(context: CardContext) -> Drawn:
     record = await commands.of_steps(context.session, plan.steps)
     is_live = plan.state == PlanState.APPROVED
     is_paused = is_live and not await runs.live(context.session, plan.thread_id)
-    standing = _standing(plan, record, is_paused)
+    standing = _standing(plan, record, is_paused, await _has_model(context, plan))
     notification = f"{'Undo' if plan.undoes else 'Plan'}: {b.escape(plan.title)}"
     buttons = [b.button("Show commands", "plan_record", plan.id)]
     if not (is_live or record):
@@ -94,7 +94,6 @@ async def _proposal(context: CardContext, plan: Plan) -> Drawn:
     summary, is_whole = fitted(plan.summary, 3000)
     head = [b.rich(b.paragraph(b.span(plan.title, bold=True))), *([summary] if plan.summary else [])]
     head += [] if plan.undoes else await deployments.about(context, plan.steps)
-    has_model = not plan.undoes and not await workflows.is_at_command(context.session, plan.thread_id)
     parts = []
     for items, servers in _proposed(plan).items():
         parts += [*_on(plan, ", ".join(servers)), *(part for item in items for part in _drawn(item))]
@@ -109,7 +108,7 @@ async def _proposal(context: CardContext, plan: Plan) -> Drawn:
         "One server at a time, in name order" if len(plan.servers) > 1 else address and f"As `{b.escape(address)}`",
         "" if plan.undoes or any(step.is_check for step in plan.steps) else "It has no checks",
         changes.origin_of([step.edit for step in plan.steps], context.thread),
-        "Reply here to revise it" if has_model else "",
+        "Reply here to revise it" if await _has_model(context, plan) else "",
         expiry(plan.expires_at),
         model and f"`{b.escape(b.cut(model, 80)).replace('`', '')}`",
     ]
@@ -180,14 +179,24 @@ def _on(plan: Plan, servers: str) -> list[Json]:
     return [b.paragraph(b.span(f"On {servers}", bold=True, italic=True))] if len(plan.servers) > 1 else []
 
 
-def _standing(plan: Plan, record: Sequence[Command], is_paused: bool) -> str:
+async def _has_model(context: CardContext, plan: Plan) -> bool:
+    """Whether a copilot wrote it, so that a reply can change it."""
+    return not plan.undoes and not await workflows.is_a_command(context.session, plan)
+
+
+def _standing(plan: Plan, record: Sequence[Command], is_paused: bool, has_model: bool) -> str:
     by = b.mention(str(plan.decided_by))
     if plan.state == PlanState.APPROVED:
-        return f"approved by {by}, {'paused by an error: Retry or a reply resumes it' if is_paused else 'running'}"
+        paused = f"paused by an error: {'Retry or a reply' if has_model else 'Retry'} resumes it"
+        return f"approved by {by}, {paused if is_paused else 'running'}"
+    if plan.state == PlanState.REJECTED and plan.undoes:
+        return f"*Denied* by {by}"
     if plan.state == PlanState.REJECTED:
-        return f"*Denied* by {by}" if plan.undoes else f"*Rejected* by {by}. Reply here to say what to change"
+        return f"*Rejected* by {by}" + (". Reply here to say what to change" if has_model else "")
     if plan.state == PlanState.EXPIRED and plan.undoes:
         return "*Expired*. Press Undo again for a fresh one"
+    if plan.state == PlanState.EXPIRED and has_model:
+        return "*Expired*. Reply here for a fresh one"
     done = sum(step.state == StepState.DONE for step in plan.steps)
     is_done = plan.state == PlanState.DONE
     parts = [

@@ -19,6 +19,7 @@ ICONS = {
     WorkflowVerdict.REFUSAL: "🚫",
     WorkflowVerdict.STOPPED: "⏹️",
 }
+NOT_GREEN = "☑️"
 REQUEST_ROOM, MESSAGE_ROOM, PROMPT_ROOM, ACCOUNT_ROOM = 1500, 6000, 6000, 2000
 LISTED_FILES = 15
 HEADINGS = {"notify": "Message", "command": "Command"}
@@ -31,7 +32,7 @@ async def card(context: CardContext) -> Drawn:
     blocks += [b.quote(request)] if request else []
     blocks += [_row(workflow, *named) for named in Workflow.model_validate(workflow.definition).nodes.items()]
     if workflow.verdict:
-        blocks.append(markdown(f"{ICONS[workflow.verdict]} {workflow.ending}", 1500))
+        blocks.append(markdown(f"{_last_icon(workflow)} {workflow.ending}", 1500))
     else:
         blocks += b.actions(b.button("Stop", "stop_workflow", workflow.id))
     if workflow.verdict not in (None, WorkflowVerdict.SUCCESS):
@@ -69,7 +70,7 @@ async def details(session: AsyncSession, masker: Masker, visit: Visit) -> Json:
     prompt = masker.mask(visit.prompt)
     is_cut = node.type in MODES and b.within(prompt, PROMPT_ROOM) != prompt
     blocks = [
-        b.section(f"{ICONS[visit.verdict]} {_title(visit.node, node)}\n{b.escape(visit.summary)}"),
+        b.section(f"{_icon(visit)} {_title(visit.node, node)}\n{b.escape(visit.summary)}"),
         *b.actions(*controls),
         *_part(HEADINGS.get(node.type, "Prompt as sent"), b.within(prompt, PROMPT_ROOM)),
         *b.footer("This is only its start. The run log has it all." if is_cut else ""),
@@ -87,8 +88,19 @@ def _row(workflow: WorkflowRun, name: str, node: Node) -> Json:
     if len(visits) > 1:
         most = node.max_visits and node.max_visits + len(visits) - visits_since_retry(workflow, name)
         count = f" · visit {len(visits)}" + (f" of {most}" if most else "")
-    row = b.section(f"{ICONS[last.verdict]} {_title(name, node)}{count}\n{b.escape(last.summary)}")
+    row = b.section(f"{_icon(last)} {_title(name, node)}{count}\n{b.escape(last.summary)}")
     return row | {"accessory": b.button("Details", "workflow_visit", last.id)}
+
+
+def _icon(visit: Visit) -> str:
+    return NOT_GREEN if visit.verdict == WorkflowVerdict.SUCCESS and visit.is_in_doubt else ICONS[visit.verdict]
+
+
+def _last_icon(workflow: WorkflowRun) -> str:
+    """Green only if every node is: the last to succeed may be the one that rolled back."""
+    by_node = {visit.node: _icon(visit) for visit in workflow.visits}
+    is_all_green = set(by_node.values()) == {ICONS[WorkflowVerdict.SUCCESS]}
+    return NOT_GREEN if workflow.verdict == WorkflowVerdict.SUCCESS and not is_all_green else ICONS[workflow.verdict]
 
 
 def _title(name: str, node: Node) -> str:

@@ -23,10 +23,12 @@ class Overtaken(Exception):
 
 
 def names_commit(visit: Visit, changes: Iterable[Change]) -> bool:
-    """Its branch counts too."""
-    text = _text_of(changes)
-    is_branch_named = re.search(rf"(?<![\w-]){re.escape(str(visit.branch))}(?![\w-])", text)
-    return bool(is_branch_named) or any(map(str(visit.commit).startswith, _hex_words(text)))
+    return any(map(str(visit.commit).startswith, _hex_words(_text_of(changes))))
+
+
+def names_branch(visit: Visit, changes: Iterable[Change]) -> bool:
+    """As a word of its own: `main.py` and `15/main/pg_hba.conf` do not name `main`."""
+    return bool(re.search(rf"(?<![\w.-]){re.escape(str(visit.branch))}(?![\w/-]|\.\w)", _text_of(changes)))
 
 
 def others(visit: Visit, changes: Iterable[Change]) -> list[str]:
@@ -45,9 +47,11 @@ def warning(visit: Visit, changes: list[Change]) -> str:
     approved = f"the approved commit, `{str(visit.commit)[:SHORT]}`"
     if named := others(visit, changes):
         return f"This names another commit, {listed(named)}, which is not {approved}."
-    if changes and not names_commit(visit, changes):
-        return f"No change here names {approved}, so Aval cannot tell what this deploys."
-    return ""
+    if not changes or names_commit(visit, changes):
+        return ""
+    if names_branch(visit, changes):
+        return f"This names only the branch, which may have moved on from {approved}."
+    return f"No change here names {approved}, so Aval cannot tell what this deploys."
 
 
 async def doubt_about(session: AsyncSession, command: Command) -> str:
@@ -60,15 +64,21 @@ async def record(session: AsyncSession, active: ActiveRun, command: Command) -> 
     visit = await deployments.visit_in(session, command.thread_id)
     if not visit or active.run.task not in (Task.TURN, Task.PLAN) or command.kind == CommandKind.SEND:
         return
-    is_named = names_commit(visit, [command])
-    if visit.verdict and not is_named:  # the thread has gone on to other things
-        return
-    if await deployments.not_compared(session, visit, command.server):
+    is_named = names_commit(visit, [command]) or names_branch(visit, [command])
+    is_later = visit.verdict is not None
+    if (is_named or not is_later) and await deployments.not_compared(session, visit, command.server):
         raise Overtaken
-    place = {"team": active.thread.team, "project": visit.project, "server": command.server}
-    await session.merge(
-        Deployment(command_id=command.id, visit_id=visit.id, names_commit=is_named, sent_at=now(), **place)
+    deployment = Deployment(
+        command_id=command.id,
+        visit_id=visit.id,
+        team=active.thread.team,
+        project=visit.project,
+        server=command.server,
+        names_commit=is_named,
+        is_later=is_later,
+        sent_at=now(),
     )
+    await session.merge(deployment)
 
 
 def _text_of(changes: Iterable[Change]) -> str:

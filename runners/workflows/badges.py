@@ -18,6 +18,11 @@ def meets(changeset: Changeset, least: Badge | None) -> bool:
     return (report.level if report else 0) >= BADGES.index(least or BADGES[0])
 
 
+def is_green(changeset: Changeset) -> bool:
+    report = report_of(changeset)
+    return report is not None and report.is_green and not report.failed
+
+
 def in_words(changeset: Changeset, least: Badge | None = None) -> str:
     if report := report_of(changeset):
         badge = f"Its badge is `{report.badge}`"

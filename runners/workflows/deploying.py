@@ -53,10 +53,10 @@ async def _plan_for(fleet: Fleet, visit: Visit) -> Plan:
     await fleet.require_any(fleet.names)
     workflow = await active.services.db.get(WorkflowRun, visit.workflow_id)
     node = Workflow.model_validate(workflow.definition).nodes[visit.node]
-    is_check = await _only_reads(active, visit)  # or its failure would be mere information
     by_server = {}
     for name in fleet.names:
         seconds = node.command_seconds or active.services.settings.server(active.thread.team, name).command_seconds
+        is_check = await _is_a_read(active, visit, name)  # or its failure would be mere information
         step = Step(title=visit.node, command=visit.prompt, level="read", timeout=seconds, is_check=is_check)
         by_server[name] = [step]
     return await proposals.make(fleet, f"Workflow {workflow.name}", "", by_server, undo=None)
@@ -65,10 +65,13 @@ async def _plan_for(fleet: Fleet, visit: Visit) -> Plan:
 async def _only_reads(active: ActiveRun, visit: Visit) -> bool:
     if not visit.is_command:
         return active.thread.mode == "ask"
-    settings, thread = active.services.settings, active.thread
-    servers = [settings.server(thread.team, name) for name in thread.servers]
-    rated = [await ratings.of(visit.prompt, settings.team(thread.team), server) for server in servers]
-    return all(rating.level == Level.READ for rating in rated)
+    return all([await _is_a_read(active, visit, name) for name in active.thread.servers])
+
+
+async def _is_a_read(active: ActiveRun, visit: Visit, server: str) -> bool:
+    """Each server of a group has its own rules."""
+    settings, team = active.services.settings, active.thread.team
+    return (await ratings.of(visit.prompt, settings.team(team), settings.server(team, server))).level == Level.READ
 
 
 async def _give_up(active: ActiveRun) -> None:

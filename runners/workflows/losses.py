@@ -3,15 +3,14 @@
 from runners.active import ActiveRun, Waiting
 from runners.coding.repository import origin_of
 from runners.errors import Problem
-from runners.repos import git
 from runners.repos.origin import Origin
 from runners.servers.commits import SHORT
-from runners.wording import first_few, folded, sendable, some
+from runners.wording import first_few, folded
+from runners.workflows import on_the_base
 from storage import deployments, outbox, runs, threads
 from storage.deployments import Earlier
 from storage.models import Loss, LossState, Visit
 
-MOST_COMMITS = 8
 STILL_WAITING = "No model reads replies until somebody presses **Deploy anyway** or **Do not deploy**, above."
 
 
@@ -72,25 +71,16 @@ async def require_commit(origin: Origin, commit: str) -> None:
 
 
 async def _what_is_lacking(active: ActiveRun, visit: Visit, earlier: str) -> str:
-    """In Markdown. Empty if the visit's commit has the earlier one, or its work by a squash or a rebase."""
+    """In Markdown. Empty if nothing would be lost."""
     commit = str(visit.commit)
     try:
         origin = origin_of(active.services, active.thread.team, str(visit.project))
         await require_commit(origin, commit)
         await require_commit(origin, earlier)
-        mirror = origin.mirror
-        fork = await mirror.fork_point(commit, earlier)
-        if fork == earlier or await mirror.has_merged(commit, fork, earlier):
-            return ""
-        only_earlier = ("--no-merges", "--cherry-pick", "--right-only", f"{commit}...{earlier}")
-        log = (await mirror.text("rev-list", "--no-commit-header", "--format=%h %s", *only_earlier)).splitlines()
-        paths = [git.quoted(sendable(each.path)) for each in await mirror.compare(fork, earlier)]
+        lost = await on_the_base.lacking(origin.mirror, commit, earlier)
     except Problem as problem:
         return f"Aval cannot tell whether `{commit[:SHORT]}` has that, so it may be lost. {problem.cause}"
-    rows = [f"- {git.quoted(some([line]))}" for line in log[:MOST_COMMITS]]
-    if len(log) > MOST_COMMITS:
-        rows.append(f"- and {len(log) - MOST_COMMITS:,} more")
-    return "\n".join([f"`{commit[:SHORT]}` lacks that, so this would be lost, in {first_few(paths, 5)}:", *rows])
+    return lost and f"`{commit[:SHORT]}` lacks that, so this would be lost, {lost}"
 
 
 def _in_words(lost: list[Earlier], lacks: dict[str, str]) -> str:

@@ -37,6 +37,9 @@ class Finding:
     changeset: Changeset
     commit: str | None = None
     branch: str | None = None
+    is_in_doubt: bool = False
+    besides: str = ""
+    """What the commit has that the changeset's checks did not see, in Markdown."""
 
 
 async def queue_due(services: Services) -> None:
@@ -71,8 +74,14 @@ async def look(services: Services, visit_id: str) -> None:
             text = f"Aval cannot tell whether the change is merged, and keeps looking. {trouble}"
             outbox.notice(session, thread.id, text, to=workflow.started_by)
         visit.look_at = None if found else now() + timedelta(seconds=services.settings.follow_seconds)
-        visit.merge = {"verdict": found.verdict, "summary": found.summary} if found else {"trouble": trouble}
+        visit.merge = {"trouble": trouble}
         if found:
+            visit.merge = {
+                "verdict": found.verdict,
+                "summary": found.summary,
+                "is_in_doubt": found.is_in_doubt,
+                "besides": services.masker.mask(found.besides),
+            }
             visit.changeset_id, visit.commit, visit.branch = found.changeset.id, found.commit, found.branch
         if found or bool(trouble) != was_in_trouble:
             await workflows.nudge(session, thread.id)
@@ -164,14 +173,18 @@ class _Look:
         has_more = head != changeset.commit and await on_the_base.adds_to(
             self._mirror, head, work, await on_the_base.before(self._mirror, base, head, work)
         )
-        merged = f"{version} is merged into {git.quoted(branch)}, which is at `{base[:SHORT]}`."
+        summary = f"{version} is merged into {git.quoted(branch)}. {badges.in_words(changeset, self._least)}"
         if not badges.meets(changeset, self._least):
-            return Finding(WorkflowVerdict.FAILURE, f"{merged} {badges.in_words(changeset, self._least)}", changeset)
-        if has_more and self._least:
-            summary = f"{merged} {NOT_CHECKED} The workflow needs `{self._least}` for all of it."
             return Finding(WorkflowVerdict.FAILURE, summary, changeset)
-        summary = f"{merged} {NOT_CHECKED}" if has_more else merged
-        return Finding(WorkflowVerdict.SUCCESS, summary, changeset, base, branch)
+        if has_more:
+            summary += f" {NOT_CHECKED}"
+        if has_more and self._least:
+            summary += f" The workflow needs `{self._least}` for all of it."
+            return Finding(WorkflowVerdict.FAILURE, summary, changeset)
+        besides = await on_the_base.besides(self._mirror, base, work, str(changeset.commit))
+        summary += f" The base is at `{base[:SHORT]}`{', with other changes too' if besides else ''}."
+        is_in_doubt = has_more or not badges.is_green(changeset)
+        return Finding(WorkflowVerdict.SUCCESS, summary, changeset, base, branch, is_in_doubt, besides)
 
     async def _version_in(self, head: str) -> Changeset:
         """The newest that the head has. After a rebase it has none, and the latest is meant."""

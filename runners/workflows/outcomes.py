@@ -59,6 +59,8 @@ class Standing:
     """None while the node is at work, or waits for a person."""
     summary: str
     account: str = ""
+    is_in_doubt: bool = False
+    """Whether a success falls short of a green mark."""
 
 
 STOPPED = Standing(WorkflowVerdict.STOPPED, "Stopped.")
@@ -78,14 +80,14 @@ async def standing_of(session: AsyncSession, visit: Visit, node: Node) -> Standi
     if await workflows.stopper(session, visit):
         return STOPPED
     if visit.project and await deployments.loss_of(session, visit, LossState.DECLINED):
-        return Standing(WorkflowVerdict.REFUSAL, "It was not deployed, so as not to undo an earlier deployment.")
+        return Standing(WorkflowVerdict.REFUSAL, "It went no further, so as not to undo an earlier deployment.")
     if run.state in LIVE:
         return Standing(None, "Waiting for an approval." if run.state == RunState.WAITING else "Working.")
     if node.type == "coder":
         return await _of_coder(session, visit, run)
     standing = await _of_ops(session, visit, run)
     if visit.project and standing.verdict == WorkflowVerdict.SUCCESS:
-        return _held_to_its_commit(standing, visit, await workflows.commands_of(session, visit.thread_id))
+        return _held_to_its_commit(standing, visit, node, await workflows.commands_of(session, visit.thread_id))
     return standing
 
 
@@ -111,7 +113,9 @@ async def _of_review(session: AsyncSession, visit: Visit, node: Node) -> Standin
         badge = badges.in_words(changeset, node.min_badge)
         if changeset.state == ChangesetState.COMMITTED:
             verdict = WorkflowVerdict.SUCCESS if badges.meets(changeset, node.min_badge) else WorkflowVerdict.FAILURE
-            return Standing(verdict, f"v{changeset.version} was committed. {badge}")
+            return Standing(
+                verdict, f"v{changeset.version} was committed. {badge}", is_in_doubt=not badges.is_green(changeset)
+            )
         if changeset.state in DECISIONS:
             verdict, summary = DECISIONS[changeset.state]
             return Standing(verdict, summary.format(changeset.version), changeset.reason)
@@ -124,7 +128,7 @@ async def _of_review(session: AsyncSession, visit: Visit, node: Node) -> Standin
 async def _of_merge(session: AsyncSession, visit: Visit) -> Standing:
     found = visit.merge or {}
     if "verdict" in found:
-        return Standing(WorkflowVerdict(found["verdict"]), found["summary"])
+        return Standing(WorkflowVerdict(found["verdict"]), found["summary"], is_in_doubt=found["is_in_doubt"])
     if not (changeset := await changesets.latest(session, visit.thread_id, ChangesetState.COMMITTED)):
         return Standing(WorkflowVerdict.FAILURE, "There was no commit to wait for.")
     visit.changeset_id = changeset.id
@@ -133,16 +137,25 @@ async def _of_merge(session: AsyncSession, visit: Visit) -> Standing:
     return Standing(None, f"Waiting for v{changeset.version} to be merged.{trouble} {badge}")
 
 
-def _held_to_its_commit(success: Standing, visit: Visit, record: Sequence[Command]) -> Standing:
-    """A copilot's word is not enough where its own commands name another commit."""
+def _held_to_its_commit(success: Standing, visit: Visit, node: Node, record: Sequence[Command]) -> Standing:
+    """Only changes that name the commit, and no other, show what was deployed. A copilot's word does not."""
     changes = [each for each in record if each.ran and each.level != "read"]
-    if not (others := commits.others(visit, changes)):
-        return success
+    done = [each for each in changes if each.succeeded]
+    others = commits.others(visit, changes)
+    is_named = commits.names_commit(visit, done)
     approved = f"the approved `{str(visit.commit)[: commits.SHORT]}`"
-    if commits.names_commit(visit, [each for each in changes if each.succeeded]):
-        return replace(success, summary=f"{success.summary} Beside {approved}, it named {commits.listed(others)}.")
-    summary = f"The copilot acted on another commit, {commits.listed(others)}, and not on {approved}."
-    return Standing(WorkflowVerdict.FAILURE, summary, success.account)
+    if others and not is_named and not commits.names_branch(visit, done):
+        summary = f"The copilot acted on another commit, {commits.listed(others)}, and not on {approved}."
+        return Standing(WorkflowVerdict.FAILURE, summary, success.account)
+    if others:
+        doubt = f"It also named {commits.listed(others)}, which is not {approved}."
+    elif changes and not is_named:
+        doubt = f"No change named {approved}, so Aval cannot tell what was deployed."
+    elif not changes and node.type == "ops" and node.mode != "ask":
+        doubt = "It changed nothing."
+    else:
+        return success
+    return replace(success, summary=f"{success.summary} {doubt}", is_in_doubt=True)
 
 
 async def _of_ops(session: AsyncSession, visit: Visit, run: Run) -> Standing:
@@ -165,8 +178,8 @@ async def _of_ended_plan(session: AsyncSession, visit: Visit, plan: Plan, run: R
     has_failed = any(step.state in (StepState.FAILED, StepState.UNKNOWN) for step in plan.steps)
     verdict, summary = PLAN_ENDS[PlanState.FAILED if has_failed else plan.state]
     tries = [each for each in await commands.of_steps(session, plan.steps) if each.is_attempt]
-    is_in_doubt = not visit.is_command and (visit.report is not None or not _speaks_for_itself(tries))
-    if verdict == WorkflowVerdict.SUCCESS and visit.report != "fine" and is_in_doubt:
+    needs_a_report = not visit.is_command and (visit.report is not None or not _speaks_for_itself(tries))
+    if verdict == WorkflowVerdict.SUCCESS and visit.report != "fine" and needs_a_report:
         if run.outcome in WAITS:
             return Standing(None, WAITS[run.outcome])
         verdict = WorkflowVerdict.FAILURE

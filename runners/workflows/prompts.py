@@ -47,10 +47,13 @@ def command_from(template: str, values: dict[str, str]) -> str:
     return PLACEHOLDER.sub(lambda found: found[1] or _word(found, values.get(found[2])), template)
 
 
-def check_request(definition: Workflow, request: str) -> None:
+def check_request(definition: Workflow, request: str, has_secret: bool) -> None:
     """Refuses at the start a request that some `command` node could not take."""
-    for node in definition.nodes.values():
-        command_from(node.command or "", {"request": request, "outcome": NONE, "branch": "any", "commit": "any"})
+    for command in filter(None, (node.command for node in definition.nodes.values())):
+        if has_secret and "request" in placeholders_in(command):
+            cause = "The request seems to hold a secret, and the approval of this workflow's command would show it."
+            raise Problem(cause, "Leave that part out.")
+        command_from(command, {"request": request, "outcome": NONE, "branch": "any", "commit": "any"})
 
 
 def last_work(workflow: WorkflowRun, definition: Workflow) -> Visit | None:

@@ -88,6 +88,7 @@ class Steps:
             if (standing.verdict, standing.summary) != (visit.verdict, visit.summary):
                 await workflows.redraw(self._session, self._workflow)
             visit.verdict, visit.summary = standing.verdict, standing.summary
+            visit.is_in_doubt = standing.is_in_doubt
             visit.account = clipped(self._masker.mask(standing.account), ACCOUNT_CHARACTERS)
             if not visit.verdict:
                 break

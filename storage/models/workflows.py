@@ -33,6 +33,8 @@ class Visit(Base):
     verdict: Mapped[WorkflowVerdict | None]
     summary: Mapped[str] = mapped_column(default="")
     """Where it stands or how it ended, in Aval's own words."""
+    is_in_doubt: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether its success falls short of a green mark. The summary says why."""
     account: Mapped[str] = mapped_column(default="")
     """What a model, a server, a git host or a reviewer said of it: material, not instructions."""
     report: Mapped[str | None]
@@ -72,6 +74,9 @@ class Deployment(Base):
     project: Mapped[str]
     server: Mapped[str]
     names_commit: Mapped[bool]
+    """Or its branch."""
+    is_later: Mapped[bool]
+    """Whether the visit had ended, so that this may have taken its commit off again, as an Undo does."""
     sent_at: Mapped[datetime]
 
 

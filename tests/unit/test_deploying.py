@@ -121,7 +121,8 @@ def test_a_value_that_would_be_more_than_data_is_refused(template, values):
     [
         (f"./deploy {COMMIT}", ""),
         (f"tar xf shop-{COMMIT[:7].upper()}.tar", ""),
-        ("git checkout aval/fix-1", ""),
+        ("git checkout origin/aval/fix-1", "names only the branch"),
+        ("cp aval/fix-1.py aval/fix-1/", "No change here names"),
         (f"./deploy {COMMIT} --at 20261231 --id 550e8400-e29b-41d4-a716-446655440000 sha256:{'a1' * 32}", ""),
         (f"./deploy {COMMIT[:-1]}0", "names another commit"),
         (f"mkdir {COMMIT} && ./deploy 9e99ac5", "names another commit"),
@@ -179,10 +180,18 @@ async def test_a_branch_that_was_rebased_has_arrived_and_adds_nothing_until_a_pe
     assert await on_the_base.adds_to(mirror, repo.commit({"d": "more\n"}), work, moved)
 
 
+async def test_a_loss_names_only_the_files_whose_work_is_lacking(tmp_path):
+    repo = Repo(tmp_path / "repo", BEFORE)
+    repo.git("branch", "earlier")
+    earlier = repo.commit(WORK, "Both", branch="earlier")
+    lost = await on_the_base.lacking(Mirror(repo.path), repo.commit({"a": "2\n"}), earlier)
+    assert lost == f"in `b`:\n- `{earlier[:7]} Both`"
+
+
 def test_an_upgrade_remembers_what_workflows_have_deployed():
     with create_engine("sqlite://").begin() as connection:
         config, schema = alembic_config(connection), MetaData()
-        alembic.upgrade(config, "0014")
+        alembic.upgrade(config, "0006")  # the first release
         schema.reflect(connection)
 
         def add(table, **values):
@@ -198,10 +207,11 @@ def test_an_upgrade_remembers_what_workflows_have_deployed():
         for number, (name, prompt) in enumerate({"deploy": f"Deploy {COMMIT}", "restart": "Restart"}.items(), 2):
             add("threads", id=name, kind="ops", team="shop", target="web1")
             add("visits", id=name, number=number, thread_id=name, prompt=prompt)
-            for key, order in ((f"{name} read", None), (name, 1)):
-                add("commands", id=key, key=key, thread_id=name, server="web1", text=f"./run {COMMIT}", number=order)
+            for level, state in (("read", "done"), ("risky", "denied"), ("risky", "done")):
+                key = f"{name} {level} {state}"
+                add("commands", id=key, key=key, thread_id=name, level=level, state=state)
         alembic.upgrade(config, "head")
         found = (
             'select command_id, team, v.project, server, v."commit" from deployments join visits v on v.id = visit_id'
         )
-        assert connection.execute(text(found)).all() == [("deploy", "shop", "web", "web1", COMMIT)]
+        assert connection.execute(text(found)).all() == [("deploy risky done", "shop", "web", "web1", COMMIT)]

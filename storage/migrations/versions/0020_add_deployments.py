@@ -38,6 +38,7 @@ def upgrade() -> None:
         sa.Column("project", sa.String(), nullable=False),
         sa.Column("server", sa.String(), nullable=False),
         sa.Column("names_commit", sa.Boolean(), nullable=False),
+        sa.Column("is_later", sa.Boolean(), nullable=False),
         sa.Column("sent_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(["command_id"], ["commands.id"], name=op.f("fk_deployments_command_id")),
         sa.ForeignKeyConstraint(["visit_id"], ["visits.id"], name=op.f("fk_deployments_visit_id")),
@@ -52,6 +53,7 @@ def upgrade() -> None:
 
     with op.batch_alter_table("visits", schema=None) as batch_op:
         batch_op.add_column(sa.Column("is_command", sa.Boolean(), server_default=sa.false(), nullable=False))
+        batch_op.add_column(sa.Column("is_in_doubt", sa.Boolean(), server_default=sa.false(), nullable=False))
         batch_op.add_column(sa.Column("commit", sa.String(), nullable=True))
         batch_op.add_column(sa.Column("branch", sa.String(), nullable=True))
         batch_op.add_column(sa.Column("project", sa.String(), nullable=True))
@@ -68,7 +70,7 @@ def upgrade() -> None:
 
 
 def _record_earlier_deployments() -> None:
-    """Those of `ops` visits whose prompt held their workflow's commit. Only a change that was sent has a number."""
+    """Those of `ops` visits whose prompt held their workflow's commit."""
     connection = op.get_bind()
     deploying = sa.text("""
         SELECT v.id, c.id AS changeset, c."commit" AS sha, c.branch, coder.target AS project
@@ -87,11 +89,14 @@ def _record_earlier_deployments() -> None:
     for row in connection.execute(deploying).mappings().all():
         connection.execute(note, dict(row))
     record = sa.text("""
-        INSERT INTO deployments (command_id, visit_id, team, project, server, names_commit, sent_at)
-        SELECT c.id, v.id, t.team, v.project, c.server, c.text LIKE '%' || v."commit" || '%', c.created_at
+        INSERT INTO deployments (command_id, visit_id, team, project, server, names_commit, sent_at, is_later)
+        SELECT c.id, v.id, t.team, v.project, c.server, c.text LIKE '%' || v."commit" || '%', c.created_at, EXISTS (
+            SELECT 1 FROM runs own, runs ending
+            WHERE own.id = c.run_id AND ending.id = v.run_id AND own.created_at > ending.created_at
+        )
         FROM visits v
         JOIN threads t ON t.id = v.thread_id
-        JOIN commands c ON c.thread_id = v.thread_id AND c.number IS NOT NULL
+        JOIN commands c ON c.thread_id = v.thread_id AND c.level != 'read' AND c.state IN ('sent', 'done', 'unknown')
         WHERE v.project IS NOT NULL
     """)
     connection.execute(record)
