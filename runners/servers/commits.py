@@ -62,11 +62,13 @@ async def doubt_about(session: AsyncSession, command: Command) -> str:
 async def record(session: AsyncSession, active: ActiveRun, command: Command) -> None:
     """In the transaction that sends a change, so that of two deployments the second always sees the first."""
     visit = await deployments.visit_in(session, command.thread_id)
-    if not visit or active.run.task not in (Task.TURN, Task.PLAN) or command.kind == CommandKind.SEND:
+    if not visit or command.kind == CommandKind.SEND:
         return
     is_named = names_commit(visit, [command]) or names_branch(visit, [command])
-    is_later = visit.verdict is not None
-    if (is_named or not is_later) and await deployments.not_compared(session, visit, command.server):
+    is_undo = active.run.task == Task.RESTORE
+    is_later = is_undo or visit.verdict is not None
+    deploys = not is_undo and (is_named or not is_later)
+    if deploys and await deployments.not_compared(session, visit, command.server):
         raise Overtaken
     deployment = Deployment(
         command_id=command.id,

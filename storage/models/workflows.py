@@ -76,7 +76,7 @@ class Deployment(Base):
     names_commit: Mapped[bool]
     """Or its branch."""
     is_later: Mapped[bool]
-    """Whether the visit had ended, so that this may have taken its commit off again, as an Undo does."""
+    """Whether it is an Undo, or came after the visit's end. It may then have taken the commit off again."""
     sent_at: Mapped[datetime]
 
 

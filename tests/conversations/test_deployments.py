@@ -19,6 +19,7 @@ OPS = {"type": "ops", "server": "web1", "prompt": "{request}: deploy {commit}", 
 SHIPS = {
     "plain": {},
     "copilot": {"deploy": OPS},
+    "group": {"deploy": COMMAND | {"server": "web"}},
     "picky": {"min_badge": "Tested"},
     "merge": {"merged": True},
     "careful": {"merged": True, "min_badge": "Consistent"},
@@ -156,8 +157,9 @@ async def test_of_two_at_once_the_second_asks_and_after_its_undo_the_first_count
     await bot.developer.click(await undo(second, await second.sees(button="Undo")), "Run")
     await eventually(lambda: "./back" in server.ran)
     repo.git("update-ref", "refs/heads/main", second.approved)
-    third = await committed(bot, server, f"plain-{repo.name}", shout("c.json"))
-    await third.sees(WOULD_UNDO, first.approved[:7], "Shout in a.json", button="Deploy anyway")
+    third = await committed(bot, server, f"group-{repo.name}", shout("c.json"))
+    question = await third.sees(f"put {first.approved[:7]} on web1.", "Shout in a.json", button="Deploy anyway")
+    assert "web2" not in question.shown
 
 
 async def test_it_asks_where_the_history_cannot_be_read_and_stop_ends_the_question(bot, server, repo):
@@ -212,7 +214,7 @@ async def test_a_rollout_stops_at_a_failure_and_retry_goes_on_from_that_node_onc
     await bot.whisper(bot.developer, "gone on since")
     bot.slack.duplicate = False
     await flow.press("Approve plan")
-    await flow.shows("ended in success")
+    await flow.shows("✅ The workflow ended in success")
     assert flow.visits == [("rollout", "refusal"), ("rollout", "failure"), ("rollout", "success")]
     assert (server.ran, second_server.ran) == ([command] * 2, [command])
 
