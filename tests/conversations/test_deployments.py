@@ -86,16 +86,19 @@ def shout(path):
     return call("write_file", path=path, content=LOUD), propose(f"Shouted in {path}.", f"Shout in {path}")
 
 
+def last_commit_and_branch(bot):
+    return bot.rows("select \"commit\", branch from changesets where state = 'committed' order by created_at desc")[0]
+
+
 def last_commit(bot):
-    return bot.rows("select \"commit\" from changesets where state = 'committed' order by created_at desc")[0][0]
+    return last_commit_and_branch(bot)[0]
 
 
 async def committed(bot, server, workflow, work, *later):
     """A workflow whose review is over, with its `approved` commit and that commit's `branch`."""
     flow = await start(bot, f"{workflow} Mend it", *work, *later)
     await flow.commit()
-    flow.approved = last_commit(bot)
-    [(flow.branch,)] = bot.rows('select branch from changesets where "commit" = ?', flow.approved)
+    flow.approved, flow.branch = last_commit_and_branch(bot)
     server.allow(f"./deploy {flow.approved}")
     return flow
 
