@@ -80,7 +80,7 @@ async def test_a_lockout_is_never_green_and_its_rollback_is_told_and_audited(bot
     await thread.sees("It was taken back.")
     await eventually(lambda: "Failed" in card.shown and "↩️ web1 rolled back" in thread.root.shown)
     assert server.ran == [CLOSE] and "✅" not in card.shown
-    assert bot.rows("select 1 from audit where action = 'rollback.rolled_back' and details like ?", f"%{thread.id}%")
+    assert thread.id in str(bot.rows("select details from audit where action = 'rollback.rolled_back'"))
 
 
 async def test_after_a_stop_the_rollback_is_still_seen_through(bot, server):
