@@ -42,6 +42,8 @@ NO_WORKSPACE = Failure(400, "invalid_request_error", "anthropic-workspace-id is 
 BOUND = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 REFUSED = "ANTHROPIC_MAGIC_STRING_TRIGGER_REFUSAL"
 """A request that holds this anywhere is refused, as the API does with the test string that starts so."""
+OTHER_THREADS = re.compile(r"the latest changes by Aval.*?</untrusted>", re.DOTALL)
+"""The part of a briefing that can hold the markers of other scripts."""
 
 
 @dataclass
@@ -147,7 +149,8 @@ class ScriptedModel:
             return self._streamed(body, Reply([], "refusal", category="cyber"))
         try:
             _validate(body, self.account)
-            script = next((script for script in reversed(self.scripts) if script.marker in sent), None)
+            own = OTHER_THREADS.sub("", sent)
+            script = next((script for script in reversed(self.scripts) if script.marker in own), None)
             _require(script and script.steps, f"no scripted reply is left for: {sent[-600:]}")
         except Rejected as rejection:
             self.rejected.append(str(rejection))
