@@ -227,3 +227,25 @@ async def test_kill_it_is_a_request_when_nothing_is_under_way(bot):
     await thread.sees("kill 7", button="Run")
     await thread.reply("kill it")
     await thread.sees("Stopped")
+
+
+async def test_a_file_to_be_sent_outlasts_talk(bot, server, tmp_path):
+    (tmp_path / "held.log").write_text("one line\n")
+    thread = await bot.ask("/ops ask send it", call("send_file", path=str(tmp_path / "held.log")))
+    await thread.sees("held.log", button="Run")
+    await thread.reply("is it long?", say("One line."), say("Sent."))
+    await thread.sees("One line.")
+    await press(thread, "Run", "A reply came since")
+    await thread.sees("Sent.")
+    assert await thread.file("held.log") == b"one line\n" and server.ran == ["send held.log"]
+
+
+async def test_a_budget_that_ends_during_talk_withdraws_what_waits(new_bot, server):
+    new_bot.team |= {"servers": {"web1": server_settings(server)}, "run_budget_usd": 0.001}
+    await new_bot.start()
+    thread = await new_bot.ask("/ops auto mend it", run(RESTART))
+    await thread.sees(button="Run")
+    await thread.reply("not that one")
+    await thread.sees("Budget spent")
+    await thread.sees("Not run", "The run ended first")
+    assert not server.orders
