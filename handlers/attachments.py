@@ -13,6 +13,7 @@ from handlers.slack_client import SLACK_ERRORS, may_pass, reason_of
 from runners import heavy
 from runners.agent.inputs import LEFT_OUT, PDF, clipped
 from runners.errors import Problem
+from runners.wording import storable
 from storage import blobs
 from storage.models import Json
 
@@ -133,7 +134,7 @@ async def _examined(chat: Chat, name: str, content: bytes) -> Attachment:
 
 
 def _name_of(file: Json) -> str:
-    name = text.storable(str(file.get("name") or "file")[:255])
+    name = storable(str(file.get("name") or "file")[:255])
     return re.sub(r"/|^\.*$", "_", name)
 
 

@@ -6,11 +6,11 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click
 from handlers.review import BUSY
-from runners.agent.inputs import ATTACHMENT_CHARACTERS, clipped
+from runners.agent.inputs import ATTACHMENT_CHARACTERS, clipped, text_file
 from runners.config.settings import Permission
 from runners.errors import Problem
 from runners.triggers import news
-from storage import audit, blobs, follows, runs, threads
+from storage import audit, follows, runs, threads
 from storage.models import Card, Follow, Input, Task, Thread
 
 
@@ -44,10 +44,7 @@ async def _address(click: Interaction) -> None:
 
 async def _hand_over(session: AsyncSession, thread: Thread, request: Input, name: str, text: str) -> None:
     """As an attached file, which the coder gets as untrusted."""
-    blob = await blobs.put(session, text.encode())
-    request.attachments = [
-        {"name": name, "type": "text/plain", "blob": blob, "text": clipped(text, ATTACHMENT_CHARACTERS)}
-    ]
+    request.attachments = [await text_file(session, name, text, clipped(text, ATTACHMENT_CHARACTERS))]
     await threads.say(session, thread, request)
 
 

@@ -11,7 +11,7 @@ from handlers.chat import Chat, say
 from handlers.interactions import Interaction, on_click
 from runners.errors import Problem
 from runners.teams import access
-from storage import inbox, moves
+from storage import approvals, inbox, moves
 from storage.models import Card, Thread
 
 ALREADY = "This conversation has already been taken to a channel."
@@ -32,7 +32,7 @@ async def _go_on(click: Interaction) -> None:
     if thread.started_by != click.user:
         raise access.Denied("This is somebody else's direct message.")
     async with chat.db.read() as session:
-        if not await moves.is_waiting(session, card):
+        if not await approvals.is_waiting(session, card):
             raise Problem("That no longer waits for an approval, so nothing was moved.")
     channels = await _channels(click, thread.team)
     if chosen in channels:

@@ -5,7 +5,7 @@ import re
 
 from handlers.directory import Directory
 from runners import heavy
-from runners.wording import sendable
+from runners.wording import storable
 
 MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 USER = re.compile(r"<@([UW][A-Z0-9]+)(?:\|[^<>]*)?>")
@@ -32,11 +32,6 @@ async def restored(text: str, directory: Directory) -> str:
     channels = list(dict.fromkeys(UNNAMED_CHANNEL.findall(text)))[:MAX_NAMES]
     names = await asyncio.gather(*map(directory.name, users), *map(directory.channel_name, channels))
     return await heavy.run(_restored, text, dict(zip(users + channels, names, strict=True)), size=len(text))
-
-
-def storable(text: str) -> str:
-    """Without NUL and halves of surrogate pairs, which a database refuses."""
-    return sendable(text.replace("\0", ""))
 
 
 def _restored(text: str, names: dict[str, str]) -> str:

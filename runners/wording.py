@@ -54,3 +54,8 @@ def folded(pairs: Iterable[tuple[str, T]]) -> dict[T, list[str]]:
 def sendable(text: str) -> str:
     """File names that are not UTF-8 hold surrogates, which can be neither sent nor stored."""
     return text.encode(errors="replace").decode()
+
+
+def storable(text: str) -> str:
+    """Without NUL and halves of surrogate pairs, which a database refuses."""
+    return sendable(text).replace("\0", "")

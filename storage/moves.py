@@ -4,35 +4,8 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import audit, outbox, workflows
-from storage.models import (
-    Card,
-    Changeset,
-    ChangesetState,
-    Command,
-    CommandState,
-    Loss,
-    LossState,
-    Plan,
-    PlanState,
-    Thread,
-    ToolCall,
-    ToolCallState,
-    new_id,
-)
+from storage.models import Card, Changeset, Thread, new_id
 from storage.outbox import CardKind
-
-WAITING = {
-    CardKind.CHANGESET: (Changeset, ChangesetState.REVIEW),
-    CardKind.PLAN: (Plan, PlanState.PROPOSED),
-    CardKind.COMMAND: (Command, CommandState.WAITING),
-    CardKind.LOSS: (Loss, LossState.WAITING),
-    CardKind.TOOL_CALL: (ToolCall, ToolCallState.WAITING),
-}
-
-
-async def is_waiting(session: AsyncSession, card: Card) -> bool:
-    table, state = WAITING[CardKind(card.kind)]
-    return await session.scalar(select(table).filter_by(id=card.subject, state=state)) is not None
 
 
 async def gone_from(session: AsyncSession, channel: str, ts: str, started_by: str) -> Thread | None:

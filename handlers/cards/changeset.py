@@ -3,7 +3,7 @@
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from handlers.cards import blocks as b
-from handlers.cards import evidence
+from handlers.cards import evidence, screenshots
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext
 from handlers.cards.markdown import fitted, markdown
@@ -13,7 +13,7 @@ from runners.repos import forge_address
 from runners.repos.mirror import EXECUTABLE
 from runners.teams.masking import Masker
 from runners.wording import counted, sendable, some
-from storage import blobs, changesets, outbox, runs, workflows
+from storage import changesets, outbox, runs, workflows
 from storage.models import Changeset, Json, Run, Snapshot, Task
 from storage.models import ChangesetState as State
 
@@ -63,10 +63,7 @@ async def card(context: CardContext) -> Drawn:
             break
     is_whole = summary_is_whole and most and _fits(changeset, report)
     file = None if is_whole else details(changeset)
-    pictures = [
-        File(f"v{changeset.version}-{number}.{shot.format}", shot.title, await blobs.get(context.session, shot.blob))
-        for number, shot in enumerate(report.screenshots if report else (), 1)
-    ]
+    pictures = await screenshots.of_report(context, report, f"v{changeset.version}")
     return Drawn(text, blocks, file, pictures=pictures)
 
 

@@ -1,13 +1,13 @@
 """The review of somebody's pull request."""
 
 from handlers.cards import blocks as b
-from handlers.cards import evidence
+from handlers.cards import evidence, screenshots
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.changeset import MAX_FILES, file_list, files_in_full
 from handlers.cards.context import CardContext
 from runners.evidence.report import Report
 from runners.wording import sendable
-from storage import blobs, pull_reviews
+from storage import pull_reviews
 from storage.models import Json, PullReview, Run
 
 
@@ -31,10 +31,7 @@ async def card(context: CardContext) -> Drawn:
         if b.size(blocks) <= b.MESSAGE_SIZE:
             break
     is_whole = len(review.files) <= most and evidence.fits(report) and not report.failed
-    pictures = [
-        File(f"review-{number}.{shot.format}", shot.title, await blobs.get(session, shot.blob))
-        for number, shot in enumerate(report.screenshots, 1)
-    ]
+    pictures = await screenshots.of_report(context, report, "review")
     text = f"{b.mention(run.requested_by)} {title}: {evidence.in_short(report)}"
     return Drawn(text, blocks, None if is_whole else _details(review, report), pictures=pictures)
 

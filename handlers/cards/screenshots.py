@@ -1,7 +1,8 @@
-"""What the coder saw in its browser or on a device."""
+"""What the coder saw in its browser or on a device, and what the checks saw."""
 
 from handlers.cards.blocks import Drawn, File
 from handlers.cards.context import CardContext
+from runners.evidence.report import Report
 from storage import blobs
 
 
@@ -9,3 +10,10 @@ async def picture(context: CardContext) -> Drawn:
     shot = context.card.details
     name, title = f"screenshot-{shot['number']}.{shot['format']}", f"Screenshot {shot['number']} ({shot['source']})"
     return Drawn(file=File(name, title, await blobs.get(context.session, shot["blob"])))
+
+
+async def of_report(context: CardContext, report: Report | None, prefix: str) -> list[File]:
+    return [
+        File(f"{prefix}-{number}.{shot.format}", shot.title, await blobs.get(context.session, shot.blob))
+        for number, shot in enumerate(report.screenshots if report else (), 1)
+    ]

@@ -81,6 +81,11 @@ async def retold(session: AsyncSession, said: Sequence[Input], room: int) -> str
     return f"{fenced}\n{words}"
 
 
+async def text_file(session: AsyncSession, name: str, whole: str, shown: str) -> Json:
+    """Stores a text as an attachment. The model reads `shown`, and a coder finds the whole in its container."""
+    return {"name": name, "type": "text/plain", "blob": await blobs.put(session, whole.encode()), "text": shown}
+
+
 def is_stored(block: Json) -> bool:
     """A transcript only names an attached image or PDF, so that no transaction has to carry it."""
     return "blob" in block

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from runners.active import ActiveRun
-from runners.agent.inputs import ATTACHMENT_CHARACTERS, LEFT_OUT, clipped, left_out, untrusted
+from runners.agent.inputs import ATTACHMENT_CHARACTERS, LEFT_OUT, clipped, left_out, text_file, untrusted
 from runners.coding import discussions
 from runners.coding.repository import Repository
 from runners.errors import Problem
 from runners.repos import forge_address, git, numbers
 from runners.repos.forges import Api, Refused
 from runners.repos.numbers import Named
-from runners.wording import first_few, sendable
-from storage import blobs, outbox, threads
+from runners.wording import first_few, storable
+from storage import outbox, threads
 from storage.models import Input, Json
 
 MAX_NAMED = 5
@@ -134,7 +134,6 @@ class ReadingIn:
             outbox.notice(session, said.thread_id, "\n\n".join(told), to=said.author if why_not else None)
 
     async def _stored(self, name: str, masked: str, room: int) -> Json:
-        text = sendable(masked).replace("\0", "")
+        text = storable(masked)
         async with self._active.write() as session:
-            blob = await blobs.put(session, clipped(text, MAX_CHARACTERS).encode())
-        return {"name": name, "type": "text/plain", "blob": blob, "text": clipped(text, room)}
+            return await text_file(session, name, clipped(text, MAX_CHARACTERS), clipped(text, room))

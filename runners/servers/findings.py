@@ -1,8 +1,8 @@
 """What the copilot has read in a Slack thread, for a coder or a workflow that is started there."""
 
-from runners.agent.inputs import clipped
+from runners.agent.inputs import clipped, text_file
 from runners.services import Services
-from storage import blobs, commands
+from storage import commands
 from storage.models import Json
 
 NAME = "what-the-copilot-read.txt"
@@ -35,4 +35,4 @@ async def attachments(services: Services, team: str, channel: str, ts: str | Non
         return []
     whole = "\n\n".join(reversed(parts))
     async with services.db.write() as session:
-        return [{"type": "text/plain", "name": NAME, "text": whole, "blob": await blobs.put(session, whole.encode())}]
+        return [await text_file(session, NAME, whole, whole)]

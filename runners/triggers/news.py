@@ -7,7 +7,7 @@ from runners.errors import Problem
 from runners.repos import git
 from runners.repos.forges import Api, Check, Comment, Limited, PullRequest
 from runners.teams.masking import Masker
-from runners.wording import sendable
+from runners.wording import sendable, storable
 from storage.models import Json
 
 MAX_COMMENTS = 50
@@ -130,13 +130,8 @@ def _item(masker: Masker, title: str, remark: str, text: str, address: str) -> J
     """An address that holds a secret is left out."""
     is_usable = ADDRESS.fullmatch(address)
     return {
-        "title": _storable(masker.mask(title)[:NAME_CHARACTERS]),
-        "remark": _storable(masker.mask(remark)[:NAME_CHARACTERS]),
-        "text": _storable(text),
+        "title": storable(masker.mask(title)[:NAME_CHARACTERS]),
+        "remark": storable(masker.mask(remark)[:NAME_CHARACTERS]),
+        "text": storable(text),
         "address": address if is_usable and masker.mask(address) == address else "",
     }
-
-
-def _storable(text: str) -> str:
-    """PostgreSQL cannot look into JSON that holds a NUL."""
-    return sendable(text).replace("\0", "")
