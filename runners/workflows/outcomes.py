@@ -79,7 +79,7 @@ async def standing_of(session: AsyncSession, visit: Visit, node: Node) -> Standi
     visit.run_id = run.id
     if await workflows.stopper(session, visit):
         return STOPPED
-    if visit.project and await deployments.loss_of(session, visit, LossState.DECLINED):
+    if visit.project and await _was_declined(session, visit):
         return Standing(WorkflowVerdict.REFUSAL, "It went no further, so as not to undo an earlier deployment.")
     if run.state in LIVE:
         return Standing(None, "Waiting for an approval." if run.state == RunState.WAITING else "Working.")
@@ -89,6 +89,12 @@ async def standing_of(session: AsyncSession, visit: Visit, node: Node) -> Standi
     if visit.project and standing.verdict == WorkflowVerdict.SUCCESS:
         return _held_to_its_commit(standing, visit, node, await workflows.commands_of(session, visit.thread_id))
     return standing
+
+
+async def _was_declined(session: AsyncSession, visit: Visit) -> bool:
+    """Not before the run that asked has ended: the workflow's card would offer a Retry, and refuse it."""
+    loss = await deployments.loss_of(session, visit, LossState.DECLINED)
+    return loss is not None and (await runs.get(session, loss.run_id)).state not in LIVE
 
 
 async def _of_coder(session: AsyncSession, visit: Visit, run: Run) -> Standing:

@@ -1,10 +1,12 @@
 """What a workflow deploys is what was approved, and it undoes no earlier deployment."""
 
+import asyncio
 import shutil
 from contextlib import AsyncExitStack
 
 import pytest
 
+from runners.workflows import deploying, steps
 from tests.support.bot import eventually, server_settings
 from tests.support.copilot import plan, report, run, undo
 from tests.support.forges import GitHub, GitLab
@@ -30,7 +32,7 @@ LONE_COMMANDS = {
     "rollout": {"command": "./restart", "server": "web"},
 }
 FILES = {"a.json": "1\n", "b.json": "1\n", "c.json": "1\n"}
-LOCAL = [f"p{number}" for number in range(10)]
+LOCAL = [f"p{number}" for number in range(11)]
 TOKEN = "ghp_" + "a1B2" * 9
 LOUD = '"LOUD"\n'
 WOULD_UNDO = "may undo an earlier deployment"
@@ -140,6 +142,25 @@ async def test_fix_a_is_deployed_with_no_model_and_fix_b_does_not_take_it_off_un
 
     repo.commit({"b.json": LOUD}, "A squash of the second")
     await deployed(bot, server, f"plain-{repo.name}", shout("c.json"))
+
+
+async def test_retry_is_not_offered_before_the_run_that_was_declined_has_ended(bot, server, repo, monkeypatch):
+    await deployed(bot, server, f"plain-{repo.name}", shout("a.json"))
+    second = await committed(bot, server, f"plain-{repo.name}", shout("b.json"))
+    question = await second.sees(WOULD_UNDO, button="Deploy anyway")
+    may_end, give_up = asyncio.Event(), deploying._give_up
+
+    async def slowly(active):
+        await may_end.wait()
+        await give_up(active)
+
+    monkeypatch.setattr(deploying, "_give_up", slowly)
+    await bot.developer.click(question, "Do not deploy")
+    await steps.advance(bot.services, second.id)
+    visits = second.visits
+    may_end.set()
+    assert visits[-1] == ("deploy", None)
+    await second.shows("ended in refusal")
 
 
 async def test_of_two_at_once_the_second_asks_and_after_its_undo_the_first_counts_again(bot, server, repo):
