@@ -132,6 +132,14 @@ async def test_comments_are_told_once_and_addressed_by_one_version_that_waits(bo
     assert story.parents() == [head] and await story.look() == []
 
 
+async def test_an_internal_note_on_gitlab_stays_there(bot):
+    story = await Story.begin(bot, "gitlab")
+    story.pull.comment("This is under embargo", is_internal=True)
+    story.pull.comment("Shout more")
+    [told] = await story.look()
+    assert "Shout more" in str(told) and "embargo" not in str(told)
+
+
 @pytest.mark.parametrize("kind", ["github", "gitlab"])
 async def test_a_failed_check_is_told_with_its_log_and_the_base_and_not_again_for_a_rerun(bot, kind):
     story = await Story.begin(bot, kind)

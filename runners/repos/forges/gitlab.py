@@ -135,8 +135,14 @@ def _discussion(issue: Any) -> Discussion:
 
 
 def _notes(page: str, notes: Any) -> list[Comment | None]:
-    """Of what GitLab itself notes, only a verdict is of interest."""
-    return [_note(page, note) if not note["system"] or note["body"] in VERDICTS else None for note in notes]
+    return [_note(page, note) if _is_to_be_read(note) else None for note in notes]
+
+
+def _is_to_be_read(note: Any) -> bool:
+    """An internal note is for fewer eyes than a channel, or a pull request that a coder writes from it."""
+    if note.get("internal") or note.get("confidential"):  # the second is its older name
+        return False
+    return not note["system"] or note["body"] in VERDICTS
 
 
 def _note(page: str, note: Any) -> Comment:

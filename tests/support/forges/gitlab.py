@@ -95,6 +95,7 @@ class GitLab(StandIn):
 
     def _said(self, note, system=None):
         said = {"id": note.id, "author": user(note.by), "created_at": stamp(note.at), "system": bool(system)}
+        said |= {"internal": note.is_internal, "confidential": note.is_internal}
         place = {"position": {"new_path": note.path, "new_line": note.line, "old_line": None}} if note.path else {}
         return said | place | ({"id": -note.id, "body": system} if system else {"body": note.body})
 

@@ -22,6 +22,8 @@ class Note:
     line: int | None = None
     verdict: str = ""
     """Makes it a review: APPROVED, CHANGES_REQUESTED, COMMENTED or PENDING."""
+    is_internal: bool = False
+    """Only GitLab has those."""
     id: int = field(default_factory=ids.__next__)
     at: datetime = field(default_factory=now)
 
