@@ -68,4 +68,6 @@ def _body(review: PullReview) -> str:
     tests = [f"Tests: {report.tests}."] if report.tests else []
     *findings, last = (inert(f"- {' '.join(line.split())}") for line in [*tests, *report.lines()])
     heading = f"**Aval's checks: {report.badge}**, for commit {review.head} merged into {review.base}"
-    return "\n".join([heading, "", *findings[:MAX_FINDINGS], last])
+    if len(findings) > MAX_FINDINGS:
+        findings[MAX_FINDINGS:] = [f"- And {len(findings) - MAX_FINDINGS:,} more, which the Slack thread has."]
+    return "\n".join([heading, "", *findings, last])

@@ -175,6 +175,17 @@ async def test_a_review_names_its_commit_and_is_posted_once_on_a_permitted_click
     ]
 
 
+async def test_a_posted_review_says_how_many_findings_it_leaves_out(bot, monkeypatch):
+    monkeypatch.setattr("runners.coding.review_posting.MAX_FINDINGS", 0)
+    provide_for_calc(bot.sandbox)
+    pull = opened(bot, "calc", {"calc.py": FIXED + "# long\n"})
+    thread = await review(bot, f"calc review {pull.number}")
+    await bot.developer.click(await thread.sees(button=POST), POST)
+    await thread.sees(button="View comment")
+    [note] = pull.notes
+    assert "more, which the Slack thread has" in note.body and "Tests:" not in note.body and "Not checked:" in note.body
+
+
 async def test_a_review_of_a_head_that_has_moved_is_not_posted(bot):
     provide_for_calc(bot.sandbox)
     pull = opened(bot, "calc", {"calc.py": FIXED + "# first\n"})
