@@ -11,7 +11,8 @@ from handlers.cards import blocks as b
 from handlers.cards.markdown import markdown
 from handlers.chat import Chat
 from handlers.interactions import Interaction, on_click, on_submit
-from handlers.requests import Place, Ready, Request
+from handlers.places import NOUNS, Place, defaults_among, labels, say_mentioned
+from handlers.requests import Ready, Request
 from runners import readiness
 from runners.coding.repository import origin_of
 from runners.errors import Problem
@@ -90,7 +91,7 @@ async def _submit(submit: Interaction) -> None:
     mentioned = await requests.mentioned_in(chat, request, submit.person) if menu == GUESSED else []
     if any(name != place.name for name in mentioned):
         first = [each for each in form.places if each.name in mentioned[: menus.MAX_FIRST - 1]]
-        question = f"⚠️ {requests.say_mentioned(mentioned, form.places)} Choose the {requests.NOUNS[place.kind]} above."
+        question = f"⚠️ {say_mentioned(mentioned, form.places)} Choose the {NOUNS[place.kind]} above."
         submit.next_view = _view(Form(replace(request, text=mode), form.places, [*first, place]), question)
         return
     ready = Ready(chat.settings, request, place, mode, _branch_of(submit, place))
@@ -115,7 +116,7 @@ def _request_of(interaction: Interaction) -> Request:
 
 async def _form(chat: Chat, request: Request, person: Person, choice: str) -> Form:
     places = await requests.places_for(chat, request, person)
-    return Form(request, places, await requests.defaults_among(chat, places, request.channel), choice)
+    return Form(request, places, await defaults_among(chat, places, request.channel), choice)
 
 
 async def _show_readiness(chat: Chat, shown: Json, form: Form) -> None:
@@ -151,14 +152,14 @@ async def _readiness(chat: Chat, place: Place) -> str:
         await budgets.require_room(session, chat.settings, place.team)
         if not await heartbeats.workers_alive(session, heard_since(chat.services)):
             raise Problem("No worker is running.", "A request waits until one is started.")
-    return f"A worker is running. It tries the {requests.NOUNS[place.kind]} when you start."
+    return f"A worker is running. It tries the {NOUNS[place.kind]} when you start."
 
 
 def _view(form: Form, status: str, latest: str | None = None) -> Json:
     request = form.request
     kind = form.places[0].kind
     first = [place.key for place in (form.place, *form.first) if place]
-    options = menus.options(requests.labels(form.places), opened=form.choice, first=first)
+    options = menus.options(labels(form.places), opened=form.choice, first=first)
     choices = b.select("composer_place", "Choose", options, form.choice if form.place else None)
     # Slack keeps a menu's selection for as long as its block keeps its id.
     menu = GUESSED if form.is_guessed else f"{GUESSED} {form.choice}"
@@ -166,7 +167,7 @@ def _view(form: Form, status: str, latest: str | None = None) -> Json:
         (word for word in request.text.lower().split() if word in requests.MODES[kind]), requests.DEFAULT_MODES[kind]
     )
     modes = b.select("value", "Choose", [b.option(MODE_LABELS[each], each) for each in requests.MODES[kind]], mode)
-    noun = requests.NOUNS[kind].capitalize()
+    noun = NOUNS[kind].capitalize()
     has_branch = form.branch or form.branches is not None
     blocks = [
         {"type": "input", "block_id": menu, "label": b.plain(noun), "element": choices, "dispatch_action": True},

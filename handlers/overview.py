@@ -7,11 +7,12 @@ from datetime import datetime
 
 from slack_bolt.async_app import AsyncApp
 
-from handlers import requests, server_panels
+from handlers import server_panels
 from handlers.cards.markdown import markdown
 from handlers.chat import Chat, say
 from handlers.interactions import Interaction, on_click
 from handlers.panels import Panels
+from handlers.places import nameable_in
 from runners import moments
 from runners.config.settings import Permission
 from runners.errors import Problem
@@ -106,7 +107,7 @@ async def _history(panels: Panels, name: str) -> list[Json]:
     if not name:
         return await panels.history()
     team = panels.chat.settings.team(panels.team)
-    known = [(kind, each) for kind in Kind for each in requests.nameable_in(team, kind)]
+    known = [(kind, each) for kind in Kind for each in nameable_in(team, kind)]
     if not (named := [(kind, each) for kind, each in known if each.lower() == name]):
         names = _nearest([name], list(dict.fromkeys(each for _, each in known)))
         raise Problem("This team has no project or server of that name.", f"It has: {names or 'none yet'}.")

@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from handlers import thread_lines
 from handlers.cards import blocks as b
 from handlers.chat import Chat
-from handlers.requests import NOUNS
+from handlers.places import NOUNS
 from handlers.thread_lines import Lines, who
 from runners.teams import access, budgets
 from runners.teams.budgets import dollars

@@ -2,42 +2,33 @@
 
 import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from handlers import menus, review_requests, server_lists
+from handlers import menus, review_requests
 from handlers.attachments import SHOWN_NAME
 from handlers.cards import blocks as b
 from handlers.chat import Chat, NotServed, say
 from handlers.interactions import Interaction
+from handlers.places import NOUNS, Place, defaults_among, labels, nameable_in, names_in, open_to, say_mentioned
 from handlers.review_requests import ReviewRequest
+from handlers.text import first_word
 from runners import starting
-from runners.config.settings import Project, Server, Settings, Target, Team
+from runners.config.settings import Settings, Team
 from runners.errors import Problem
 from runners.servers import findings
 from runners.servers.decision import MODES as SERVER_MODES
-from runners.teams import access
-from runners.wording import counted, first_few
 from storage.models import Draft, Input, Json, Kind, Person, Thread, new_id
 
 MODES = {Kind.CODER: ("generate", "modify", "fix"), Kind.OPS: SERVER_MODES}
 DEFAULT_MODES = {Kind.CODER: "modify", Kind.OPS: "plan"}
-NOUNS = {Kind.CODER: "project", Kind.OPS: "server"}
 EXAMPLES = {Kind.CODER: "fix the total in cart.py", Kind.OPS: "ask why is the disk full?"}
 LEAD_INS = {"please", "pls", "now", "just", "also", "then", "only", "quick", "quickly", "bug", "hot", "to", "a", "i"}
 LEAD_INS |= {"don't", "dont", "never", "no", "let's", "can", "can't", "why"}
 MAX_CHARACTERS = 20_000
-SEVERAL = Target()
-"""A group or a list has no settings of its own, and is no channel's default."""
-WORD = re.compile(r"\w[\w.-]*")
 BRANCH = re.compile(r"[^\s`~^:?*\[\\]{1,250}")
-BEFORE_NUMBER = re.compile(r"(?<=[a-z])[ _-](?=\d)")
-PATHS = {
-    Kind.CODER: re.compile(r"(?<![\w:/.@-])/?([\w.-]+/)*[\w-]+\.[a-z]{1,5}\b(?![./-]\w)"),  # src/api/app.py
-    Kind.OPS: re.compile(r"(?<![\w:/.-])(/[\w.-]+){2,}"),  # /var/lib/db
-}
 
 
 @dataclass(frozen=True)
@@ -50,24 +41,6 @@ class Request:
     thread_ts: str | None = None
     context: str = ""
     attachments: list[Json] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Place:
-    """A project, a server, or several servers."""
-
-    team: str
-    kind: Kind
-    name: str
-    target: Target
-    group: list[str] | None = None
-    """The servers of a group or a list."""
-    typed: str = ""
-    """The start of the request, if that is a list."""
-
-    @property
-    def key(self) -> str:
-        return f"{self.team}/{self.kind}/{self.name}"
 
 
 @dataclass(frozen=True)
@@ -132,7 +105,7 @@ async def consider(chat: Chat, request: Request, person: Person, chosen: str = "
     if review:
         return ready_to_review(chat.settings, request, place, review)
 
-    word, rest = _first_word(request.text)
+    word, rest = first_word(request.text)
     if place.typed:
         rest = request.text.removeprefix(place.typed).lstrip(",:").strip()
     is_named = _is_named(place, word)
@@ -179,7 +152,7 @@ async def _choose(chat: Chat, request: Request, person: Person, places: list[Pla
     """The place, or the question if there is any doubt of it."""
     if picked := next((place for place in places if place.key == chosen), None):
         return picked
-    word, rest = _first_word(request.text)
+    word, rest = first_word(request.text)
     named = [place for place in places if _is_named(place, word)]
     candidates = named or places
     defaults = await defaults_among(chat, candidates, request.channel)
@@ -198,14 +171,14 @@ async def _choose(chat: Chat, request: Request, person: Person, places: list[Pla
     return _picker(request, candidates, cause, chosen, first + defaults)
 
 
-def _is_named(place: Place, first_word: str) -> bool:
-    name = first_word.partition("@")[0] if place.kind == Kind.CODER else first_word
+def _is_named(place: Place, word: str) -> bool:
+    name = word.partition("@")[0] if place.kind == Kind.CODER else word
     return bool(place.typed) or place.name.lower() == name
 
 
 def branch_in(text: str, places: list[Place]) -> str:
     """As in `web@release-2`, also where the project's name is misspelt. A mail address names none."""
-    word, _ = _first_word(text)
+    word, _ = first_word(text)
     is_named = "@" in word and any(_is_named(place, word) for place in places)
     if not is_named and not _is_near_a_project(word, places):
         return ""
@@ -226,10 +199,6 @@ def checked_branch(name: str) -> str:
     return name
 
 
-async def defaults_among(chat: Chat, places: list[Place], channel: str) -> list[Place]:
-    return [place for place in places if await chat.is_one_of(channel, place.target.default_in)]
-
-
 async def mentioned_in(chat: Chat, request: Request, person: Person) -> list[str]:
     """The names of the places that it speaks of, also of those that are closed to the person."""
     forwarded = [each["text"] for each in request.attachments if each.get("name") == SHOWN_NAME]
@@ -243,109 +212,9 @@ async def mentioned_in(chat: Chat, request: Request, person: Person) -> list[str
     return list(dict.fromkeys(found))
 
 
-def names_in(text: str, kind: Kind, targets: Mapping[str, Target]) -> list[str]:
-    """Those that stand in the text as a word, as the start of a host's name or by their address. A path names none."""
-    text = text.lower()
-    prose = PATHS[kind].sub(" ", text)
-    words = set(WORD.findall(f"{prose} {BEFORE_NUMBER.sub('', prose)}"))
-    words |= {word.partition(".")[0] for word in words}
-    words |= {word for word in WORD.findall(text) if "." in word.strip(".")}  # a name may look like a file's
-    words |= {word.strip("_.-") for word in words}  # in italics, or at the end of a sentence
-    return [name for name, target in targets.items() if words & _spellings(name, target)]
-
-
-def _spellings(name: str, target: Target) -> set[str]:
-    spellings = {name.lower(), BEFORE_NUMBER.sub("", name.lower())}
-    if isinstance(target, Server) and target.host not in ("localhost", "127.0.0.1"):
-        spellings.add(target.host.lower())
-    return spellings
-
-
-def say_mentioned(names: list[str], places: list[Place]) -> str:
-    open_names = {place.name for place in places}
-    shown = [f"`{name}`" if name in open_names else f"`{name}` (not open to you)" for name in names[:3]]
-    return f"This speaks of {' and '.join(shown)}."
-
-
-def targets_of(team: Team, kind: Kind) -> dict[str, Project] | dict[str, Server]:
-    return team.projects if kind == Kind.CODER else team.servers
-
-
-def nameable_in(team: Team, kind: Kind) -> Mapping[str, Target]:
-    """Its projects, or its servers and their groups."""
-    return team.projects if kind == Kind.CODER else {**team.servers, **dict.fromkeys(team.groups, SEVERAL)}
-
-
 async def places_for(chat: Chat, request: Request, person: Person) -> list[Place]:
-    """Where this person may work from this channel, or what the request lists. Raises the reason if nowhere."""
-    kinds = _kinds(request)
     teams = {name: chat.settings.team(name) for name in await chat.require_teams(request.channel, person)}
-    if Kind.OPS in kinds and (listed := _listed_places(teams, request.text, person)):
-        return listed
-    places: list[Place] = []
-    refusals: dict[str, Problem] = {}
-    for name, team in teams.items():
-        held = access.permissions_of(team, person)
-        for kind in kinds:
-            for target_name, target in targets_of(team, kind).items():
-                try:
-                    if access.USE[kind] not in held or target.only is not None:  # roles are long, and places many
-                        access.require(team, person, access.USE[kind], target)
-                    places.append(Place(name, kind, target_name, target))
-                except access.Denied as denied:
-                    refusals.setdefault(target_name.lower(), denied)
-        for group, servers in team.groups.items() if Kind.OPS in kinds else ():
-            try:
-                _require_all(team, person, servers)
-                places.append(Place(name, Kind.OPS, group, SEVERAL, servers))
-            except Problem as problem:
-                refusals.setdefault(group.lower(), problem)
-    word, _ = _first_word(request.text)
-    name = word.partition("@")[0] if Kind.CODER in kinds else word
-    if name in refusals and not any(place.name.lower() == name for place in places):
-        raise refusals[name]
-    if not places:
-        has_none = Problem(f"This team has no {NOUNS[kinds[0]]} yet.", "Ask an owner to add one to aval.toml.")
-        raise next(iter(refusals.values()), has_none)
-    return places
-
-
-def _listed_places(teams: Mapping[str, Team], text: str, person: Person) -> list[Place]:
-    """If the text begins with a list, what that stands for in each team that has all of it."""
-    known = {name: server_lists.names_of(team) for name, team in teams.items()}
-    anywhere = {name for names in known.values() for name in names}
-    if not (listed := server_lists.at_start_of(text, anywhere)):
-        return []
-    if unknown := [f"`{name[:60]}`" for name in listed.names if name not in anywhere]:
-        cause = f"There is no server or group named {first_few(unknown)}, so nothing was started."
-        raise Problem(cause, "Correct the list. If that word is part of the request, leave out the comma.")
-    places = []
-    refusal = Problem("Those servers belong to different teams.", "Start a thread for each team's.")
-    for name, team in teams.items():
-        if all(each in known[name] for each in listed.names):
-            names = [known[name][each] for each in listed.names]
-            servers = server_lists.servers_of(team, names)
-            try:
-                _require_all(team, person, servers)
-            except Problem as problem:
-                refusal = problem
-                continue
-            group = None if len(names) == 1 and names == servers else servers
-            places.append(Place(name, Kind.OPS, server_lists.label_of(names), SEVERAL, group, listed.typed))
-    if not places:
-        raise refusal
-    return places
-
-
-def _require_all(team: Team, person: Person, servers: list[str]) -> None:
-    access.require(team, person, access.USE[Kind.OPS])
-    server_lists.require_few_enough(servers)
-    for name in servers:
-        try:
-            if team.servers[name].only is not None:
-                access.require(team, person, access.USE[Kind.OPS], team.servers[name])
-        except access.Denied as denied:
-            raise access.Denied(f"`{name}` is not open to you. {denied.cause}", denied.next_step) from None
+    return open_to(person, teams, _kinds(request), request.text)
 
 
 def is_for_another_thread(team: Team, thread: Thread, text: str) -> bool:
@@ -365,7 +234,7 @@ def check_length(text: str) -> None:
 
 def split_mode(kind: Kind, text: str) -> tuple[str, str]:
     """The mode, and the request. A coder's mode is a verb that the request usually needs, so it stays in."""
-    word, rest = _first_word(text)
+    word, rest = first_word(text)
     if word not in MODES[kind]:
         return DEFAULT_MODES[kind], text.strip()
     return word, text.strip() if kind == Kind.CODER and rest else rest
@@ -373,11 +242,6 @@ def split_mode(kind: Kind, text: str) -> tuple[str, str]:
 
 def _kinds(request: Request) -> list[Kind]:
     return [Kind(request.kind)] if request.kind else list(Kind)
-
-
-def _first_word(text: str) -> tuple[str, str]:
-    word, rest = [*text.split(maxsplit=1), "", ""][:2]
-    return word.lower().rstrip(":,"), rest.strip()
 
 
 def _looks_like_a_place(word: str, rest: str, places: list[Place]) -> bool:
@@ -389,7 +253,7 @@ def _looks_like_a_place(word: str, rest: str, places: list[Place]) -> bool:
     if _is_near_a_project(word, places) or (review and review.project):
         return True
     servers = [place.name.lower() for place in places if place.kind == Kind.OPS]
-    return _first_word(rest)[0] in modes or bool(difflib.get_close_matches(word, servers, cutoff=0.75))
+    return first_word(rest)[0] in modes or bool(difflib.get_close_matches(word, servers, cutoff=0.75))
 
 
 def _noun(places: list[Place]) -> str:
@@ -404,20 +268,6 @@ def _picker(request: Request, places: list[Place], cause: str, opened: str, firs
         return b.select("pick", "Choose in this range" if menus.is_range(opened) else "Choose", options)
 
     return held(request, f"{cause} Which {_noun(places)} is this for?".strip(), choices)
-
-
-def labels(places: list[Place]) -> dict[str, str]:
-    """By key. The team and the kind are said only where they differ."""
-    says_team = len({place.team for place in places}) > 1
-    says_kind = len({place.kind for place in places}) > 1
-
-    def label(place: Place) -> str:
-        name = f"{place.team}: {place.name}" if says_team else place.name
-        if place.group:
-            return f"{name} ({counted(len(place.group), 'server')})"
-        return f"{name} ({NOUNS[place.kind]})" if says_kind else name
-
-    return {place.key: label(place) for place in places}
 
 
 def _behind_retry(request: Request, text: str) -> Held:

@@ -84,3 +84,8 @@ def is_bare_thanks(text: str) -> bool:
     """Thanks or emoji, and nothing else. A lone question mark does ask for something."""
     words = words_in(text)
     return "?" not in text and (not words or text.strip() == "+1" or bool(THANKS.fullmatch(words)))
+
+
+def first_word(text: str) -> tuple[str, str]:
+    word, rest = [*text.split(maxsplit=1), "", ""][:2]
+    return word.lower().rstrip(":,"), rest.strip()

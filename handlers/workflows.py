@@ -12,6 +12,7 @@ from handlers.cards.workflow import details
 from handlers.chat import Chat, say
 from handlers.directory import RECENT_SECONDS
 from handlers.interactions import Interaction, on_click
+from handlers.places import nameable_in, names_in, targets_of
 from handlers.requests import Held, Request
 from runners.config.settings import Permission
 from runners.config.workflows import Workflow
@@ -112,7 +113,7 @@ def _doubt(chat: Chat, typed: Request, workflow: WorkflowRun) -> Held | None:
     for kind in Kind:
         own = sorted({name for node in nodes if (name := node.project if kind == Kind.CODER else node.server)})
         members = {server for name in own for server in team.groups.get(name, ()) if kind == Kind.OPS}
-        mentioned = requests.names_in(workflow.request, kind, requests.nameable_in(team, kind))
+        mentioned = names_in(workflow.request, kind, nameable_in(team, kind))
         others = [name for name in mentioned if name not in own and name not in members]
         if own and others:
             cause = f"This speaks of `{others[0]}`, but `{workflow.name}` works on `{'` and `'.join(own)}`."
@@ -199,7 +200,7 @@ async def stop(chat: Chat, session: AsyncSession, workflow: WorkflowRun, person:
     """Needs what stopping the current node's run needs, even if its project or server is no longer configured."""
     thread, team = await workflows.current_thread(session, workflow), chat.settings.team(workflow.team)
     for name in thread.servers if thread.kind == Kind.OPS else [thread.target]:
-        access.require(team, person, access.USE[thread.kind], requests.targets_of(team, thread.kind).get(name))
+        access.require(team, person, access.USE[thread.kind], targets_of(team, thread.kind).get(name))
     if workflow.verdict:
         raise Problem("This workflow has already ended.")
     await steps.Steps(chat.services, session, workflow).stop(person.id)

@@ -5,7 +5,7 @@ import pytest
 from bot.playground.slack.blocks import accept_blocks
 from handlers import menus
 from handlers.cards import blocks as b
-from handlers.requests import names_in
+from handlers.places import names_in
 from runners.config.settings import Project, Server
 from storage.models import Kind
 
