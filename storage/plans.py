@@ -26,7 +26,10 @@ async def latest(session: AsyncSession, thread_id: str) -> Plan | None:
 
 
 async def propose(session: AsyncSession, plan: Plan) -> bool:
-    """Puts a plan up for approval in place of any other. False if the very same one is up already."""
+    """Puts a plan up for approval in place of any other. False if the very same one is up already.
+
+    Its card is posted when the run stops working, in runs.py.
+    """
     if waiting := await current(session, plan.thread_id, State.PROPOSED):
         if not plan.undoes and _content(waiting) == _content(plan):
             return False
@@ -35,7 +38,6 @@ async def propose(session: AsyncSession, plan: Plan) -> bool:
         await close(session, running, State.STOPPED)
     session.add(plan)
     await session.flush()
-    await outbox.show(session, plan.thread_id, CardKind.PLAN, plan.id)
     return True
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from runners.servers import turn
 from tests.support.bot import eventually, server_settings
 from tests.support.copilot import approve, plan, run
 from tests.support.in_process import world
@@ -38,6 +39,26 @@ async def at_first_step(bot, server, *steps, line="/ops do it", by=None):
 async def heard(bot, thread, text, *steps, by=None):
     await thread.reply(text, *steps, by=by)
     await eventually(lambda: bot.rows("select 1 from inputs where text = ? and thread_id = ?", text, thread.id))
+
+
+async def test_a_plan_is_not_shown_before_it_can_be_approved(bot, server, monkeypatch):
+    held, converse = Held(), turn.converse
+
+    async def slow_to_end(*arguments):
+        ending = await converse(*arguments)
+        held.reached.set()
+        await held.release.wait()
+        return ending
+
+    monkeypatch.setattr(turn, "converse", slow_to_end)
+    server.allow("mkdir /tmp/t/soon")
+    thread = await bot.ask("/ops do it", plan("mkdir /tmp/t/soon"), say("Made it."))
+    await eventually(held.reached.is_set)
+    cards = bot.rows("select kind from cards where thread_id = ?", thread.id)
+    held.release.set()
+    assert cards == [("thread",)]
+    await approve(thread)
+    await thread.sees("Made it.")
 
 
 async def test_a_revised_plan_voids_the_older_one_and_a_question_does_not(bot, server):
