@@ -47,6 +47,9 @@ class Story:
         story.forge.failing, story.forge.wait_seconds = {}, 0
         story.site = story.forge.project(name or f"{kind}{len(story.forge.sites)}", NOTES)
         story.repo = story.site.repo
+        await eventually(
+            lambda: not bot.rows("select 1 from cards where kind = 'pull_request' and urgency is not null")
+        )
         await bot.change("delete from follows")
         story.restart()
         return await story.another(bot.member)
