@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from storage import costs, jobs, outbox, pools, workflows
-from storage.models import LIVE, Input, ModelCall, Plan, PlanState, Run, RunState, Task, Thread, now
+from storage.models import LIVE, Card, Input, ModelCall, Plan, Run, RunState, Task, Thread, now
 from storage.outbox import CardKind, Urgency
 
 NEED_A_PERSON = ("question", "run_budget", "team_budget")
@@ -78,7 +78,7 @@ async def report_all(session: AsyncSession, progress: Mapping[Run, str]) -> None
 async def wait(session: AsyncSession, run: Run) -> None:
     run.state, run.progress = RunState.WAITING, ""
     run.owes_answer = False
-    await _show_proposed_plan(session, run)
+    await _post_new_plans(session, run)
     await _redraw_thread(session, run)
     await workflows.nudge(session, run.thread_id)
 
@@ -103,7 +103,7 @@ async def end(session: AsyncSession, run: Run, state: RunState, outcome: str, te
     """Ends the run, and starts the next if someone spoke too late for this one to read it."""
     run.state, run.outcome, run.text, run.next_step = state, outcome, text, next_step
     run.progress, run.ended_at, run.needs_person = "", now(), outcome in NEED_A_PERSON
-    await _show_proposed_plan(session, run)
+    await _post_new_plans(session, run)
     if text:
         await outbox.show(session, run.thread_id, CardKind.RESULT, run.id)
     await _redraw_thread(session, run)
@@ -181,11 +181,12 @@ async def _last_input(session: AsyncSession, thread_id: str) -> int:
     return await session.scalar(select(func.max(Input.id)).where(Input.thread_id == thread_id)) or 0
 
 
-async def _show_proposed_plan(session: AsyncSession, run: Run) -> None:
+async def _post_new_plans(session: AsyncSession, run: Run) -> None:
     """Any sooner, a quick Approve would be refused for the very run that made the plan."""
-    proposed = select(Plan.id).where(Plan.thread_id == run.thread_id, Plan.state == PlanState.PROPOSED)
-    if plan_id := await session.scalar(proposed):
-        await outbox.show(session, run.thread_id, CardKind.PLAN, plan_id)
+    has_card = select(Card.id).where(Card.kind == CardKind.PLAN, Card.subject == Plan.id).exists()
+    new = select(Plan.id).where(Plan.thread_id == run.thread_id, ~has_card).order_by(Plan.created_at)
+    for plan_id in (await session.scalars(new)).all():
+        outbox.post(session, run.thread_id, CardKind.PLAN, plan_id)
 
 
 async def _redraw_thread(session: AsyncSession, run: Run, urgency: Urgency = Urgency.STATUS) -> None:
