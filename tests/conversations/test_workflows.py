@@ -55,7 +55,8 @@ async def test_a_workflow_begun_in_a_direct_message_goes_on_in_the_channel_that_
     assert (await bot.slack.wait_for("Reply there")).visible_to == bot.member.id
     await flow.reply("stop", by=bot.member)
     await flow.sees("Workflow", "stopped")
-    assert flow.root.channel == "COPS" and not any(message.buttons for message in private.messages)
+    assert flow.root.channel == "COPS"
+    await eventually(lambda: not any(message.buttons for message in private.messages))
 
 
 async def test_an_abandoned_changeset_is_a_refusal_and_a_question_waits(bot):
