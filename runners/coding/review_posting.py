@@ -8,8 +8,6 @@ from runners.coding.reviewing import has_changed
 from runners.errors import Problem
 from runners.evidence.report import Report
 from runners.repos import forge_address
-from runners.repos.forges import Reference
-from runners.repos.forges.api import marker_of
 from runners.services import Services
 from storage import pull_reviews
 from storage.models import PullReview, Thread
@@ -55,9 +53,8 @@ async def _post(repository: Repository, review: PullReview) -> str:
         pull = await api.pull_request(review.number)
         if not has_changed(pull, review):
             return await api.comment_once(review.number, _body(review), marker)
-        for comment in await api.conversation(Reference(review.number, is_pull_request=True)):
-            if marker_of(comment) == marker:  # an earlier try arrived after all
-                return comment.address
+        if earlier := await api.marked_comment(review.number, marker):  # an earlier try arrived after all
+            return earlier.address
     now = f"is now at `{pull.head[:7]}`" if pull.head != review.head else "now has another target"
     raise _Outdated(f"It is of `{review.head[:7]}`, and the pull request {now}.", "Press **Review again**.")
 

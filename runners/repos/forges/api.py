@@ -83,10 +83,13 @@ class Api(ABC):
 
     async def comment_once(self, number: int, body: str, marker: str) -> str:
         """Comments on a pull request, unless a comment has this marker already. Gives the comment's address."""
-        for comment in await self.conversation(Reference(number, is_pull_request=True)):
-            if marker_of(comment) == marker:
-                return comment.address
+        if earlier := await self.marked_comment(number, marker):
+            return earlier.address
         return (await self._comment(number, f"{body[:MAX_BODY]}\n\n<!-- aval:{marker} -->")).address
+
+    async def marked_comment(self, number: int, marker: str) -> Comment | None:
+        comments = await self.conversation(Reference(number, is_pull_request=True))
+        return next((comment for comment in comments if marker_of(comment) == marker), None)
 
     async def log(self, check: Check) -> str:
         """The end of its log, as plain lines. "" if it has none. Mask it before cutting it shorter."""
